@@ -1,0 +1,65 @@
+"""Arrays as little-endian bytes."""
+
+from typing import Any
+
+import numpy as np
+
+from servedebug.core.values import Array
+
+
+def as_bytes(value: Any) -> bytes:
+    if isinstance(value, bytes):
+        return value
+    try:
+        return str(value).encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        return str(value).encode("utf-8", "surrogatepass")
+
+
+def as_text(value: bytes) -> str | None:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def unpack(data: bytes, dtype: str) -> Array:
+    """Fixed-size values. bfloat16 is widened to float32, which holds it exactly."""
+    if dtype == "bfloat16":
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+    if dtype == "bool":
+        return np.asarray(np.frombuffer(data, np.uint8) != 0)
+    return np.frombuffer(data, np.dtype(dtype).newbyteorder("<"))
+
+
+def pack(array: Array, dtype: str) -> bytes:
+    with np.errstate(all="ignore"):
+        if dtype != "bfloat16":
+            return array.astype(np.dtype(dtype).newbyteorder("<"), copy=False).tobytes()
+        floats = array.astype(np.float32).reshape(-1)
+        bits = floats.view(np.uint32)
+        rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16  # to nearest, ties to even
+        return np.where(np.isnan(floats), 0x7FC0, rounded).astype("<u2").tobytes()
+
+
+def narrowed(numbers: Array, dtype: str) -> Array:
+    """What a float type makes of these numbers."""
+    return unpack(pack(numbers, dtype), dtype)
+
+
+def shortest(array: Array) -> Array:
+    """Narrow floats as the float64 with the fewest digits that means the same: 5.1, not 5.099999904632568."""
+    if array.dtype.kind != "f" or array.dtype.itemsize == 8 or array.size > 200_000:
+        return array
+    short = array.astype(str).astype(np.float64)
+    with np.errstate(all="ignore"):
+        return np.where(short.astype(array.dtype) == array, short, array.astype(np.float64))
+
+
+def image_format(data: bytes) -> str | None:
+    if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
+        return "WebP"
+    if data[:2] == b"BM" and data[6:10] == bytes(4):
+        return "BMP"
+    marks = {b"\x89PNG\r\n": "PNG", b"\xff\xd8\xff": "JPEG", b"GIF87a": "GIF", b"GIF89a": "GIF"}
+    return next((name for mark, name in marks.items() if data.startswith(mark)), None)

@@ -1,0 +1,59 @@
+"""Failures that stop a command, each with its exit code."""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    WRONG = 1
+    USAGE = 2
+    NO_ANSWER = 3
+    BUG = 4
+
+
+class ServedebugError(Exception):
+    """Base of every error that servedebug raises on purpose. `code` is stable; the text is not."""
+
+    exit_code = Exit.WRONG
+    code = "error"
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        if code:
+            self.code = code
+
+
+class UsageError(ServedebugError):
+    """Wrong arguments, or a local file that can't be read."""
+
+    exit_code = Exit.USAGE
+    code = "usage"
+
+
+class ServerError(ServedebugError):
+    """No usable answer from the server."""
+
+    exit_code = Exit.NO_ANSWER
+    code = "connection-failed"
+
+
+class ModelError(ServedebugError):
+    """The server answered, and has no such model or version ready."""
+
+    code = "unknown-model"
+
+    def __init__(self, problem: str, help: str, code: str | None = None, suggestion: str | None = None) -> None:
+        super().__init__(f"{problem}. {help}", code)
+        self.problem = problem
+        self.help = help
+        self.suggestion = suggestion
+
+
+class RequestError(ServedebugError):
+    """A request has errors, or the server refused it."""
+
+    code = "request-failed"
+
+
+def unreadable(message: str) -> UsageError:
+    return UsageError(message, "unreadable-file")

@@ -1,0 +1,45 @@
+"""Caps on what bad input can make us allocate."""
+
+import os
+from typing import NamedTuple
+
+from servedebug.core.errors import UsageError
+
+MIB = 1 << 20
+MAX_NESTING = 128
+
+
+class Limit(NamedTuple):
+    variable: str
+    default: int
+    unit: str
+
+    @property
+    def value(self) -> int:
+        text = os.environ.get(self.variable, "").strip()
+        if not text:
+            return self.default
+        if not (text.isascii() and text.isdigit() and len(text) < 19):
+            raise UsageError(f"{self.variable} must be a whole number of {self.unit}, such as {self.default}.")
+        return int(text)
+
+    def excess(self, what: str) -> str:
+        return f"{what} is over the limit of {self.value:,} {self.unit}. Set {self.variable} to raise it."
+
+    def enforce(self, amount: int, what: str) -> None:
+        if amount > self.value:
+            raise UsageError(self.excess(what), "over-limit")
+
+
+FILE = Limit("SERVEDEBUG_MAX_FILE_BYTES", 2048 * MIB, "bytes")
+DECOMPRESSED = Limit("SERVEDEBUG_MAX_DECOMPRESSED_BYTES", 512 * MIB, "bytes")
+RESPONSE = Limit("SERVEDEBUG_MAX_RESPONSE_BYTES", 1024 * MIB, "bytes")
+METADATA = Limit("SERVEDEBUG_MAX_METADATA_BYTES", 32 * MIB, "bytes")
+ELEMENTS = Limit("SERVEDEBUG_MAX_ELEMENTS", 50_000_000, "values")
+
+
+def too_deep() -> UsageError:
+    return UsageError(
+        f"the input is nested more than {MAX_NESTING} levels deep, which no tensor is. Check what wrote it.",
+        "over-limit",
+    )

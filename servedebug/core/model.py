@@ -1,0 +1,144 @@
+"""What a model takes and returns. Throughout, None means unknown."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from servedebug.core.shapes import Shape
+
+DEFAULT_SIGNATURES = ("serving_default", "default")
+_ROW_MARKERS = ("__offsets", "__nnzs", "__lengths")
+
+
+class Feature(NamedTuple):
+    """One feature that a model parses out of a tf.Example."""
+
+    name: str
+    dtype: str
+    shape: Shape | None
+    required: bool
+
+
+class TensorSpec(NamedTuple):
+    """An input or output. `shape` is the shape on the wire, batch dimension included."""
+
+    name: str
+    dtype: str | None
+    shape: Shape | None
+    optional: bool | None = False
+    graph_name: str | None = None
+    layout: str | None = None  # sparse, ragged, shape-tensor or non-linear; None is dense
+    has_default: bool | None = None
+    reshape: Shape | None = None
+    likely_shape: Shape | None = None  # what a later step of an ensemble narrows `shape` to
+    features: tuple[Feature, ...] | None = None
+
+
+class RaggedColumn(NamedTuple):
+    """A list column that travels as flat values and the offsets of its rows."""
+
+    name: str
+    values: TensorSpec
+    offsets: TensorSpec
+
+
+class Signature(NamedTuple):
+    name: str
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    inputs_known: bool = True
+    method: str | None = None
+    route: str | None = None
+    batchable: bool | None = None
+    body_schema: dict[str, Any] | None = None
+    descriptor: dict[str, Any] | None = None
+
+    def input(self, name: str | None) -> TensorSpec | None:
+        """The input of that name; for None, the only input."""
+        if name is None:
+            return self.inputs[0] if len(self.inputs) == 1 else None
+        return next((spec for spec in self.inputs if spec.name == name), None)
+
+    def output(self, name: str) -> TensorSpec | None:
+        return next((spec for spec in self.outputs if spec.name == name), None)
+
+    def ragged_columns(self) -> list[RaggedColumn]:
+        columns = []
+        for spec in self.inputs:
+            if spec.name.endswith("__values"):
+                name = spec.name.removesuffix("__values")
+                companion = next(filter(None, (self.input(name + marker) for marker in _ROW_MARKERS)), None)
+                if companion:
+                    columns.append(RaggedColumn(name, spec, companion))
+        return columns
+
+
+class Listing(NamedTuple):
+    """One version of a model, and its state."""
+
+    name: str
+    version: str | None = None
+    state: str | None = None
+    reason: str | None = None
+
+
+class Step(NamedTuple):
+    """One model of an ensemble; the maps go from its own tensor names to the ensemble's."""
+
+    model: str
+    version: str | None
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model's signatures and limits. Pass it as `spec=` to check without a network call."""
+
+    server: str
+    name: str | None
+    signatures: tuple[Signature, ...]
+    version: str | None = None
+    source: str | None = None
+    server_version: str | None = None
+    platform: str | None = None
+    versions: tuple[Listing, ...] = ()
+    max_batch_size: int | None = None
+    preferred_batch_size: int | None = None
+    sequence: bool | None = None
+    sequence_id_dtype: str | None = None
+    decoupled: bool | None = None
+    steps: tuple[Step, ...] = ()
+    problems: tuple[str, ...] = ()
+
+    def signature(self, name: str | None = None) -> Signature | None:
+        """The signature of that name; for None, the default or only one."""
+        wanted = (name,) if name else DEFAULT_SIGNATURES
+        found = next((signature for signature in self.signatures if signature.name in wanted), None)
+        return self.signatures[0] if not found and not name and len(self.signatures) == 1 else found
+
+    def server_at_least(self, *version: int) -> bool | None:
+        parts = (self.server_version or "").split(".")[:2]
+        if len(parts) < 2 or not all(part.isdecimal() for part in parts):
+            return None
+        return tuple(map(int, parts)) >= version
+
+    def to_dict(self) -> dict[str, Any]:
+        """The snapshot that `describe --json` prints."""
+        from servedebug.core.snapshot import to_snapshot
+
+        return to_snapshot(self)
+
+
+class ModelList(NamedTuple):
+    """The models of a server or repository."""
+
+    server: str
+    source: str
+    models: tuple[Listing, ...]
+    server_version: str | None = None
+    complete: bool = True
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": 1, **self._asdict(), "models": [entry._asdict() for entry in self.models]}

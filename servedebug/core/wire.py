@@ -1,0 +1,59 @@
+"""Bytes as they travel, and where they go."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+HEADER_LENGTH = "Inference-Header-Content-Length"
+CONTENT_ENCODING = "Content-Encoding"
+CONTENT_TYPE = "Content-Type"
+JSON_HEADERS = {CONTENT_TYPE: "application/json"}
+_BODY_HEADERS = {name.lower() for name in (HEADER_LENGTH, CONTENT_ENCODING, CONTENT_TYPE)}
+
+
+def describes_body(header: str) -> bool:
+    return header.lower() in _BODY_HEADERS
+
+
+def header_of(headers: Mapping[str, str], name: str) -> str | None:
+    return next((value for key, value in headers.items() if key.lower() == name.lower()), None)
+
+
+def merged(headers: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    """Headers with changes applied, ignoring letter case; None removes one."""
+    changed = {name.lower() for name in changes}
+    kept = {name: value for name, value in headers.items() if name.lower() not in changed}
+    return kept | {name: value for name, value in changes.items() if value is not None}
+
+
+class Wire(NamedTuple):
+    """A request. `path` is None until a URL names one, and `rpc` is set for a protobuf message."""
+
+    body: bytes
+    headers: Mapping[str, str] = {}
+    path: str | None = None
+    method: str = "POST"
+    rpc: str | None = None
+
+    def header(self, name: str) -> str | None:
+        return header_of(self.headers, name)
+
+
+class Reply(NamedTuple):
+    """A response. gRPC statuses are mapped onto HTTP's, with their details as the body."""
+
+    body: bytes
+    headers: Mapping[str, str] = {}
+    status: int | None = None
+    rpc: str | None = None
+
+    def header(self, name: str) -> str | None:
+        return header_of(self.headers, name)
+
+
+class Route(NamedTuple):
+    """What a URL or the flags ask for. `version` may be a label."""
+
+    model: str | None = None
+    version: str | None = None
+    signature: str | None = None
+    verb: str | None = None
