@@ -1,0 +1,1 @@
+"""A user's file, turned into bytes or arrays."""

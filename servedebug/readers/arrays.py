@@ -1,0 +1,50 @@
+"""NumPy files, read without unpickling and without trusting their headers' sizes."""
+
+import io
+import zipfile
+import zlib
+from math import prod
+from typing import IO
+
+import numpy as np
+
+from servedebug.core import limits
+from servedebug.core.errors import unreadable
+from servedebug.core.values import Array
+
+_MALFORMED = (ValueError, EOFError, OSError, TypeError, SyntaxError, RuntimeError, zipfile.BadZipFile, zlib.error)
+
+
+def _read(file: IO[bytes], label: str) -> Array:
+    npy = np.lib.format
+    header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, fortran, dtype = header(file)
+    if dtype.hasobject:
+        raise unreadable(
+            f"{label} holds pickled objects, which could run code. Save plain arrays; for text, use astype(str)."
+        )
+    data = file.read()
+    if len(data) != prod(shape) * dtype.itemsize or not dtype.itemsize:
+        raise ValueError("its data isn't as long as its header says")
+    array: Array = np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
+    return array
+
+
+def read_arrays(data: bytes, label: str) -> dict[str | None, Array]:
+    """The one array of a .npy file has no name."""
+    from tokenize import TokenError
+
+    try:
+        if not data.startswith(b"PK"):
+            return {None: _read(io.BytesIO(data), label)}
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            compressed = sum(member.file_size for member in archive.infolist() if member.compress_type)
+            limits.DECOMPRESSED.enforce(compressed, f"{label}, decompressed,")
+            arrays: dict[str | None, Array] = {
+                name.removesuffix(".npy"): _read(archive.open(name), label) for name in archive.namelist()
+            }
+    except (*_MALFORMED, TokenError) as error:
+        raise unreadable(
+            f"{label} isn't a whole NumPy file ({str(error)[:80]}). Save it again with numpy.save() or savez()."
+        ) from None
+    return {None: arrays["arr_0"]} if list(arrays) == ["arr_0"] else arrays

@@ -1,0 +1,218 @@
+"""A JSON body as Python values, with the way back from any value to its line and column."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from servedebug.core.findings import Finding
+from servedebug.core.limits import too_deep
+from servedebug.core.repairs import Path
+from servedebug.readers import blocks
+from servedebug.readers.blocks import Block
+from servedebug.readers.splices import Splices
+
+BOM = b"\xef\xbb\xbf"
+_BLOCK_KEY = "block-" + os.urandom(8).hex()  # unguessable, so that no body can pose as a Block
+_STRING_OR_ARRAY = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?|\[(?=[^{}]{64})', re.S)
+_STRICTER_THAN_PYTHON = re.compile(rb"[eE]\+?[0-9]{3,}[\s,\]}]|\\u[dD][89abAB]..(?!\\u[dD][c-fC-F])|[0-9]{309}")
+_OPENS_LIKE_JSON = re.compile(rb"\s*(?:[{\[(]|/[/*]|#|\xc2\xa0|(?:np\.)?array\()")
+_SPACE = re.compile(r"[ \t\r\n]*")
+_SKIPPER = json.JSONDecoder(parse_int=len, parse_float=len)
+# After these, what we parsed is no longer what was meant.
+_GARBLING = {"truncated", "syntax", "bad-token", "ellipsis", "unterminated"}
+
+
+class Repeated(dict[str, Any]):
+    """An object in which some key occurs twice."""
+
+    pairs: list[tuple[str, Any]]
+
+    def repeated_keys(self) -> list[str]:
+        seen: set[str] = set()
+        return list(dict.fromkeys(key for key, _ in self.pairs if key in seen or seen.add(key)))  # type: ignore[func-returns-value]
+
+
+def make_object(pairs: list[tuple[str, Any]], last_wins: bool) -> dict[str, Any]:
+    plain = dict(pairs)
+    if len(plain) == len(pairs):
+        return plain
+    repeated = Repeated(plain)
+    if not last_wins:
+        repeated.update(reversed(pairs))
+    repeated.pairs = pairs
+    return repeated
+
+
+class Child(NamedTuple):
+    key: str | int
+    start: int  # of the key, or of the value in a list
+    value_start: int
+    end: int
+
+
+def skip_space(text: str, start: int) -> int:
+    match = _SPACE.match(text, start)
+    return match.end() if match else start
+
+
+def children(text: str, start: int) -> Iterator[Child]:
+    """The members of the valid object or list that opens at `start`."""
+    is_object = text[start] == "{"
+    at, index = skip_space(text, start + 1), 0
+    while text[at] not in "]}":
+        key: str | int = index
+        value_start = at
+        if is_object:
+            key, key_end = _SKIPPER.raw_decode(text, at)
+            value_start = skip_space(text, skip_space(text, key_end) + 1)
+        end = _SKIPPER.raw_decode(text, value_start)[1]
+        yield Child(key, at, value_start, end)
+        at, index = skip_space(text, end), index + 1
+        if text[at] == ",":
+            at = skip_space(text, at + 1)
+
+
+class Document:
+    """Never fails on bad JSON: `flaws` says what was wrong, and `root` is what was evidently meant."""
+
+    def __init__(self, body: bytes, last_wins: bool = False) -> None:
+        self.source = body
+        self.clean = body  # valid JSON, if `readable`
+        self.root: Any = None
+        self.readable = True
+        self.flaws: list[Any] = []
+        self.last_wins = last_wins
+        self._layers: list[Splices] = []
+        self._blocks: list[Block] = []
+        self._reduction = Splices(b"")
+        self._text = ""
+        try:
+            if not self._parse(strict=True) or isinstance(self.root, str):
+                self._recover()
+        except RecursionError:
+            raise too_deep() from None
+
+    @property
+    def garbled(self) -> bool:
+        return any(flaw.cause in _GARBLING for flaw in self.flaws)
+
+    def _parse(self, strict: bool) -> bool:
+        self._reduce()
+        reduced = self._reduction.result()
+        self._text = reduced.decode("utf-8", "surrogateescape")
+        try:
+            self.root = json.loads(self._text, object_pairs_hook=self._object)
+        except ValueError:
+            return False
+        return not (strict and _STRICTER_THAN_PYTHON.search(reduced))
+
+    def _object(self, pairs: list[tuple[str, Any]]) -> Any:
+        if pairs and pairs[0][0] == _BLOCK_KEY:
+            return self._blocks[pairs[0][1]]
+        return make_object(pairs, self.last_wins)
+
+    def _reduce(self) -> None:
+        """Stand a small object in for each large array."""
+        data, position = self.clean, 0
+        self._blocks, self._reduction = [], Splices(data)
+        while len(data) - position >= blocks.MIN_BYTES and (match := _STRING_OR_ARRAY.search(data, position)):
+            start, position = match.span()
+            if data[start] == ord("[") and blocks.worth_trying(data, start):
+                block = blocks.scan(data, start)
+                if isinstance(block, Block):
+                    self._reduction.replace(start, block.end, b'{"%s":%d}' % (_BLOCK_KEY.encode(), len(self._blocks)))
+                    self._blocks.append(block)
+                    position = block.end
+                else:  # resume at the next key: the place where the scan stopped may be inside a string
+                    position = self._resume(max(block, start + blocks.MIN_BYTES), start)
+
+    def _resume(self, target: int, position: int) -> int:
+        """The first offset from `target` on that is outside a string, given that `position` is."""
+        while (quote := self.clean.find(b'"', position, target)) >= 0:
+            match = _STRING_OR_ARRAY.match(self.clean, quote)
+            position = match.end() if match else target
+        return max(position, target)
+
+    def _recover(self) -> None:
+        from servedebug.readers.recovery import Flaw, Recovery
+        from servedebug.readers.wrappers import foreign_cause, narrow, unwrap
+
+        valid_scalar = isinstance(self.root, str)
+        if (narrowed := narrow(self.source)) is not None:
+            self.flaws.append(Flaw("utf-16", 0, ()))
+            self.source = self.clean = narrowed
+        elif self.source.startswith(BOM):
+            self.flaws.append(Flaw("bom", 0, ()))
+            self.source = self.clean = self.source[len(BOM) :]
+        while len(self._layers) < 8 and (layer := unwrap(self.clean)):
+            self.flaws.append(Flaw(layer[0], 0, ()))
+            self._layers.append(layer[1])
+            self.clean = layer[1].result()
+        if (self.flaws and self._parse(strict=True)) or (valid_scalar and not self.flaws):
+            return
+        if _OPENS_LIKE_JSON.match(self.clean):
+            self._blocks = []
+            recovery = Recovery(self.clean)
+            self.clean = recovery.run()
+            for flaw in recovery.flaws.values():
+                flaw.offset = self._origin(flaw.offset)
+                self.flaws.append(flaw)
+            self._layers.append(recovery.splices)
+            if self._parse(strict=False):
+                return
+        self.flaws.append(Flaw(foreign_cause(self.clean), 0, (), self.clean[:80]))
+        self.root, self.readable = None, False
+
+    def _origin(self, offset: int) -> int:
+        for layer in reversed(self._layers):
+            offset = layer.origin(offset)
+        return offset
+
+    def offset(self, path: Path, at_key: bool = False) -> int:
+        """Where a value starts in the source; for one that is absent, its nearest parent."""
+        text = self._text
+        start = key_start = skip_space(text, 0)
+        for depth, part in enumerate(path):
+            if text.startswith('{"' + _BLOCK_KEY, start):
+                block = self._blocks[_SKIPPER_INT.raw_decode(text, start + len(_BLOCK_KEY) + 4)[0]]
+                inner = tuple(place if isinstance(place, int) else 0 for place in path[depth:])
+                shape = block.values.shape
+                return self._origin(block.offset(tuple(min(place, size - 1) for place, size in zip(inner, shape))))
+            found = None
+            for child in children(text, start) if text[start] in "[{" else ():
+                if child.key == (0 if part is None else part):
+                    found = child
+                    if not (self.last_wins and isinstance(part, str)):
+                        break
+            if found is None:
+                key_start = start
+                break
+            start, key_start = found.value_start, found.start
+        start = key_start if at_key else start
+        in_bytes = start if text.isascii() else len(text[:start].encode("utf-8", "surrogateescape"))
+        return self._origin(self._reduction.origin(in_bytes))
+
+    def place(self, finding: Finding) -> None:
+        """Give a finding its line, its column and an excerpt."""
+        offset = finding.offset
+        if offset is None and finding.path is not None and self.readable:
+            offset = self.offset(finding.path, finding.at_key)
+        if offset is not None:
+            place_at(finding, self.source, offset)
+
+
+_SKIPPER_INT = json.JSONDecoder()
+
+
+def place_at(finding: Finding, source: bytes, offset: int) -> None:
+    newline = b"\n" if source.find(b"\n", 0, offset + 4096) >= 0 else b"\r"
+    line_start = source.rfind(newline, 0, offset) + 1
+    finding.line = source.count(newline, 0, line_start) + 1
+    characters = offset - line_start if source.isascii() else len(source[line_start:offset].decode(errors="replace"))
+    finding.column = characters + 1
+    start = max(line_start, offset - 40)
+    before = ("..." if start > line_start else "") + source[start:offset].decode(errors="replace")
+    after = (source[offset : offset + 200].splitlines() or [b""])[0].decode(errors="replace")
+    finding.excerpt = (before + (after if len(after) <= 44 else after[:40] + " ..."), len(before))

@@ -1,0 +1,49 @@
+"""A request in whatever form it came: exact bytes, or data yet to be encoded."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from servedebug.core.findings import Finding
+from servedebug.core.wire import Wire
+
+if TYPE_CHECKING:
+    from servedebug.readers.curl import Curl
+    from servedebug.readers.tables import Table
+
+
+class Files(NamedTuple):
+    """The contents of files, one a sample, for an input that takes bytes."""
+
+    contents: list[bytes]
+
+
+class Sample(NamedTuple):
+    """One sample without a batch dimension or a type, as perf_analyzer has it."""
+
+    content: Any
+    shape: tuple[int, ...] | None
+
+
+class Data(NamedTuple):
+    """Arrays or nested lists by input name; None names the only input."""
+
+    columns: dict[str | None, Any]
+    table: Table | None = None
+    by_column: bool = False  # from a data frame, so columns may belong together in one matrix
+
+
+@dataclass
+class Payload:
+    label: str
+    form: str = "json"
+    wire: Wire | None = None
+    data: Data | None = None
+    index: int = 0
+    url: str | None = None
+    curl: Curl | None = None
+    outputs: tuple[dict[str, Any], ...] = ()
+    findings: list[Finding] = field(default_factory=list)
+    start: tuple[int, int] | None = (1, 1)  # the body's line and column in the file; None if it isn't there verbatim
+    located_in: str | None = None  # the file that holds the body, where that is another

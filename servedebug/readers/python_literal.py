@@ -1,0 +1,141 @@
+"""Python data as it is written or printed. The text is parsed, never evaluated."""
+
+import ast
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+
+from servedebug.core import dtypes
+from servedebug.core.errors import unreadable
+from servedebug.core.findings import Effect, Finding
+from servedebug.core.text import one_line
+from servedebug.readers.payload import Data, Payload
+
+_CONSTANTS = {
+    "nan": float("nan"),
+    "NaN": float("nan"),
+    "inf": float("inf"),
+    "Infinity": float("inf"),
+    "True_": True,
+    "False_": False,
+}
+_CONSTANTS |= {"true": True, "false": False}
+_ARRAYS = ("array", "asarray", "tensor", "constant")
+_PROMPT = re.compile(r"^(?:Out ?\[\d*\]:|>>>) ?", re.M)
+_TF_TENSOR = re.compile(r"<tf\.Tensor:[^<>]{0,200}?numpy=")
+
+
+class _Refused(Exception):
+    def __init__(self, node: ast.AST, cut_short: bool = False) -> None:
+        self.node, self.cut_short = node, cut_short
+
+
+def _name(node: ast.AST) -> str | None:
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
+
+
+def _dtype(node: ast.AST) -> str:
+    text = str(node.value) if isinstance(node, ast.Constant) else _name(node) or ""
+    named = {"int": "int64", "float": "float64"}.get(text) or dtypes.from_spelling(text)
+    if named is None and not re.fullmatch(r"[<|]?[US]\d*|O", text):
+        raise _Refused(node)
+    return "object" if named in (None, "bytes") else "float32" if named == "bfloat16" else str(named)
+
+
+def _call(node: ast.Call) -> Any:
+    name, keywords = _name(node.func), {keyword.arg: keyword.value for keyword in node.keywords}
+    if name == "dict" and not node.args and None not in keywords:
+        return {key: _value(value) for key, value in keywords.items()}
+    if name == "tolist" and isinstance(node.func, ast.Attribute):
+        return np.asarray(_value(node.func.value)).tolist()
+    if not node.args:
+        raise _Refused(node)
+    if name == "dumps":
+        return _value(node.args[0])
+    if name in _ARRAYS:
+        value, given = _value(node.args[0]), keywords.get("dtype", node.args[1] if len(node.args) > 1 else None)
+        dtype = _dtype(given) if given else None
+        try:
+            array = np.array(value, dtype)
+        except ValueError:
+            return value  # ragged, which the check reports
+        if "shape" in keywords and not array.size:
+            array = array.reshape(_value(keywords["shape"]))
+        return array.tolist() if array.dtype.kind in "OUS" else array
+    if name in ("str_", "bytes_", "list", "tuple"):
+        return _value(node.args[0])
+    if dtypes.from_spelling(name or "") in dtypes.SIZES and name != "bfloat16":
+        return np.array(_value(node.args[0]), _dtype(node.func))[()]
+    raise _Refused(node)
+
+
+def _value(node: ast.AST) -> Any:
+    if isinstance(node, ast.Constant) and not isinstance(node.value, complex):
+        if node.value is Ellipsis:
+            raise _Refused(node, cut_short=True)
+        return node.value
+    if isinstance(node, (ast.List, ast.Tuple)):
+        return [_value(item) for item in node.elts]
+    if isinstance(node, ast.Dict) and all(isinstance(key, ast.Constant) for key in node.keys):
+        return {str(_value(key)): _value(value) for key, value in zip(node.keys, node.values) if key}
+    if (
+        isinstance(node, ast.UnaryOp)
+        and isinstance(node.op, (ast.USub, ast.UAdd))
+        and isinstance(number := _value(node.operand), (int, float))
+    ):
+        return -number if isinstance(node.op, ast.USub) else number
+    if isinstance(node, ast.Call):
+        return _call(node)
+    if (name := _name(node)) in _CONSTANTS:
+        return _CONSTANTS[str(name)]
+    if name == "null":
+        return None
+    raise _Refused(node)
+
+
+def _cut_short(label: str, line: int | None, column: int | None) -> Payload:
+    message = "an array was cut short with ... when it was printed, so most of its values are missing"
+    help = "Save the arrays with numpy.savez(), or print array.tolist()."
+    return Payload(
+        label,
+        "py",
+        findings=[Finding("incomplete-data", Effect.BREAKS, message, help, "ellipsis", line=line, column=column)],
+    )
+
+
+def read_python(text: str, label: str) -> Payload:
+    source = _PROMPT.sub("", text).lstrip(" \t")
+    if "<tf.Tensor" in source:
+        source = _TF_TENSOR.sub("", source).replace(")>", ")")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            statements = [s for s in ast.parse(source).body if isinstance(s, (ast.Expr, ast.Assign))]
+            literals = [s for s in statements if isinstance(s.value, (ast.Dict, ast.List))] or statements
+            if len(literals) != 1:
+                raise unreadable(
+                    f"{label} has {len(literals)} values, and should have one. "
+                    "Keep only the request's dictionary or array."
+                )
+            value = _value(literals[0].value)
+    except _Refused as refusal:
+        line, column = getattr(refusal.node, "lineno", 1), getattr(refusal.node, "col_offset", 0) + 1
+        if refusal.cut_short:
+            return _cut_short(label, line, column)
+        code = one_line(ast.get_source_segment(source, refusal.node) or "", 40)
+        raise unreadable(
+            f"{label}:{line}:{column} has code, {code}, and servedebug runs none. Paste the printed value, "
+            "or save it with numpy.savez()."
+        ) from None
+    except SyntaxError as error:
+        if re.search(r"[\s,]\.\.\.[\s,\]]", source):
+            return _cut_short(label, error.lineno, error.offset)
+        raise unreadable(
+            f"{label}:{error.lineno} isn't Python data ({error.msg}). Paste repr() of the value, "
+            "not print() of an array."
+        ) from None
+    except (ValueError, TypeError, OverflowError, RecursionError, MemoryError) as error:
+        raise unreadable(f"{label} has a value that can't be built ({one_line(str(error), 80)}). Correct it.") from None
+    return Payload(label, "py", data=Data(dict(value) if isinstance(value, dict) else {None: value}), start=None)
