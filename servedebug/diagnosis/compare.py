@@ -1,0 +1,26 @@
+"""Compare a parsed request with a signature."""
+
+from servedebug.core.findings import Effect
+from servedebug.core.model import Model
+from servedebug.core.request import Request
+from servedebug.diagnosis import content, names, ragged_columns, rows, shapes, values
+
+
+def compare(request: Request, model: Model | None) -> None:
+    known = request.signature is not None and request.signature.inputs_known
+    settled = names.bind(request) if known else []
+    for tensor in request.tensors:
+        if any(tensor is other for other in settled):
+            continue
+        before = len(request.findings)
+        if not values.check(request, tensor):
+            continue
+        if tensor.values is not None and tensor.values.ragged:
+            shapes.report_ragged(request, tensor)
+        else:
+            shapes.check(request, tensor)
+        if all(finding.effect is not Effect.REFUSED for finding in request.findings[before:]):
+            content.check(request, tensor)
+    if known and model is not None:
+        rows.check(request, model)
+        ragged_columns.check(request)

@@ -1,0 +1,112 @@
+"""Values that pass every check, and are probably not what was meant."""
+
+import base64
+import binascii
+import re
+
+import numpy as np
+
+from servedebug.core.binary import image_format
+from servedebug.core.findings import Effect
+from servedebug.core.repairs import Change, repair
+from servedebug.core.request import Request, Tensor
+from servedebug.core.text import quote
+from servedebug.core.values import Values
+from servedebug.diagnosis import features
+
+_BASE64 = re.compile(rb"(?:data:[\w/+.-]+;base64,)?([A-Za-z0-9+/]+={0,2})")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_IMAGE_PATH = re.compile(r"[^\n]{1,2000}\.(png|jpe?g|gif|bmp|webp)", re.I)
+_WANTS_IMAGE = re.compile(r"image|img|jpe?g|png|photo", re.I)
+_WANTS_TEXT = re.compile(r"b64|base64|url|uri|path|file_?name", re.I)
+
+_FAULTS = {
+    "bare-base64": ("undecoded-base64", "has base64 text, which {server} passes to the model undecoded", ""),
+    "base64-twice": ("undecoded-base64", "has an image that is still base64 when the model gets it", "Encode it once."),
+    "not-utf-8": (
+        "invalid-text",
+        "has text that isn't valid UTF-8",
+        "Save the request as UTF-8, and cut text only between characters.",
+    ),
+    "path-for-image": (
+        "suspect-values",
+        "has an image's path, not its contents",
+        "Send the file's bytes: `--input NAME=FILE` does.",
+    ),
+    "cut-image": ("suspect-values", "has a PNG image that is cut short", "Read the whole file, in binary mode."),
+}
+
+
+def check(request: Request, tensor: Tensor) -> None:
+    values = tensor.values
+    dtype = tensor.spec.dtype if tensor.spec else tensor.dtype
+    if values is None:
+        return
+    if dtype == "bytes" and tensor.spec and tensor.spec.features:
+        features.check_serialized(request, tensor)
+    elif dtype == "bytes":
+        _strings(request, tensor, values)
+    elif values.typed and values.numbers.dtype.kind == "f" and values.numbers.itemsize >= 4 and values.extent:
+        largest = max(map(abs, values.extent))
+        if 0 < largest < np.finfo(values.numbers.dtype).tiny:
+            request.warn(
+                "suspect-values",
+                f"every value of {quote(tensor.label)} is below 1e-37, as when integers' bytes are read as floats",
+                f'Use astype("{dtype}") before tobytes().',
+                cause="integer-bytes",
+                tensor=tensor.key,
+                path=tensor.entry,
+            )
+
+
+def decoded_base64(value: str | bytes) -> bytes | None:
+    """The bytes behind text that is evidently base64, and not a word that happens to use its alphabet."""
+    data = value.encode("ascii", "replace") if isinstance(value, str) else value
+    match = _BASE64.fullmatch(data.replace(b"\n", b"")) if len(data) >= 8 else None
+    if not match or len(match[1]) % 4:
+        return None
+    try:
+        decoded = base64.b64decode(match[1])
+    except binascii.Error:
+        return None
+    return decoded if data.rstrip().endswith(b"=") or image_format(decoded) else None
+
+
+def _fault(value: object, name: str) -> str | None:
+    if isinstance(value, str):
+        if _SURROGATE.search(value):
+            return "not-utf-8"
+        if _WANTS_TEXT.search(name):
+            return None
+        if _WANTS_IMAGE.search(name) and _IMAGE_PATH.fullmatch(value):
+            return "path-for-image"
+        return "bare-base64" if decoded_base64(value) is not None else None
+    if isinstance(value, bytes):
+        if image_format(value) == "PNG" and _WANTS_IMAGE.search(name) and b"IEND" not in value:
+            return "cut-image"
+        if not _WANTS_TEXT.search(name) and image_format(decoded_base64(value) or b""):
+            return "base64-twice"
+    return None
+
+
+def _strings(request: Request, tensor: Tensor, values: Values) -> None:
+    found: dict[str, list[int]] = {}
+    for index, value in values.others.items():
+        if cause := _fault(value, tensor.label):
+            found.setdefault(cause, []).append(index)
+    for cause, places in found.items():
+        code, message, help = _FAULTS[cause]
+        decode = repair(
+            f"decoded the base64 in {quote(tensor.label)}", Change(tensor.name, "decode_base64"), safe=False
+        )
+        request.add(
+            code,
+            Effect.ALTERED,
+            f"{quote(tensor.label)} {message.format(server=request.rules.server)}",
+            help or f"{request.rules.bytes_help} If the model decodes base64 itself, ignore this.".strip(),
+            cause=cause,
+            tensor=tensor.key,
+            path=tensor.path_of(values.path_of(places[0])),
+            count=len(places),
+            repair=decode if code == "undecoded-base64" and len(places) == values.count else None,
+        )

@@ -1,0 +1,144 @@
+"""Compare tf.Example features with those that the model parses."""
+
+from collections.abc import Callable, Iterator
+from math import prod
+from typing import Any
+
+from servedebug.core.binary import as_bytes
+from servedebug.core.findings import Effect, Finding
+from servedebug.core.model import Feature
+from servedebug.core.repairs import Move, Path, Put, repair
+from servedebug.core.request import Request, Tensor
+from servedebug.core.text import closest, listing, plural, quote
+
+Example = dict[str, list[Any]]
+
+
+def kind_of_feature(value: Any) -> str | None:
+    if isinstance(value, (str, bytes)):
+        return "bytes"
+    return "float32" if isinstance(value, float) else "int64" if isinstance(value, int) else None
+
+
+def check_examples(
+    request: Request,
+    examples: list[Example],
+    features: tuple[Feature, ...],
+    path_of: Callable[[int, str | None], Path],
+    editable: bool,
+) -> None:
+    seen: dict[tuple[str | None, str | None], Finding] = {}
+    for row, example in enumerate(examples):
+        for finding in _faults(example, features, lambda name: path_of(row, name)):  # noqa: B023
+            first = seen.setdefault((finding.tensor, finding.cause), finding)
+            if first is not finding:
+                first.count += 1
+                if first.repair and finding.repair:
+                    edits = tuple(
+                        {repr(edit): edit for edit in first.repair.edits[-1:] + finding.repair.edits}.values()
+                    )
+                    first.repair = first.repair._replace(edits=first.repair.edits[:-1] + edits)
+    for finding in seen.values():
+        finding.repair = finding.repair if editable else None
+        request.findings.append(finding)
+
+
+def _faults(
+    example: Example, features: tuple[Feature, ...], path_of: Callable[[str | None], Path]
+) -> Iterator[Finding]:
+    known = {feature.name: feature for feature in features}
+    absent = [name for name in known if name not in example]
+    for name in example.keys() - known.keys():
+        meant = closest(name, absent)
+        path = path_of(name)
+        if meant:
+            absent.remove(meant)
+        needed = bool(meant and known[meant].required)
+        yield Finding(
+            "wrong-feature",
+            Effect.BREAKS if needed else Effect.ALTERED,
+            f"the model parses no feature {quote(name)}",
+            f"Did you mean {quote(meant)}?" if meant else f"Its features are {listing(known)}.",
+            "unknown",
+            name,
+            path,
+            at_key=True,
+            repair=repair(
+                f"renamed the feature {quote(name)} to {quote(meant)}", Move(path, (*path[:-1], meant)), safe=needed
+            )
+            if meant
+            else None,
+        )
+    for name in absent:
+        if known[name].required:
+            help = f"Add it to every example, as {known[name].dtype}."
+            yield Finding(
+                "wrong-feature",
+                Effect.BREAKS,
+                f"the required feature {quote(name)} is missing",
+                help,
+                "missing",
+                name,
+                path_of(None),
+            )
+    for name in example.keys() & known.keys():
+        if fault := _value_fault(known[name], example[name], path_of(name)):
+            yield fault
+
+
+def _value_fault(feature: Feature, values: list[Any], path: Path) -> Finding | None:
+    name = quote(feature.name)
+    kind = kind_of_feature(values[0]) if values else None
+    if kind and kind != feature.dtype:
+        finding = Finding(
+            "wrong-feature",
+            Effect.BREAKS,
+            f"the feature {name} is sent as {kind}, and the model parses it as {feature.dtype}",
+            'In JSON, 39 is an int64 feature, 39.0 a float one and "39" bytes.',
+            "wrong-type",
+            feature.name,
+            path,
+            feature.dtype,
+            kind,
+        )
+        if "bytes" not in (kind, feature.dtype) and all(
+            float(value).is_integer() and abs(value) <= 2**24 for value in values
+        ):
+            cast = [float(value) if feature.dtype == "float32" else int(value) for value in values]
+            edit = Put(path, cast if len(cast) > 1 else cast[0])
+            finding.repair = repair(f"rewrote the feature {name} as {feature.dtype}", edit, safe=True)
+        return finding
+    if (
+        feature.shape is not None
+        and -1 not in feature.shape
+        and len(values) != prod(feature.shape)
+        and (values or feature.required)
+    ):
+        want, have = plural(prod(feature.shape), "value"), plural(len(values), "value")
+        message = f"the feature {name} has {have}, and the model parses {want}"
+        return Finding(
+            "wrong-feature", Effect.BREAKS, message, f"Send {want}.", "wrong-length", feature.name, path, want, have
+        )
+    return None
+
+
+def check_serialized(request: Request, tensor: Tensor) -> None:
+    from servedebug.readers.tf_example import read_example
+
+    values = tensor.values
+    assert values is not None and tensor.spec is not None and tensor.spec.features is not None
+    examples = [read_example(as_bytes(values.at(index))) for index in range(values.count)]
+    if None in examples:
+        request.add(
+            "wrong-feature",
+            Effect.BREAKS,
+            f"{quote(tensor.label)} takes serialized tf.Example messages, and has something else",
+            f"Send the bytes of tf.train.Example(...).SerializeToString(). {request.rules.bytes_help}".strip(),
+            cause="tf-example-expected",
+            tensor=tensor.key,
+            path=tensor.path_of(values.path_of(examples.index(None))),
+            count=examples.count(None),
+        )
+        return
+    parsed = [example for example in examples if example is not None]
+    check_examples(request, parsed, tensor.spec.features, lambda row, _: tensor.path_of(values.path_of(row)), False)

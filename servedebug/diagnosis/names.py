@@ -1,0 +1,262 @@
+"""Match a request's names with the signature's."""
+
+import re
+from collections.abc import Callable
+
+from servedebug.core import dtypes
+from servedebug.core.findings import Effect
+from servedebug.core.model import Signature, TensorSpec
+from servedebug.core.repairs import Change, Repair, repair
+from servedebug.core.request import Request, Tensor
+from servedebug.core.shapes import Shape, fits
+from servedebug.core.text import bare, closest, listing, quote, shape_text
+
+MOST_REPORTED = 50
+_SYNONYMS = (
+    {"tokentypeids", "segmentids", "inputtypeids", "inputsegment", "typeids"},
+    {"attentionmask", "inputmask", "mask"},
+    {"inputids", "inputwordids", "inputtoken", "tokenids"},
+    {"textinput", "prompt"},
+)
+_WHY = {
+    "letter-case": " Names are case-sensitive.",
+    "graph-name": " A request uses the signature's key, not the graph's tensor name.",
+    "old-merlin-name": " Newer Merlin exports take offsets, which start at 0 and have one more entry than rows.",
+}
+
+
+def bind(request: Request) -> list[Tensor]:
+    """Set each tensor's `spec`. Returns the tensors that a finding accounts for in full."""
+    signature = request.signature
+    assert signature is not None
+    specs = {spec.name: spec for spec in signature.inputs}
+    strangers, settled = [], _drop_repeats(request)
+    skipped = set(map(id, settled))
+    for tensor in request.tensors:
+        if id(tensor) not in skipped:
+            tensor.spec = signature.input(None) if tensor.name is None else specs.get(tensor.name)
+            if tensor.spec is None and tensor.name is not None:
+                strangers.append(tensor)
+    present = {tensor.spec.name for tensor in request.tensors if tensor.spec}
+    absent = [spec for spec in signature.inputs if spec.name not in present]
+    settled += _list_columns(request, signature, strangers, absent)
+    if (
+        len(strangers) > 1
+        and len(absent) == len(signature.inputs) == 1
+        and _loose_features(request, strangers, absent[0])
+    ):
+        return settled + strangers
+    _suggest(request, signature, strangers[:MOST_REPORTED], absent)
+    unplaced = [tensor for tensor in strangers if tensor.spec is None]
+    for tensor in unplaced[:MOST_REPORTED]:
+        _extra(request, signature, tensor, len(unplaced) if len(unplaced) > MOST_REPORTED else 1)
+    anonymous = any(tensor.name is None and tensor.spec is None for tensor in request.tensors)
+    if request.complete and not anonymous:
+        for spec in absent:
+            if is_required(request, spec):
+                _missing(request, spec)
+    return settled + unplaced
+
+
+def is_required(request: Request, spec: TensorSpec) -> bool:
+    return not (spec.optional or (spec.has_default and request.rules.honours_defaults))
+
+
+def _drop_repeats(request: Request) -> list[Tensor]:
+    seen, repeats = set(), []
+    for tensor in request.tensors:
+        if tensor.name is not None and tensor.name in seen:
+            repeats.append(tensor)
+        seen.add(tensor.name)
+    for name in list(dict.fromkeys(tensor.label for tensor in repeats))[:MOST_REPORTED]:
+        same = [tensor for tensor in repeats if tensor.name == name]
+        request.add(
+            "duplicate-name",
+            request.rules.extra,
+            f"the input {quote(name)} is in the request more than once",
+            "Name it once. To send several samples, stack them along the batch dimension.",
+            tensor=name,
+            path=same[0].entry,
+            count=len(same),
+            repair=repair(f"dropped a repeat of {quote(name)}", Change(name, "drop_repeat"), safe=False),
+        )
+    return repeats
+
+
+def _list_columns(
+    request: Request, signature: Signature, strangers: list[Tensor], absent: list[TensorSpec]
+) -> list[Tensor]:
+    """Plain lists sent where the model takes values and offsets."""
+    found = []
+    for column in signature.ragged_columns():
+        tensor = next((tensor for tensor in strangers if tensor.name == column.name), None)
+        if tensor and column.values in absent and column.offsets in absent:
+            pair = (column.values.name, column.offsets.name)
+            request.add(
+                "unknown-input",
+                request.rules.missing,
+                f"{quote(column.name)} is a ragged column, which travels as two inputs",
+                f"Send its values flat as {quote(pair[0])}, and where each row starts as {quote(pair[1])}.",
+                cause="ragged-column",
+                tensor=tensor.name,
+                path=tensor.entry,
+                repair=repair(
+                    f"split {quote(column.name)} into values and offsets",
+                    Change(tensor.name, "split", (column,)),
+                    safe=True,
+                ),
+            )
+            strangers[:] = [other for other in strangers if other is not tensor]
+            absent[:] = [spec for spec in absent if spec.name not in pair]
+            found.append(tensor)
+    return found
+
+
+def _loose_features(request: Request, strangers: list[Tensor], spec: TensorSpec) -> bool:
+    """Features sent one by one, where the model's single input holds them all."""
+    names = tuple(tensor.label for tensor in strangers)
+    if not is_required(request, spec) or any(by_spelling(name, [spec]) for name in names[:MOST_REPORTED]):
+        return False
+    if spec.dtype == "bytes" and (
+        spec.features or re.search("example|^inputs$", f"{spec.name}") or "example" in (spec.graph_name or "")
+    ):
+        cause, holds = "tf-example-expected", "a serialized tf.Example a row"
+        help = (
+            f"Pack the features into a tf.Example for {quote(spec.name)}, "
+            'or send them under "examples" to :classify or :regress.'
+        )
+        change, summary = Change(None, "pack_examples", (names, spec)), "packed the features into tf.Example"
+    elif (
+        spec.dtype != "bytes" and spec.shape is not None and len(spec.shape) == 2 and spec.shape[1] in (-1, len(names))
+    ):
+        cause, holds = "features-as-keys", "all the features in one list"
+        help = f"Send them as one list a row under {quote(spec.name)}, in the order that the model was trained on."
+        change, summary = Change(None, "stack", (names, spec)), f"stacked {listing(names)} into {quote(spec.name)}"
+    else:
+        return False
+    request.add(
+        "unknown-input",
+        request.rules.missing,
+        f"the request has the features {listing(names, 4)}, and the model's only input, {quote(spec.name)}, "
+        f"takes {holds}",
+        help,
+        cause=cause,
+        tensor=spec.name,
+        path=strangers[0].entry,
+        at_key=True,
+        expected=spec.name,
+        actual=listing(names),
+        repair=repair(
+            summary, change, safe=bool(spec.features) and set(names) <= {f.name for f in spec.features or ()}
+        ),
+    )
+    return True
+
+
+def _stem(name: str) -> str:
+    return bare(re.sub(r"^serving_default_|:\d+$", "", name))
+
+
+def by_spelling(name: str, absent: list[TensorSpec]) -> tuple[TensorSpec, str] | None:
+    # input_2 for input_1 is another input, not a slip of the finger.
+    typo = closest(name, (spec.name for spec in absent if re.sub(r"\D", "", spec.name) == re.sub(r"\D", "", name)), 0.8)
+    tests: tuple[tuple[str, Callable[[TensorSpec], bool]], ...] = (
+        ("letter-case", lambda spec: spec.name.lower() == name.lower()),
+        ("typo", lambda spec: bare(spec.name) == bare(name)),
+        ("graph-name", lambda spec: name == spec.graph_name or _stem(spec.name) == _stem(name)),
+        ("old-merlin-name", lambda spec: re.sub(r"__(nnzs|lengths)$", "__offsets", name) == spec.name),
+        ("typo", lambda spec: spec.name == typo),
+        ("other-name", lambda spec: any({_stem(name), _stem(spec.name)} <= group for group in _SYNONYMS)),
+        ("other-name", lambda spec: len(name) > 3 and bare(spec.name).startswith(bare(name))),
+    )
+    for cause, test in tests:
+        matches = [spec for spec in absent if test(spec)]
+        if len(matches) == 1:
+            return matches[0], cause
+    return None
+
+
+def _suggest(request: Request, signature: Signature, strangers: list[Tensor], absent: list[TensorSpec]) -> None:
+    guesses = [(tensor, by_spelling(tensor.label, absent)) for tensor in strangers]
+    for tensor, guess in guesses:
+        if guess and guess[0] in absent:
+            rivals = sum(1 for _, other in guesses if other and other[0] == guess[0])
+            _rename(request, tensor, *guess, certain=rivals == 1 and guess[1] not in ("other-name", "old-merlin-name"))
+            absent.remove(guess[0])
+    left = [tensor for tensor in strangers if tensor.spec is None]
+    needed = [spec for spec in absent if is_required(request, spec)]
+    if len(needed) == 1:
+        candidates = left if len(left) == 1 else [t for t in left if t.shape and fits(t.shape, needed[0].shape)]
+        if len(candidates) == 1:
+            cause = "output-name" if signature.output(candidates[0].label) else "other-name"
+            alone = len(signature.inputs) == len(request.tensors) == 1
+            certain = alone and candidates[0].label.lower() not in ("b64", "base64")
+            _rename(request, candidates[0], needed[0], cause, certain)
+            absent.remove(needed[0])
+
+
+def _rename(request: Request, tensor: Tensor, spec: TensorSpec, cause: str, certain: bool) -> None:
+    tensor.spec = spec
+    rules = request.rules
+    effect = rules.missing if rules.extra is Effect.ALTERED and is_required(request, spec) else rules.extra
+    summary = f"renamed {quote(tensor.label)} to {quote(spec.name)}"
+    request.add(
+        "unknown-input",
+        effect,
+        f"the model has no input {quote(tensor.label)}",
+        f"Did you mean {quote(spec.name, 200)}?{_WHY.get(cause, '')}",
+        cause=cause,
+        tensor=tensor.name,
+        path=tensor.field("name") if tensor.declared else tensor.entry,
+        at_key=not tensor.declared,
+        expected=spec.name,
+        actual=tensor.name,
+        repair=repair(
+            summary, Change(tensor.name, "rename", (spec.name,)), safe=certain and effect is not Effect.ALTERED
+        ),
+    )
+
+
+def _extra(request: Request, signature: Signature, tensor: Tensor, count: int) -> None:
+    ignored = f", and {request.rules.server} ignores it" if request.rules.extra is Effect.ALTERED else ""
+    request.add(
+        "unknown-input",
+        request.rules.extra,
+        f"the model has no input {quote(tensor.label)}{ignored}",
+        f"Remove it. The model's inputs are {listing(spec.name for spec in signature.inputs)}.",
+        cause="extra",
+        tensor=tensor.name,
+        path=tensor.field("name") if tensor.declared else tensor.entry,
+        at_key=not tensor.declared,
+        actual=tensor.name,
+        count=count,
+        repair=repair(f"dropped the extra input {quote(tensor.label)}", Change(tensor.name, "drop"), safe=False),
+    )
+
+
+def _missing(request: Request, spec: TensorSpec) -> None:
+    unknown = " The metadata doesn't say whether it is optional." if spec.optional is None else ""
+    request.add(
+        "missing-input",
+        Effect.RISKY if spec.optional is None else request.rules.missing,
+        f"the request has no {quote(spec.name)}",
+        f"Add it as {spec.dtype} {shape_text(spec.shape)}.{unknown} {request.rules.missing_help}".strip(),
+        tensor=spec.name,
+        path=request.container,
+        expected=f"{spec.dtype} {shape_text(spec.shape)}",
+        repair=_filler(request, spec),
+    )
+
+
+def _filler(request: Request, spec: TensorSpec) -> Repair | None:
+    if spec.shape is None or spec.layout or not dtypes.is_known(spec.dtype) or spec.name.endswith("__offsets"):
+        return None
+    peers: list[Shape] = [tensor.shape for tensor in request.tensors if tensor.spec and tensor.shape]
+    like = next((shape for shape in peers if len(shape) == len(spec.shape)), peers[0][:1] if peers else ())
+    shape = tuple((like[axis] if axis < len(like) else 1) if size < 0 else size for axis, size in enumerate(spec.shape))
+    # A mask of zeros would hide every token.
+    value, word = (
+        ("", "empty strings") if spec.dtype == "bytes" else (1, "ones") if "mask" in spec.name else (0, "zeros")
+    )
+    change = Change(None, "fill", (spec, shape, value))
+    return repair(f"filled the missing input {quote(spec.name)} with {word}", change, safe=False)

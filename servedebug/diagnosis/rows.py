@@ -1,0 +1,114 @@
+"""Whether inputs agree with each other, and with the batch limit."""
+
+import re
+from collections import Counter
+from math import prod
+
+from servedebug.core.findings import Effect
+from servedebug.core.model import Model, TensorSpec
+from servedebug.core.repairs import Change, repair
+from servedebug.core.request import Request, Tensor
+from servedebug.core.shapes import Shape
+from servedebug.core.text import plural, quote
+
+_COMPANION = re.compile(r"mask|token_type|segment|type_ids|position_ids", re.I)
+_NOT_PER_ROW = re.compile(r"(offsets|nnzs|lengths|splits|values|indices|shape)$")
+Sized = tuple[Tensor, TensorSpec, Shape]
+
+
+def check(request: Request, model: Model) -> None:
+    # A tensor of the wrong rank has no batch dimension to speak of.
+    sized = [
+        (tensor, tensor.spec, tensor.shape)
+        for tensor in request.tensors
+        if tensor.spec
+        and tensor.spec.shape
+        and tensor.shape
+        and len(tensor.shape) == len(tensor.spec.shape)
+        and tensor.spec.shape[0] == -1
+        and tensor.spec.layout != "shape-tensor"
+    ]
+    if model.max_batch_size:
+        _agree(request, sized, request.rules.shape)
+        _limit(request, sized, model.max_batch_size)
+    else:
+        _agree(request, _per_row(sized), request.rules.unequal_rows)
+    _companions(request, [item for item in sized if len(item[2]) == 2 and item[1].shape == (-1, -1)])
+
+
+def _per_row(sized: list[Sized]) -> list[Sized]:
+    names = {spec.name for _, spec, _ in sized}
+    # TensorFlow exports a ragged input `x` as `x` and `x_1`.
+    parts = {name for base in names if f"{base}_1" in names for name in (base, f"{base}_1")}
+    return [
+        (tensor, spec, shape)
+        for tensor, spec, shape in sized
+        if not (spec.optional or _NOT_PER_ROW.search(spec.name) or (spec.name in parts and len(shape) == 1))
+    ]
+
+
+def _agree(request: Request, sized: list[Sized], effect: Effect) -> None:
+    counts = Counter(shape[0] for _, _, shape in sized)
+    if len(counts) < 2:
+        return
+    rows = max(counts, key=lambda size: (counts[size], size))
+    reference = next(tensor for tensor, _, shape in sized if shape[0] == rows)
+    for tensor, _, shape in sized:
+        if shape[0] != rows:
+            summary = f"repeated the one row of {quote(tensor.label)} {rows} times"
+            request.add(
+                "inputs-disagree",
+                Effect.BREAKS if effect is Effect.REFUSED and not prod(shape[1:]) else effect,
+                f"{quote(tensor.label)} has {plural(shape[0], 'row')}, and {quote(reference.label)} has {rows:,}",
+                "Give every input one row for each sample, repeating a value that is the same for all.",
+                cause="row-count",
+                tensor=tensor.key,
+                path=tensor.field("shape"),
+                expected=plural(rows, "row"),
+                actual=plural(shape[0], "row"),
+                repair=repair(summary, Change(tensor.name, "repeat", (rows,)), safe=False)
+                if shape[0] == 1 and tensor.values
+                else None,
+            )
+
+
+def _limit(request: Request, sized: list[Sized], limit: int) -> None:
+    if not sized:
+        return
+    tensor, _, shape = max(sized, key=lambda item: item[2][0])
+    details = {
+        "tensor": tensor.key,
+        "path": tensor.field("shape"),
+        "expected": f"1 to {limit} rows",
+        "actual": plural(shape[0], "row"),
+    }
+    if shape[0] > limit:
+        message = f"{quote(tensor.label)} has {plural(shape[0], 'row')}, and the model takes at most {limit} a request"
+        help = "Split it, as `servedebug send --batch-size auto` does, or raise max_batch_size."
+        request.add("batch-size", request.rules.shape, message, help, cause="over-limit", **details)
+    elif shape[0] == 0:
+        # The server then sizes the data as one sample, which is wrong unless a sample is empty too.
+        sized_wrongly = any(0 not in shape[1:] and spec.reshape != () and not spec.layout for _, spec, shape in sized)
+        effect = request.rules.shape if sized_wrongly else Effect.RISKY
+        request.add(
+            "batch-size", effect, f"{quote(tensor.label)} has no rows", "Send at least one.", cause="empty", **details
+        )
+
+
+def _companions(request: Request, sequences: list[Sized]) -> None:
+    """A mask or segment list that is as long as none of the sequences."""
+    main = [item for item in sequences if not _COMPANION.search(item[1].name)]
+    lengths = {shape[1] for _, _, shape in main}
+    for tensor, spec, shape in sequences:
+        if main and _COMPANION.search(spec.name) and shape[1] not in lengths:
+            request.warn(
+                "inputs-disagree",
+                f"{quote(tensor.label)} has {plural(shape[1], 'value')} a row, "
+                f"and {quote(main[0][0].label)} has {main[0][2][1]:,}",
+                "Pad them to the same length, in one call to the tokenizer.",
+                cause="sequence-length",
+                tensor=tensor.key,
+                path=tensor.field("shape"),
+                expected=plural(main[0][2][1], "value"),
+                actual=plural(shape[1], "value"),
+            )

@@ -1,0 +1,223 @@
+"""Why a shape differs from the signature's."""
+
+from collections import Counter
+from math import prod
+from typing import NamedTuple
+
+from servedebug.core import dtypes
+from servedebug.core.findings import Effect
+from servedebug.core.model import TensorSpec
+from servedebug.core.repairs import Change, Repair, repair
+from servedebug.core.request import Request, Tensor
+from servedebug.core.shapes import Shape, fits, solve, squeezed, unravel
+from servedebug.core.text import plural, quote, shape_text
+
+_MAX_RANK = 32  # NumPy's
+
+
+class Reading(NamedTuple):
+    """What probably happened, and the operation that undoes it."""
+
+    cause: str | None
+    remark: str
+    help: str
+    operation: str | None = None
+    argument: Shape = ()
+    safe: bool = False
+
+
+def check(request: Request, tensor: Tensor) -> None:
+    spec, actual = tensor.spec, tensor.shape
+    if spec is None or spec.shape is None or actual is None or fits(actual, spec.shape):
+        return
+    if (not spec.shape and None in tensor.data) or (not spec.shape and request.form == "rows"):
+        reading = Reading(
+            "scalar-in-rows",
+            "is a scalar, and a list of rows gives every input a batch dimension",
+            'Send the request under "inputs", which adds none.',
+            "reshape" if prod(actual) == 1 else None,
+            (),
+            True,
+        )
+    else:
+        reading = read_difference(actual, spec)
+    request.add(
+        "wrong-shape",
+        request.rules.shape,
+        f"{quote(tensor.label)} {reading.remark}: it is {shape_text(actual)}, "
+        f"and the model takes {shape_text(spec.shape)}",
+        f"{reading.help} {request.rules.shape_help}".strip(),
+        cause=reading.cause,
+        tensor=tensor.key,
+        path=tensor.field("shape"),
+        expected=shape_text(spec.shape),
+        actual=shape_text(actual),
+        repair=_repair(tensor, reading) if len(actual) <= _MAX_RANK else None,
+    )
+
+
+def _repair(tensor: Tensor, reading: Reading) -> Repair | None:
+    name, argument = quote(tensor.label), reading.argument
+    if reading.operation is None or (reading.operation != "reshape" and tensor.values is None):
+        return None
+    if reading.operation == "resize":
+        shrinks = any(new < old for new, old in zip(argument, tensor.shape or ()))
+        summary = f"{'truncated' if shrinks else 'padded'} {name} to {shape_text(argument)}"
+    elif reading.operation == "transpose":
+        summary = f"transposed {name} ({reading.cause}, axes {shape_text(argument)})"
+    else:
+        summary = f"reshaped {name} to {shape_text(argument)} ({reading.cause})"
+    return repair(summary, Change(tensor.name, reading.operation, (argument,)), safe=reading.safe)
+
+
+def read_difference(actual: Shape, spec: TensorSpec) -> Reading:
+    expected = spec.shape
+    assert expected is not None
+    reading = _unit_axes(actual, expected) or _axis_order(actual, expected) or _flatness(actual, expected)
+    if reading:
+        return reading
+    if len(actual) == len(expected):
+        return _sizes(actual, expected, spec)
+    if len(actual) == len(expected) - 1 and len(expected) == 4 and fits((*actual, expected[-1]), expected):
+        return Reading("channel-count", "has no channel axis", f"Convert the image to {expected[-1]} channels.")
+    if len(actual) == len(expected) - 1 and expected[0] in (-1, 1) and actual and 0 not in actual:
+        help = "Wrap the sample in one more list, and give it the model's sizes."
+        return Reading("missing-batch-dim", "has no batch dimension, and other sizes", help, "reshape", (1, *actual))
+    if len(actual) == len(expected) + 1 and actual[0] == 1:
+        help = "Remove the outer list, and give it the model's sizes."
+        return Reading("extra-batch-dim", "has a dimension too many, and other sizes", help, "reshape", actual[1:])
+    return Reading("wrong-rank", "has the wrong number of dimensions", f"Send {plural(len(expected), 'dimension')}.")
+
+
+def _unit_axes(actual: Shape, expected: Shape) -> Reading | None:
+    """Dimensions of size one, which move no value."""
+    add = "Wrap it in one more list, as array[None] does."
+    drop = "Remove one level of lists, as array[0] does."
+    options = [
+        ("missing-batch-dim", "has no batch dimension", add, (1, *actual)),
+        ("missing-axis", "lacks a last dimension of 1", "Add it, as array[..., None] does.", (*actual, 1)),
+        ("missing-batch-dim", "has no batch dimension", add, (1, *actual, 1)),
+    ]
+    for axis in range(min(len(actual), _MAX_RANK)):
+        if actual[axis] == 1:
+            shape = actual[:axis] + actual[axis + 1 :]
+            if axis < 2 and (axis == 0 or len(actual) > 2):
+                options.append(("extra-batch-dim", "has a batch dimension too many", drop, shape))
+            else:
+                options.append(
+                    ("extra-axis", "has an extra dimension of 1", f"Remove it, as squeeze({axis}) does.", shape)
+                )
+    extra = len(actual) - len(expected)
+    if extra > 1 and not squeezed(actual[:extra]):
+        options.append(("extra-batch-dim", "has batch dimensions too many", "Remove the outer lists.", actual[extra:]))
+    for cause, remark, help, shape in options:
+        if fits(shape, expected):
+            return Reading(cause, remark, help, "reshape", shape, safe=True)
+    return None
+
+
+def _axis_order(actual: Shape, expected: Shape) -> Reading | None:
+    rank = len(actual)
+    if rank < 2 or len(expected) - rank not in (0, 1):
+        return None
+    axes, batch = tuple(range(rank)), (1,) * (len(expected) - rank)
+    options = []
+    if rank >= 3:
+        options.append(("channels-last", "has its channels last", (*axes[:-3], axes[-1], *axes[-3:-1])))
+        options.append(("channels-first", "has its channels first", (*axes[:-3], *axes[-2:], axes[-3])))
+        options = [option for option, channels in zip(options, (actual[-1], actual[-3])) if channels <= 4]
+    options.append(("transposed", "is transposed", (*axes[:-2], axes[-1], axes[-2])))
+    if rank >= 4:
+        options.append(("transposed", "has its height and width swapped", (*axes[:-3], axes[-2], axes[-3], axes[-1])))
+    for cause, remark, order in options:
+        if fits(batch + tuple(actual[axis] for axis in order), expected):
+            help = f"Use array.transpose{order}{'[None]' if batch else ''}. A reshape would scramble the values."
+            return Reading(cause, remark, help, "transpose", order)
+    return None
+
+
+def _flatness(actual: Shape, expected: Shape) -> Reading | None:
+    if len(actual) == len(expected) or not prod(actual):
+        return None
+    flat, wants_flat = len(actual) <= 2 and len(actual) < len(expected), len(expected) <= 2
+    if not (flat or (wants_flat and len(actual) > len(expected))):
+        return None
+    keeps_rows = len(actual) > 1 and len(expected) > 1 and expected[0] == -1
+    shape = solve((actual[0], *expected[1:]), prod(actual)) if keeps_rows else None
+    if shape is None and (len(expected) > 1 or expected != (-1,) or len(squeezed(actual)) <= 1):
+        shape = solve(expected, prod(actual))
+        if shape and keeps_rows and shape[0] != 1:
+            shape = None  # would cut across the samples
+    if shape is None:
+        return None
+    cause, remark = ("flattened", "is flattened") if flat else ("not-flattened", "isn't flattened")
+    return Reading(cause, remark, f"Reshape it to {shape_text(shape)}.", "reshape", shape)
+
+
+def _sizes(actual: Shape, expected: Shape, spec: TensorSpec) -> Reading:
+    wrong = [axis for axis, (have, want) in enumerate(zip(actual, expected)) if want not in (-1, have)]
+    target = tuple(have if want == -1 else want for have, want in zip(actual, expected))
+    axis, rank = wrong[0], len(actual)
+    have, want = actual[axis], expected[axis]
+    if wrong == [0] and rank > 1:
+        return Reading("fixed-batch", f"has {plural(have, 'row')}", f"Send exactly {plural(want, 'row')} a request.")
+    if rank == 4 and len(wrong) == 1 and axis in (1, 3) and want in (1, 3, 4):
+        alpha = (have, want) == (4, 3)
+        help = (
+            'Drop the alpha channel: image.convert("RGB").'
+            if alpha
+            else f"Convert the image to {plural(want, 'channel')}."
+        )
+        return Reading("channel-count", f"has {plural(have, 'channel')}", help, "resize" if alpha else None, target)
+    if rank >= 4:
+        return Reading("not-resized", "has the wrong height or width", "Resize the image as the model's training did.")
+    if len(wrong) > 1:
+        return Reading(None, "has the wrong sizes", "Check that this data is meant for this input.")
+    operation = "resize" if prod(actual) else None
+    remark = f"has {plural(have, 'value')}{' a row' if rank > 1 else ''} for {want}"
+    if have > want:
+        return Reading("too-long", remark, f"Cut each row to {want}, or look for an extra column.", operation, target)
+    if dtypes.is_int(spec.dtype) or want >= 32:
+        return Reading("unpadded", remark, f"Pad each row to {want}.", operation, target)
+    return Reading("too-short", remark, f"Send {want} values a row; a feature may be missing.", operation, target)
+
+
+def report_ragged(request: Request, tensor: Tensor, effect: Effect | None = None) -> None:
+    assert tensor.values is not None and tensor.values.ragged is not None
+    outer, lengths, bounds, _ = tensor.values.ragged
+    if any(found.code == "ragged-rows" and found.tensor == tensor.key for found in request.findings):
+        return
+    if tensor.declared and tensor.shape is not None and not prod(tensor.shape):
+        return  # the data of an empty tensor isn't read
+    wanted = tensor.spec.shape if tensor.spec else None
+    if not (wanted and bounds and len(wanted) == len(bounds)):
+        wanted = None
+    usual = wanted[len(outer)] if wanted and wanted[len(outer)] > 0 else Counter(lengths).most_common(1)[0][0]
+    odd = [index for index, length in enumerate(lengths) if length != usual]
+    row = unravel(odd[0], outer)
+    have, want = (plural(length, "value") if length >= 0 else "a single value" for length in (lengths[odd[0]], usual))
+    cause, help, mend = "uneven-nesting", "Nest every row in the same way.", None
+    if bounds and len(bounds) <= _MAX_RANK:
+        target = tuple(size if size > 0 else bound for size, bound in zip(wanted or bounds, bounds))
+        cause, help = "unpadded", f"Pad the rows to one length, {target[len(outer)]}, or send them one at a time."
+        if len(bounds) < 4:
+            summary = f"padded or cut the rows of {quote(tensor.label)} to {shape_text(target)}"
+            mend = repair(summary, Change(tensor.name, "resize", (target,)), safe=False)
+        else:
+            cause, help = "mixed-sizes", "Give every sample the same size and layout."
+    effect = effect or request.rules.ragged
+    if effect is Effect.ALTERED:
+        help += f" {request.rules.server} flattens the lists, so values move into other rows."
+    request.add(
+        "ragged-rows",
+        effect,
+        f"the rows of {quote(tensor.label)} differ: row {', '.join(map(str, row))} has {have}, not {want}",
+        help,
+        cause=cause,
+        tensor=tensor.key,
+        path=tensor.path_of(row),
+        expected=want,
+        actual=have,
+        count=len(odd),
+        repair=mend,
+    )
