@@ -1,0 +1,1 @@
+"""HTTP and gRPC: addresses, credentials, TLS, time-outs and retries."""
