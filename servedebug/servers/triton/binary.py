@@ -1,0 +1,243 @@
+"""Triton's binary extension, and raw binary requests."""
+
+import re
+from math import prod
+
+from servedebug.core import dtypes
+from servedebug.core.findings import Effect, has_errors
+from servedebug.core.model import Model
+from servedebug.core.repairs import Change, Put, Rewrite, repair
+from servedebug.core.request import Request, Tensor
+from servedebug.core.shapes import solve
+from servedebug.core.text import plural, quote, shape_text
+from servedebug.core.values import Values, object_array
+from servedebug.core.wire import CONTENT_ENCODING, HEADER_LENGTH, Wire
+from servedebug.servers.v2.datatypes import SPELLINGS
+from servedebug.servers.v2.entries import Entry
+from servedebug.servers.v2.framing import binary_size, from_bytes, json_end
+
+_WHITE_SPACE = b" \t\r\n"
+
+
+def announced_length(wire: Wire) -> int | None:
+    """As C's atoi reads it: text that is no number is 0."""
+    text = wire.header(HEADER_LENGTH)
+    match = re.match(r"\s*[-+]?[0-9]{1,18}", text or "")
+    return None if text is None else int(match.group()) if match else 0
+
+
+def rebuild(wire: Wire, header: bytes, tail: bytes) -> Rewrite:
+    framed = bool(tail) or wire.header(HEADER_LENGTH) is not None
+    return Rewrite(header + tail, {CONTENT_ENCODING: None, HEADER_LENGTH: str(len(header)) if framed else None})
+
+
+def split(request: Request, wire: Wire, body: bytes, model: Model | None) -> bytes | None:
+    """The JSON part, with the rest left in `request.tail`; None for a raw request."""
+    announced = announced_length(wire)
+    length = len(body) if announced is None else announced
+    found = json_end(body) if announced is not None or b"binary_data_size" in body else None
+    if found and (announced or "inputs" in found[1]):
+        end, root = found
+        inputs = root.get("inputs")
+        declared = sum(
+            size for size in map(binary_size, inputs if isinstance(inputs, list) else ()) if type(size) is int
+        )
+        gap = body[end : max(length, 0)].lstrip(_WHITE_SPACE)
+        padded = not gap or (gap[0] == 0 and declared == len(body) - length)  # the parser stops at a zero byte
+        if not (end <= length <= len(body) and padded) and (announced is not None or declared):
+            _report_length(request, wire, body, end, model if length == 0 else None, is_raw=length == 0)
+            length = end
+    elif not 0 <= length <= len(body):
+        message = f"{HEADER_LENGTH} is {length}, and the whole body has {plural(len(body), 'byte')}"
+        request.refuse("wrong-framing", message, "Set it to the length of the JSON part.", cause="header-length")
+        length = len(body)
+    if length == 0:
+        _read_raw(request, body, model)
+        return None
+    request.tail = body[length:]
+    request.binary = request.binary or bool(request.tail)
+    return body[:length]
+
+
+def _report_length(request: Request, wire: Wire, body: bytes, end: int, model: Model | None, is_raw: bool) -> None:
+    effect = Effect.REFUSED
+    if is_raw:  # the JSON text itself becomes the input, if it happens to fit
+        probe = Request(request.rules, signature=request.signature)
+        _read_raw(probe, body, model)
+        effect = (
+            Effect.REFUSED if any(finding.effect is Effect.REFUSED for finding in probe.findings) else Effect.BREAKS
+        )
+        request.doubtful = effect is Effect.BREAKS
+    given = wire.header(HEADER_LENGTH)
+    problem = (
+        f"binary data follows the JSON, and there is no {HEADER_LENGTH} header"
+        if given is None
+        else f"{HEADER_LENGTH} is {quote(given)}, and the JSON has {plural(end, 'byte')}"
+    )
+    request.add(
+        "wrong-framing",
+        effect,
+        problem,
+        f"Send -H '{HEADER_LENGTH}: {end}', and give `check` the same header.",
+        cause="missing-header" if given is None else "header-length",
+        expected=str(end),
+        actual=given,
+        repair=repair(f"set {HEADER_LENGTH} to {end}", Rewrite(headers={HEADER_LENGTH: str(end)}), safe=True),
+    )
+
+
+def _read_raw(request: Request, body: bytes, model: Model | None) -> None:
+    """Without JSON, the whole body is one sample of the model's only input."""
+    request.form, request.binary = "raw", True
+    signature, spec = request.signature, request.spec_for(None)
+    what = (
+        "the body is a raw binary request" if body else "the body is empty, so Triton reads it as a raw binary request"
+    )
+    help = "Send JSON; `servedebug example` prints some."
+    code = "wrong-framing" if body else "invalid-json"
+    cause = "raw" if body else "empty"
+    if model is None or signature is None or not signature.inputs_known or model.max_batch_size is None:
+        request.add(
+            code if not body else "unchecked", Effect.BREAKS if not body else Effect.UNKNOWN, what, help, cause=cause
+        )
+        return
+    if spec is None:
+        request.refuse(
+            code, f"{what}, which needs a model with one input, and this has {len(signature.inputs)}", help, cause=cause
+        )
+        return
+    if spec.shape is None or spec.dtype is None:
+        return
+    pattern = (1, *spec.shape[1:]) if model.max_batch_size else spec.shape
+    size = dtypes.SIZES.get(spec.dtype, 0)
+    if spec.dtype == "bytes":
+        shape = pattern if set(pattern) == {1} else None
+    else:
+        shape = solve(pattern, len(body) // size) if size and len(body) % size == 0 and pattern.count(-1) < 2 else None
+    if shape is None:
+        problem = (
+            f"{what}, and {plural(len(body), 'byte')} don't make one {spec.dtype} {shape_text(pattern)} for "
+            f"{quote(spec.name)}"
+        )
+        raw_help = "Send exactly one sample's bytes; a model with two variable sizes, or several strings, needs JSON."
+        request.refuse(
+            "wrong-count" if body else code, problem, raw_help if body else help, cause=cause, tensor=spec.name
+        )
+        return
+    array = object_array([body]) if spec.dtype == "bytes" else from_bytes(body, spec.dtype)
+    request.tensors.append(Tensor(spec.name, Values.of_array(array), shape, dtype=spec.dtype))
+    if not body:
+        request.warn(code, f"{what}, with an empty {quote(spec.name)}", help, cause=cause, tensor=spec.name)
+
+
+def _needed(entry: Entry) -> int | None:
+    shape, size = entry.declared_shape(), entry.item_size()
+    return prod(shape) * size if shape is not None and size else None
+
+
+def chunks(request: Request, entries: list[Entry]) -> list[bytes | None]:
+    """Each input's bytes; None where it has none, or they can't be found."""
+    sizes = [binary_size(entry.entry) for entry in entries]
+    valid = [size if type(size) is int and size >= 0 else None for size in sizes]
+    tail = request.tail
+    if valid != sizes:
+        return [None] * len(entries)  # reported with the parameters
+    if sum(filter(None, valid)) != len(tail):
+        needed = [size if size is None else _needed(entry) or size for entry, size in zip(entries, valid)]
+        if sum(filter(None, needed)) == len(tail):
+            for entry, size, right in zip(entries, valid, needed):
+                if size != right:
+                    mend = repair(
+                        f"set binary_data_size of {entry.label} to {right}",
+                        Put((*entry.path, "parameters", "binary_data_size"), right),
+                        safe=True,
+                    )
+                    message = (
+                        f"binary_data_size of {entry.label} is {size}, and its data has {plural(right or 0, 'byte')}"
+                    )
+                    entry.refuse(
+                        "wrong-framing",
+                        message,
+                        "Count bytes, not values.",
+                        "parameters",
+                        cause="size-field",
+                        repair=mend,
+                    )
+            valid = needed
+    found: list[bytes | None] = []
+    position = 0
+    for entry, size in zip(entries, valid):
+        end = position + (size or 0)
+        if position <= len(tail) < end:
+            message = (
+                f"{entry.label} declares {plural(size or 0, 'byte')}, "
+                f"and the body has {len(tail) - position:,} left for it"
+            )
+            entry.refuse(
+                "wrong-framing",
+                message,
+                "Append all of its bytes, and send them with curl's --data-binary, not -d.",
+                cause="truncated",
+            )
+        found.append(tail[position:end] if size is not None and end <= len(tail) else None)
+        position = end
+    if position < len(tail):
+        blank = not tail[position:].strip()
+        header = request.source.source if hasattr(request.source, "source") else b""  # type: ignore[union-attr]
+        mend = repair(
+            "removed the bytes after the last input",
+            Rewrite(header + tail[:position], {CONTENT_ENCODING: None}),
+            safe=blank,
+        )
+        message = f"the body has {plural(len(tail) - position, 'byte')} more than its inputs declare"
+        request.refuse(
+            "wrong-framing",
+            message,
+            "Remove them; an editor may have added a line break.",
+            cause="extra-bytes",
+            repair=mend,
+        )
+    return found
+
+
+def read_chunk(entry: Entry, chunk: bytes) -> None:
+    request, tensor, dtype = entry.request, entry.tensor, entry.dtype
+    size, needed = entry.item_size(), _needed(entry)
+    if (entry.spec and entry.spec.layout == "non-linear") or dtype is None:
+        entry.read_shape(None)
+        return
+    if needed and size and len(chunk) != needed and len(chunk) % (needed // size) == 0:
+        other = re.sub("[0-9]+", str(len(chunk) * 8 * size // needed), dtype)
+        if other != dtype and other in SPELLINGS and len(chunk) * size // needed == dtypes.SIZES[other]:
+            entry.read_shape(None)
+            edits = (Put((*entry.path, "datatype"), SPELLINGS[other]), Change(tensor.name, "cast", (dtype,)))
+            entry.refuse(
+                "wrong-count",
+                f"{entry.label} has {plural(len(chunk), 'byte')}, "
+                f"and {dtype} {shape_text(tensor.shape)} needs {needed:,}: the data looks like {other}",
+                f'Use astype("{dtype}") before tobytes(), or correct the shape.',
+                cause=f"{other}-bytes",
+                expected=plural(needed, "byte"),
+                actual=plural(len(chunk), "byte"),
+                repair=repair(f"read {entry.label} as {other} and cast it", *edits, safe=False),
+            )
+            return
+    before = len(request.findings)
+    try:
+        tensor.values = Values.of_array(from_bytes(chunk, dtype))
+    except ValueError:
+        if dtype == "bytes":
+            message, help = (
+                f"the strings of {entry.label} don't follow their lengths",
+                "Put a 4-byte little-endian length before each string.",
+            )
+            entry.refuse("wrong-framing", message, help, cause="no-length-prefix")
+        else:
+            entry.refuse(
+                "wrong-count",
+                f"{entry.label} has {plural(len(chunk), 'byte')}, which aren't whole {dtype} values",
+                f'Use astype("{dtype}") before tobytes().',
+            )
+    entry.read_shape(tensor.values.count if tensor.values else None)
+    if tensor.values and not has_errors(request.findings[before:]):
+        entry.check_count(tensor.values.count, Effect.REFUSED)

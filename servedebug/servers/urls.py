@@ -1,0 +1,58 @@
+"""Read a model, version and verb out of any server's inference URL, right or nearly right."""
+
+import re
+from urllib.parse import unquote
+
+from servedebug.core.wire import Route
+
+_MODELS = re.compile(r"/v[0-9]/models?(?=[/?]|$)", re.I)
+_INVOCATIONS = re.compile(r"(?:/endpoints/[^/]+)?/invocations(?=[/?]|$)")
+_VERBS = ("infer", "generate_stream", "generate", "predict", "classify", "regress")
+
+
+def split_prefix(path: str) -> tuple[str, str | None]:
+    """A gateway's prefix, and the server's own path if there is one."""
+    match = _MODELS.search(path) or _INVOCATIONS.search(path)
+    return (path[: match.start()], path[match.start() :]) if match else (path.partition("?")[0].rstrip("/"), None)
+
+
+def is_invocation(path: str | None) -> bool:
+    return bool(path and _INVOCATIONS.match(path))
+
+
+def kind_of_path(path: str | None) -> str | None:
+    return {"/v1/": "tfserving", "/v2/": "triton"}.get((path or "")[:4].lower()) if _MODELS.match(path or "") else None
+
+
+def read_route(path: str | None) -> Route:
+    match = _MODELS.match(path or "")
+    if not path or not match:
+        return Route()
+    rest = re.sub("%3A", ":", path[match.end() :].partition("?")[0], flags=re.I)
+    parts = [unquote(part) for part in re.split("[/:]", rest) if part]
+    if not parts:
+        return Route()
+    version = None
+    for index, part in enumerate(parts[1:], 1):
+        if part.isdecimal() and part.isascii() and len(part) < 19:
+            version = version or str(int(part))
+        elif parts[index - 1].lower() == "labels" and index > 1:
+            version = version or part
+    verb = parts[-1].lower() if len(parts) > 1 else None
+    return Route(parts[0], version, verb=verb if verb in _VERBS else None)
+
+
+def fault_cause(path: str, verbs: tuple[str, ...]) -> str:
+    """Why a path that a server doesn't serve is wrong."""
+    route, bare = read_route(path), path.partition("?")[0]
+    if route.model is None:
+        return "no-model"
+    if route.verb is not None and route.verb not in verbs:
+        return "other-server"
+    if route.verb is None:
+        return "wrong-verb" if re.search(r"[^/]:|/models/[^/]+/[a-z]+/?$", bare) else "missing-verb"
+    if bare.endswith("/"):
+        return "trailing-slash"
+    if re.search(r"/versions?/|/[0-9]+[:/]", bare) and not re.search(r"/versions/[0-9]{1,18}[:/][a-z_]+$", bare):
+        return "bad-version"
+    return "query" if "?" in path else "misspelt"

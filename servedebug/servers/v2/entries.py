@@ -1,0 +1,344 @@
+"""The `inputs` list of an inference request."""
+
+import re
+from math import prod
+from typing import Any
+
+from servedebug.core import dtypes
+from servedebug.core.findings import Effect
+from servedebug.core.model import TensorSpec
+from servedebug.core.repairs import Change, Move, Path, Put, Repair, Wrap, repair
+from servedebug.core.request import Request, Tensor
+from servedebug.core.shapes import Shape, fits, solve, squeezed
+from servedebug.core.text import closest, plural, quote, shape_text
+from servedebug.core.values import BOOL, FLOAT, INT, TEXT
+from servedebug.diagnosis.shapes import report_ragged
+from servedebug.diagnosis.syntax import misspelt_key, rename_key, report_ignored, report_repeated
+from servedebug.readers.literal_json import dumps
+from servedebug.readers.nested import as_list, expanded, gather, is_list
+from servedebug.servers.envelope import report_foreign, report_stringified, report_type
+from servedebug.servers.layouts import declared_dtype, is_entry
+from servedebug.servers.v2.datatypes import DTYPES, SPELLINGS
+
+BODY_KEYS = ("id", "parameters", "inputs", "outputs")
+ENTRY_KEYS = ("name", "shape", "datatype", "parameters", "data")
+_ALIASES = {
+    "shape": ("dims", "size"),
+    "datatype": ("dtype", "type"),
+    "data": ("values", "value", "content", "contents"),
+}
+_FORMAT = 'Send {"inputs": [{"name": ..., "shape": [...], "datatype": "FP32", "data": [...]}]}.'
+
+
+def find_entries(request: Request, root: Any) -> list[tuple[Path, dict[str, Any]]] | None:
+    server = request.rules.server
+    if not isinstance(root, dict) or "inputs" not in root:
+        key = misspelt_key(root, "inputs", BODY_KEYS) if isinstance(root, dict) and "instances" not in root else None
+        if key and not is_entry(root):
+            message, mend = f'the body has {quote(key)} where {server} wants "inputs"', rename_key((), key, "inputs")
+            request.refuse(
+                "wrong-envelope", message, "Rename it.", cause="misspelt-key", path=(key,), at_key=True, repair=mend
+            )
+        else:
+            report_foreign(request, root, f'the body has no "inputs" list, which {server} needs', _FORMAT)
+            return None
+    else:
+        key = "inputs"
+    inputs = root[key]
+    if is_entry(inputs):
+        report_type(
+            request, inputs, (key,), "a list", repair=repair("put the input in a list", Wrap((key,)), safe=True)
+        )
+        return None
+    entries = inputs if isinstance(inputs, list) else [None]
+    if entries and not any(
+        isinstance(entry, dict) and entry.keys() & {"name", "datatype", "shape"} for entry in entries
+    ):
+        message = '"inputs" must be a list of objects with a name, shape, datatype and data'
+        report_foreign(request, {"inputs": inputs} | root, message, _FORMAT)
+        return None
+    request.container, request.complete, request.form = (key,), True, "entries"
+    for index, entry in enumerate(entries):
+        if not isinstance(entry, dict):
+            report_type(request, entry, (key, index), "an object")
+            request.complete = False
+            break
+    return [((key, index), entry) for index, entry in enumerate(entries) if isinstance(entry, dict)]
+
+
+class Entry:
+    """One input. A misspelt key is reported once, and then read as if it were right."""
+
+    def __init__(self, request: Request, path: Path, entry: dict[str, Any], last_wins: bool = False) -> None:
+        self.request, self.path, self.entry = request, path, entry
+        name = entry.get("name")
+        self.tensor = Tensor(
+            name.partition("\0")[0] if isinstance(name, str) else None, None, None, path, (*path, "data"), declared=True
+        )
+        self.spec: TensorSpec | None = request.spec_for(self.tensor.name)
+        self.name = self.tensor.name or (self.spec.name if self.spec else None)
+        self.label = quote(self.name) if self.name is not None else f"input {path[-1]}"
+        self.dtype: str | None = None  # declared, or evidently meant
+        self.keys = {key: key for key in ENTRY_KEYS if key in entry}
+        request.tensors.append(self.tensor)
+        report_repeated(request, entry, path, self.name, last_wins)
+
+    def refuse(self, code: str, message: str, help: str, key: str | None = None, **details: Any) -> None:
+        self.request.refuse(
+            code, message, help, tensor=self.name, path=(*self.path, key) if key else self.path, **details
+        )
+
+    def has(self, key: str) -> bool:
+        """Reports a misspelling of the key."""
+        if key not in self.keys and (
+            found := misspelt_key(self.entry, key, (*ENTRY_KEYS, *self.keys.values()), _ALIASES.get(key, ()))
+        ):
+            self.keys[key] = found
+            mend = rename_key(self.path, found, key)
+            message = f"{self.label} has {quote(found)} where the key is {quote(key)}"
+            self.refuse("wrong-envelope", message, "Rename it.", found, cause="misspelt-key", at_key=True, repair=mend)
+        return key in self.keys
+
+    def get(self, key: str) -> Any:
+        return self.entry.get(self.keys.get(key, key))
+
+    def put(self, key: str, value: Any, summary: str, safe: bool = True) -> Repair:
+        return repair(summary, Put((*self.path, self.keys.get(key, key)), value), safe=safe)
+
+    def read_name(self) -> None:
+        self.has("name")
+        if isinstance(self.get("name"), str):
+            self.tensor.name = self.tensor.name if "name" in self.entry else self.get("name")
+            return
+        mend = self.spec and self.put("name", self.spec.name, f"named the input {self.label}")
+        help = f'Add "name": {self.label}.' if self.spec else "Give it the name of one of the model's inputs."
+        self.refuse(
+            "wrong-envelope",
+            f"input {self.path[-1]} has no name, or one that isn't a string",
+            help,
+            cause="missing-key",
+            repair=mend,
+        )
+
+    def read_datatype(self, known: frozenset[str] = frozenset(DTYPES)) -> None:
+        present, text = self.has("datatype"), self.get("datatype")
+        if isinstance(text, str) and text in known:
+            self.dtype = self.tensor.dtype = DTYPES[text]
+            return
+        meant = declared_dtype(text)
+        self.dtype = meant if SPELLINGS.get(meant) in known else self.spec and self.spec.dtype
+        if self.spec and str(text).lower() in ("float", "int", "integer"):
+            self.dtype = self.spec.dtype
+        spelling = SPELLINGS.get(self.dtype)
+        self.refuse(
+            "invalid-dtype",
+            f"{self.label} has the datatype {dumps(expanded(text))[:40]}, which isn't one of the protocol's"
+            if present
+            else f"{self.label} has no datatype",
+            f'Write "datatype": "{spelling}".' if spelling else f"Use one of {', '.join(sorted(known))}.",
+            self.keys.get("datatype"),
+            cause="spelling" if present else "missing-key",
+            expected=spelling,
+            actual=str(text)[:40] if present else None,
+            repair=self.put("datatype", spelling, f"set the datatype of {self.label} to {spelling}")
+            if spelling in known
+            else None,
+        )
+
+    def read_data(self, scalars: bool = False) -> None:
+        """`scalars`: the server takes a single value without a list."""
+        data = self.get("data")
+        path = self.tensor.data = (*self.path, self.keys["data"])
+        if is_list(data) or (scalars and not isinstance(data, dict)):
+            self.tensor.values = gather(data)
+        elif self.dtype == "bytes" or not report_stringified(self.request, data, path, self.name):
+            single = isinstance(data, (int, float)) or (isinstance(data, str) and self.dtype == "bytes")
+            mend = repair(f"put the value of {self.label} in a list", Wrap(path), safe=True) if single else None
+            if isinstance(data, dict) and len(data) == 1 and str(next(iter(data))).endswith("_contents"):
+                mend = repair(
+                    f"took the values of {self.label} out of gRPC's field", Move((*path, *data), path), safe=True
+                )
+            elif isinstance(data, dict) and data and gather(list(data.values())).present <= {INT, FLOAT}:
+                mend = self.put(
+                    "data",
+                    expanded(list(data.values())),
+                    f"listed the values of {self.label} in the order written",
+                    False,
+                )
+            help = "Send a list of numbers, not base64." if isinstance(data, str) and not single else ""
+            report_type(self.request, data, path, "a list", help=help, tensor=self.name, repair=mend)
+
+    def declared_shape(self) -> Shape | None:
+        shape = self.get("shape")
+        sizes: list[Any] = as_list(shape) if is_list(shape) else [None]
+        return (
+            tuple(sizes)
+            if len(sizes) <= 128 and all(type(size) is int and 0 <= size < 2**64 for size in sizes)
+            else None
+        )
+
+    def read_shape(self, count: int | None, lenient: Effect = Effect.REFUSED) -> None:
+        """`lenient` is the effect of a list whose sizes are -1, or aren't written as integers."""
+        present, shape = self.has("shape"), expanded(self.get("shape"))
+        self.tensor.shape = self.declared_shape()
+        if self.tensor.shape is not None:
+            return
+        pattern = _as_pattern(shape) if present else None
+        meant = solve(pattern, count) if pattern is not None and count is not None else None
+        if meant is None and pattern is not None and -1 not in pattern:
+            meant = pattern
+        if meant is None:
+            meant = self.shape_of_data(count)
+        wild = pattern is not None and -1 in pattern
+        self.tensor.shape = meant
+        self.request.add(
+            "invalid-shape",
+            lenient if isinstance(shape, list) else Effect.REFUSED,
+            f"{self.label} has the shape {dumps(shape)[:60]}, and a request must list real sizes, as integers"
+            if present
+            else f"{self.label} has no shape",
+            ("-1 belongs only in the model's signature. " if wild else "")
+            + (f'Write "shape": {shape_text(meant)}.' if meant is not None else "Write list(array.shape)."),
+            cause="wildcard" if wild else "not-integers" if present else "missing-key",
+            tensor=self.name,
+            path=(*self.path, self.keys["shape"]) if present else self.path,
+            expected=None if meant is None else shape_text(meant),
+            repair=None
+            if meant is None
+            else self.put("shape", list(meant), f"set the shape of {self.label} to {shape_text(meant)}"),
+        )
+
+    def shape_of_data(self, count: int | None) -> Shape | None:
+        """The shape that the nesting shows, or else the one that the signature leaves for this many values."""
+        values, wanted = self.tensor.values, self.spec and self.spec.shape
+        if values and values.ragged:
+            return values.ragged.bounds
+        if values and len(values.shape) > 1:
+            return values.shape
+        if count is None:
+            return None
+        return (solve(wanted, count) or solve((1, *wanted[1:]), count) if wanted else None) or (count,)
+
+    def check_count(self, count: int, effect: Effect) -> None:
+        """Compare the number of values, and their nesting, with the declared shape."""
+        tensor, shape = self.tensor, self.declared_shape()
+        values = tensor.values
+        if shape is None or (values and values.ragged and count != prod(shape)):
+            if shape is not None and 0 not in shape:
+                tensor.spec = self.spec
+                report_ragged(self.request, tensor, effect)
+            return
+        if count != prod(shape):
+            self._report_count(shape, count, effect)
+        elif values and not values.ragged and len(squeezed(values.shape)) > 1 and not _regroups(values.shape, shape):
+            nested = values.shape
+            order = _axis_order(nested, shape)
+            edits = (Put((*self.path, "shape"), list(nested)), Change(tensor.name, "transpose", (order,)))
+            self.request.warn(
+                "nesting-mismatch",
+                f"the data of {self.label} is nested as {shape_text(nested)}, "
+                f"and its declared shape is {shape_text(shape)}",
+                f"{self.request.rules.server} flattens the lists and trusts the shape, "
+                "which scrambles the values. Transpose the data.",
+                cause="transposed" if order else None,
+                tensor=self.name,
+                path=tensor.data,
+                expected=shape_text(shape),
+                actual=shape_text(nested),
+                repair=repair(f"transposed {self.label} to its declared shape", *edits, safe=False) if order else None,
+            )
+
+    def _report_count(self, shape: Shape, count: int, effect: Effect) -> None:
+        tensor, wanted = self.tensor, self.spec and self.spec.shape
+        values, meant = tensor.values, self.shape_of_data(count) if count else None
+        if (
+            values
+            and len(values.shape) == 1
+            and len(shape) > 1
+            and count
+            and (rows := solve((-1, *shape[1:]), count))
+            and fits(rows, wanted)
+        ):
+            meant = rows
+        mend, help = None, "Take the shape from the array itself, as list(array.shape)."
+        if meant is not None and fits(meant, wanted):
+            # More values than declared can't be a loss; fewer may be.
+            safe = count > prod(shape) > 0 or (not fits(shape, wanted) and prod(shape) > 0)
+            mend = self.put(
+                "shape", list(meant), f"set the shape of {self.label} to {shape_text(meant)}, from its data", safe
+            )
+            help, tensor.shape = f'Write "shape": {shape_text(meant)}, or send {plural(prod(shape), "value")}.', meant
+        else:
+            tensor.shape = None if fits(shape, wanted) else shape
+            if (
+                count
+                and values
+                and values.present <= {INT, FLOAT, BOOL, TEXT}
+                and fits(shape, wanted)
+                and len(values.shape) == 1
+            ):
+                summary = (
+                    f"{'padded' if count < prod(shape) else 'truncated'} {self.label} to {plural(prod(shape), 'value')}"
+                )
+                mend = repair(summary, Change(tensor.name, "refill", (shape,)), safe=False)
+        if self.dtype == "bytes":
+            help += " A shape counts strings, not their characters."
+        self.request.add(
+            "wrong-count",
+            effect,
+            f"{self.label} has {plural(count, 'value')}, "
+            f"and its shape {shape_text(shape)} needs {min(prod(shape), 10**30):,}",
+            help,
+            cause="too-few" if count < prod(shape) else "too-many",
+            tensor=self.name,
+            path=tensor.data,
+            expected=plural(min(prod(shape), 10**30), "value"),
+            actual=plural(count, "value"),
+            repair=mend,
+        )
+
+    def report_unknown_keys(self) -> None:
+        for key in [key for key in self.entry if key not in (*ENTRY_KEYS, *self.keys.values())][:20]:
+            meant = (
+                ("parameters", key)
+                if key == "binary_data_size"
+                else ("parameters",)
+                if closest(key, ["parameters"])
+                else None
+            )
+            report_ignored(self.request, key, self.path, meant and (*self.path, *meant), self.name)
+
+    def item_size(self) -> int | None:
+        return dtypes.SIZES.get(self.dtype or "")
+
+
+def _as_pattern(shape: Any) -> Shape | None:
+    """Sizes written as strings, floats or null, or in a nested list or a string."""
+    words = (
+        re.findall(r"-?[0-9]{1,18}(?:\.[0-9]*)?|null|None|\?", dumps(shape)[:1000])
+        if not isinstance(shape, dict)
+        else []
+    )
+    if not words or shape is None or any(word[-1].isdigit() and not float(word).is_integer() for word in words):
+        return None
+    return tuple(max(int(word.partition(".")[0]), -1) if word[0] in "-0123456789" else -1 for word in words)
+
+
+def _regroups(nested: Shape, declared: Shape) -> bool:
+    """Whether one shape only merges neighbouring axes of the other, which moves no value."""
+    mine, theirs = ({prod(shape[:axis]) for axis in range(len(shape) + 1)} for shape in (nested, declared))
+    return mine <= theirs or theirs <= mine
+
+
+def _axis_order(nested: Shape, declared: Shape) -> Shape | None:
+    if sorted(nested) != sorted(declared):
+        return None
+    free = list(range(len(nested)))
+    return tuple(free.pop(next(place for place, axis in enumerate(free) if nested[axis] == size)) for size in declared)
+
+
+def report_unknown_body_keys(request: Request, root: dict[str, Any], parameters: tuple[str, ...] = ()) -> None:
+    for key in [key for key in root if key not in BODY_KEYS and (key,) != request.container][:20]:
+        absent = [known for known in BODY_KEYS if known not in root]
+        match = closest(key, absent)
+        report_ignored(request, key, (), ("parameters", key) if key in parameters else (match,) if match else None)

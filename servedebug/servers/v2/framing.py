@@ -1,0 +1,68 @@
+"""The binary extension: JSON, then each tensor's bytes."""
+
+import json
+import struct
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from servedebug.core.binary import as_bytes, pack, unpack
+from servedebug.core.values import Array, object_array
+from servedebug.readers.literal_json import plain
+from servedebug.readers.nested import flattened
+
+
+def json_end(body: bytes) -> tuple[int, Any] | None:
+    """Where the JSON object at the start of a body ends, and the object."""
+    start, size = body.find(b"{", 0, 64), 1 << 16
+    while start >= 0:
+        try:
+            root, end = json.JSONDecoder().raw_decode(body[:size].decode("latin-1"), start)
+            return end, root
+        except (ValueError, RecursionError):
+            if size >= len(body):
+                return None
+            size *= 8
+    return None
+
+
+def binary_size(entry: Any) -> Any:
+    parameters = entry.get("parameters") if isinstance(entry, dict) else None
+    return plain(parameters.get("binary_data_size")) if isinstance(parameters, dict) else None
+
+
+def split_strings(data: bytes) -> list[bytes] | None:
+    """Each string follows its length. None if the lengths don't add up."""
+    strings, position = [], 0
+    while position + 4 <= len(data):
+        end = position + 4 + struct.unpack_from("<I", data, position)[0]
+        strings.append(data[position + 4 : end])
+        position = end
+    return strings if position == len(data) else None
+
+
+def join_strings(strings: Iterable[Any]) -> bytes:
+    return b"".join(struct.pack("<I", len(data)) + data for data in map(as_bytes, strings))
+
+
+def from_bytes(data: bytes, dtype: str) -> Array:
+    """Raises ValueError if the bytes aren't whole values."""
+    if dtype != "bytes":
+        return unpack(data, dtype)
+    strings = split_strings(data)
+    if strings is None:
+        raise ValueError("the strings' lengths don't add up")
+    return object_array(strings)
+
+
+def leaves_of(data: Any) -> list[Any]:
+    return list(data.reshape(-1)) if isinstance(data, np.ndarray) else flattened(data)
+
+
+def to_bytes(data: Any, dtype: str) -> bytes:
+    if dtype == "bytes":
+        return join_strings(leaves_of(data))
+    if not isinstance(data, np.ndarray):
+        data = np.array(plain(flattened(data)), "float32" if dtype == "bfloat16" else dtype)
+    return pack(data, dtype)
