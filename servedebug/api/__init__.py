@@ -1,0 +1,1 @@
+"""The functions behind the commands. The public ones are exported by `servedebug` itself."""

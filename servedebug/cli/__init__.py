@@ -1,0 +1,1 @@
+"""click, a thin module a command."""

@@ -1,0 +1,29 @@
+from typing import Any
+
+import click
+
+from servedebug.cli.options import FILE, output_options, pass_terminal, start, target_options
+from servedebug.cli.terminal import Terminal
+
+
+@click.command("describe", short_help="Show what a model takes and returns.")
+@click.argument("subject", metavar="[MODEL]", type=FILE, required=False)
+@target_options
+@output_options()
+@pass_terminal
+def command(terminal: Terminal, /, subject: str | None, **arguments: Any) -> None:
+    """Show what MODEL takes and returns; without it, the server's models.
+
+    MODEL is a URL, a path or a name. With --json, the result is a snapshot that works as --spec.
+    """
+    from servedebug.api.describing import describe_with
+    from servedebug.api.options import Options
+    from servedebug.core.model import Model
+    from servedebug.render.models import list_text, model_text
+
+    start(terminal, arguments)
+    found = describe_with(Options(**arguments).naming(subject))
+    if terminal.json:
+        terminal.document(found.to_dict())
+    else:
+        terminal.result(model_text(found) if isinstance(found, Model) else list_text(found))

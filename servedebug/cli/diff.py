@@ -1,0 +1,40 @@
+from typing import Any
+
+import click
+
+from servedebug.cli.options import FILE, output_options, pass_terminal, start, target_options
+from servedebug.cli.terminal import Terminal
+from servedebug.core.errors import Exit
+
+
+@click.command("diff", short_help="Show what changed between two signatures, and whether clients break.")
+@click.argument("old", type=FILE)
+@click.argument("new", type=FILE)
+@click.option("--old-version", metavar="VERSION", help="The version of OLD.")
+@click.option("--new-version", metavar="VERSION", help="The version of NEW.")
+@target_options
+@output_options("github")
+@pass_terminal
+def command(terminal: Terminal, /, old: str, new: str, **arguments: Any) -> int:
+    """Compare OLD and NEW, each a URL, a path or a name. It exits 1 on a breaking change."""
+    from servedebug.api.diffing import diff
+    from servedebug.render.models import diff_text
+
+    format_ = start(terminal, arguments)
+    found = diff(old, new, **arguments)
+    if terminal.json:
+        terminal.document(found.to_dict())
+    elif format_ == "github":
+        from servedebug.render.report import annotation
+
+        for change in found.changes:
+            terminal.line(
+                annotation(
+                    "error" if change.breaking else "notice",
+                    change.message,
+                    title="breaking" if change.breaking else "compatible",
+                )
+            )
+    else:
+        terminal.result(diff_text(found))
+    return Exit.WRONG if found.breaking else Exit.OK

@@ -1,0 +1,71 @@
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from servedebug.cli.options import FILE, output_options, pass_terminal, start, target_options
+from servedebug.cli.terminal import Terminal
+from servedebug.core.errors import Exit
+
+
+def _dims(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> dict[str | None, list[int]]:
+    parts = [value.rpartition("=") for value in values]
+    if not all(re.fullmatch(r"[0-9]{1,12}([,x][0-9]{1,12})*", sizes) for _, _, sizes in parts):
+        raise click.BadParameter("write it as 16, NAME=16 or NAME=224,224.")
+    return {name or None: [int(size) for size in re.split("[,x]", sizes)] for name, _, sizes in parts}
+
+
+@click.command("example", short_help="Print a valid request to start from.")
+@click.argument("subject", metavar="[MODEL]", type=FILE, required=False)
+@target_options
+@click.option("--batch", type=click.IntRange(1), default=1, metavar="N", help="The number of samples.")
+@click.option(
+    "--dim",
+    multiple=True,
+    callback=_dims,
+    metavar="[NAME=]SIZE[,SIZE]",
+    help="The variable sizes, of one input or of all; may be repeated.",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="The seed for the values.")
+@click.option(
+    "--as",
+    "form",
+    type=click.Choice(["json", "curl", "python", "tritonclient"]),
+    default="json",
+    help="Print a command or script that sends it.",
+)
+@output_options()
+@pass_terminal
+def command(
+    terminal: Terminal, /, subject: str | None, batch: int, dim: Any, seed: int, form: str, **arguments: Any
+) -> int:
+    """Print the smallest valid request for MODEL, which is a URL, a path or a name."""
+    from servedebug.api.examining import call_of
+    from servedebug.api.examples import example_with
+    from servedebug.api.options import Options
+    from servedebug.cli.fix import print_body
+    from servedebug.render import snippets
+    from servedebug.render.report import finding_text, target_text
+    from servedebug.render.safety import inert
+
+    start(terminal, arguments)
+    result = example_with(Options(**arguments).naming(subject), batch, dim, seed)
+    request = result.case.request
+    scripts = {
+        "curl": lambda: snippets.curl_command(result),
+        "python": lambda: snippets.python_script(result),
+        "tritonclient": lambda: snippets.tritonclient_script(result, call_of(request) if request else None),
+    }
+    script = scripts[form]() if form in scripts else None
+    for finding in result.findings:
+        if finding.severity != "note":
+            terminal.say(finding_text(finding, "example"))
+    if terminal.json:
+        terminal.document(result.to_dict() | ({"script": script} if script else {}))
+    elif script:
+        terminal.line(script)
+    else:
+        terminal.say(f"for {target_text(result.report)}; send it to {inert(result.url)}")
+        print_body(terminal, result, ours=True)
+    return Exit.OK if result.ok else Exit.WRONG

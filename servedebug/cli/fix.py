@@ -1,0 +1,143 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from servedebug.cli.options import FILE, output_options, pass_terminal, payload_options, start, target_options
+from servedebug.cli.terminal import Terminal, write_atomically
+from servedebug.core.errors import Exit, UsageError
+
+if TYPE_CHECKING:
+    from servedebug.api.fixing import Prepared
+    from servedebug.readers.payload import Payload
+
+
+@click.command("fix", short_help="Print the repaired request.")
+@click.argument("path", metavar="PAYLOAD", type=FILE, required=False)
+@target_options
+@payload_options
+@click.option(
+    "--unsafe",
+    is_flag=True,
+    help="Also make repairs that lose, invent or guess: pad, truncate, round, fill, drop, transpose.",
+)
+@click.option(
+    "--in-place", is_flag=True, help="Replace the file, atomically, if the result passes. For JSON bodies only."
+)
+@click.option("--diff", "as_diff", is_flag=True, help="Print the changes, and not the result.")
+@output_options()
+@pass_terminal
+def command(
+    terminal: Terminal, /, path: str | None, unsafe: bool, in_place: bool, as_diff: bool, **arguments: Any
+) -> int:
+    """Print PAYLOAD repaired. What changed, and what remains, goes to standard error.
+
+    It exits 0 only if the result passes `check`.
+    """
+    from servedebug.api.fixing import fix_payload
+    from servedebug.cli.requests import Requests
+
+    if in_place and (arguments["out"] or path in (None, "-")):
+        raise UsageError("--in-place needs a file, and no -o.")
+    start(terminal, arguments)
+    requests, passed = Requests(arguments), True
+    for payload in requests.read(path):
+        result = fix_payload(requests.checker, payload, unsafe)
+        if in_place:
+            _replace(terminal, payload, result)
+        summarise(terminal, result, unsafe)
+        passed = passed and result.ok
+        if terminal.json:
+            terminal.document(result.to_dict())
+        elif as_diff:
+            _print_diff(terminal, payload, result)
+        elif not in_place:
+            _print_request(terminal, payload, result)
+    return Exit.OK if passed else Exit.WRONG
+
+
+def say_applied(terminal: Terminal, applied: list[dict[str, Any]], where: str = "") -> None:
+    from servedebug.render.safety import inert, paint
+
+    for entry in applied:
+        label = paint("good", "fixed") if entry["fix"] == "safe" else paint("warning", "fixed (unsafe)")
+        terminal.say(f"{where}{label}: {inert(entry['message'])}")
+
+
+def summarise(terminal: Terminal, result: Prepared, unsafe: bool) -> None:
+    from servedebug.render.report import finding_text, headline
+    from servedebug.render.safety import inert
+
+    report = result.report
+    say_applied(terminal, result.applied, f"#{report.index} " if report.one_of_many else "")
+    for change in result.changed_outside:
+        terminal.say(f"outside the body: {inert(change)}")
+    if report.one_of_many and report.ok:
+        return
+    for finding in report.findings:
+        if finding.cause != "perf-analyzer":
+            terminal.say(f"\n{finding_text(finding, report.location)}\n")
+    terminal.say(("now " if result.applied else "") + headline(report))
+    if (
+        not unsafe
+        and not report.ok
+        and any(finding.fix == "unsafe" and finding.severity == "error" for finding in report.findings)
+    ):
+        terminal.say("--unsafe makes further repairs, which lose, invent or guess.")
+
+
+def _print_request(terminal: Terminal, payload: Payload, result: Prepared) -> None:
+    wire = result.case.wire
+    if wire is None:
+        return
+    if payload.form == "curl":
+        from servedebug.render.snippets import curl_command
+
+        terminal.line(curl_command(result))
+    elif result.report.one_of_many:
+        if len(result.headers) > 1:
+            raise UsageError(f"request #{payload.index} needs binary data, which a line can't hold. Pass --json.")
+        terminal.body(result.body.replace(b"\n", b" ") + b"\n")
+    else:
+        print_body(terminal, result, ours=payload.wire is None)
+
+
+def print_body(terminal: Terminal, result: Prepared, ours: bool) -> None:
+    """A body that we wrote ends in a line break, unless its length counts."""
+    is_json = result.headers == {"Content-Type": "application/json"}
+    if ours and not is_json:
+        for name, value in result.headers.items():
+            terminal.say(f"send -H '{name}: {value}'")
+    terminal.body(result.body + b"\n" * (ours and is_json))
+
+
+def _replace(terminal: Terminal, payload: Payload, result: Prepared) -> None:
+    request = result.case.request
+    if (
+        payload.form != "json"
+        or request is None
+        or request.binary
+        or (payload.wire and payload.wire.body.startswith(b"\x1f\x8b"))
+    ):
+        raise UsageError(
+            f"--in-place is for JSON bodies, and {payload.label} isn't one, or wouldn't stay one. Use -o FILE."
+        )
+    if not result.ok:
+        terminal.say(f"{payload.label} is unchanged, as errors remain.")
+    elif payload.wire and result.body != payload.wire.body:
+        write_atomically(payload.label, result.body)
+
+
+def _print_diff(terminal: Terminal, payload: Payload, result: Prepared) -> None:
+    from difflib import unified_diff
+
+    from servedebug.readers.files import decode_text
+    from servedebug.render.safety import paint
+
+    before, after = (
+        decode_text(body).splitlines() for body in (payload.wire.body if payload.wire else b"", result.body)
+    )
+    for line in unified_diff(before, after, payload.label, f"{payload.label} (fixed)", lineterm=""):
+        style = {"+": "good", "-": "error", "@": "note"}.get(line[0])
+        terminal.result(paint(style, line) if style else line)

@@ -1,0 +1,157 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from servedebug.cli.terminal import Terminal
+from servedebug.core.errors import UsageError
+
+F = TypeVar("F", bound=Callable[..., Any])
+SERVERS = ("triton", "tfserving", "bentoml", "mlserver", "kserve", "kserve-v1", "sagemaker")
+_INPUT_FORMATS = ("json", "jsonl", "curl", "py", "npy", "npz", "csv", "tsv", "parquet", "perf-analyzer", "grpc")
+_LONGEST_WAIT = 1_000_000
+FILE = click.Path(readable=False)  # for completion; we word the errors
+pass_terminal = click.make_pass_decorator(Terminal)
+
+
+def group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _headers(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    parts = [value.partition(":") for value in values]
+    if not all(colon and name.strip() for name, colon, _ in parts):
+        raise click.BadParameter("write it as 'Name: value'.")  # not echoed, as it may be a credential
+    return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def _seconds(context: click.Context, parameter: click.Parameter, value: float) -> float:
+    if not (0 <= value <= _LONGEST_WAIT and (value or parameter.name == "wait")):
+        raise click.BadParameter("give a positive number of seconds.")
+    return value
+
+
+target_options = group(
+    click.option(
+        "--url",
+        metavar="URL",
+        help="host:port, http(s)://host/prefix, grpc(s)://host:port or a whole inference URL. [env: SERVEDEBUG_URL]",
+    ),
+    click.option(
+        "--model",
+        "-m",
+        metavar="NAME",
+        help="The model's name, or a file of saved_model_cli output. [env: SERVEDEBUG_MODEL]",
+    ),
+    click.option("--spec", type=FILE, help="A signature on disk, used instead of asking a server."),
+    click.option("--model-version", metavar="VERSION", help="A version or label."),
+    click.option("--signature", metavar="NAME", help="A signature, or a BentoML API."),
+    click.option("--server", type=click.Choice(SERVERS), metavar="KIND", help=f"One of {', '.join(SERVERS)}."),
+    click.option(
+        "--header",
+        "-H",
+        "headers",
+        multiple=True,
+        callback=_headers,
+        metavar="'NAME: VALUE'",
+        help="A header; may be repeated.",
+    ),
+    click.option("--token", metavar="TOKEN", help="A bearer token. [env: SERVEDEBUG_TOKEN]"),
+    click.option("--cacert", type=FILE, help="A CA certificate to trust."),
+    click.option("--cert", type=FILE, help="A client certificate."),
+    click.option("--key", type=FILE, help="The client certificate's key."),
+    click.option("--insecure", "-k", is_flag=True, help="Don't verify the server's certificate."),
+    click.option(
+        "--timeout",
+        default=30.0,
+        callback=_seconds,
+        metavar="SECONDS",
+        help="The longest wait for one answer. [default: 30]",
+    ),
+    click.option(
+        "--wait",
+        default=0.0,
+        callback=_seconds,
+        metavar="SECONDS",
+        help="Keep trying while the server or model starts.",
+    ),
+)
+payload_options = group(
+    click.option(
+        "--input",
+        "inputs",
+        multiple=True,
+        metavar="NAME=FILE",
+        help="An input from an array or image file; may be repeated.",
+    ),
+    click.option(
+        "--input-format",
+        type=click.Choice(_INPUT_FORMATS),
+        metavar="FORMAT",
+        help=f"One of {', '.join(_INPUT_FORMATS)}.",
+    ),
+    click.option("--no-model", is_flag=True, help="Check only what needs no signature."),
+    click.option("--schema", type=FILE, help="A Merlin schema, to check list lengths and id ranges."),
+    click.option(
+        "--ignore",
+        multiple=True,
+        metavar="CODE",
+        callback=lambda _, __, codes: [c for each in codes for c in each.split(",")],
+        help="Drop a finding code; may be repeated.",
+    ),
+)
+ranking_options = group(
+    click.option("--output", multiple=True, metavar="NAME", help="Show only this output; may be repeated."),
+    click.option("--top", type=click.IntRange(1), metavar="K", help="Rank each row's K best scores."),
+    click.option("--labels", type=FILE, help="The classes' names: one a line, or JSON."),
+    click.option("--softmax", is_flag=True, help="Turn logits into probabilities before ranking."),
+    click.option(
+        "--skip-index",
+        type=int,
+        multiple=True,
+        metavar="N",
+        help="Leave a position, such as padding, out of the ranking.",
+    ),
+)
+
+
+def output_options(*formats: str, file: bool = True) -> Callable[[F], F]:
+    options = [
+        click.option(
+            "--format",
+            "format_",
+            type=click.Choice(["text", "json", *formats]),
+            default="text",
+            help="How to print the result.",
+        ),
+        click.option("--json", "as_json", is_flag=True, help="The same as --format json."),
+    ]
+    if file:
+        options.append(
+            click.option(
+                "-o", "--out", "out", type=FILE, help="Write the result to a file, atomically and only on success."
+            )
+        )
+    return group(*options)
+
+
+def start(terminal: Terminal, arguments: dict[str, Any]) -> str:
+    """Take the output options out of a command's arguments, and return the format."""
+    chosen = str(arguments.pop("format_"))
+    chosen = "json" if arguments.pop("as_json") else chosen
+    terminal.json = chosen == "json"
+    terminal.redirect(arguments.pop("out", None))
+    return chosen
+
+
+def no_payload() -> UsageError:
+    return UsageError(
+        "there is no request to check. Name a file, - for standard input, or --input NAME=FILE.", "no-request"
+    )

@@ -1,0 +1,32 @@
+from typing import Any
+
+import click
+
+from servedebug.cli.options import FILE, output_options, pass_terminal, start, target_options
+from servedebug.cli.terminal import Terminal
+
+
+@click.command("proxy", short_help="Explain a running client's requests as they pass.")
+@click.option(
+    "--listen",
+    default="127.0.0.1:8008",
+    metavar="HOST:PORT",
+    help="Where to listen; port 0 picks a free one. [default: 127.0.0.1:8008]",
+)
+@click.option(
+    "--save", type=FILE, metavar="DIR", help="Keep failing requests there, without credentials, for `check` and `fix`."
+)
+@click.option("--ignore", multiple=True, metavar="CODE", help="Drop a finding code; may be repeated.")
+@target_options
+@output_options(file=False)
+@pass_terminal
+def command(terminal: Terminal, /, listen: str, save: str | None, ignore: tuple[str, ...], **arguments: Any) -> None:
+    """Forward a client's traffic to the server at --url, unchanged, and diagnose each request.
+
+    Point the client at --listen. --token and -H are for fetching signatures, and aren't added to its traffic.
+    """
+    from servedebug.api.options import Options
+    from servedebug.proxy.serving import serve
+
+    start(terminal, arguments)
+    serve(Options(**arguments), listen, save, ignore, type(terminal), terminal.json)

@@ -1,0 +1,184 @@
+"""A check's report, for people and for GitHub."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from servedebug.core.findings import Finding
+from servedebug.core.text import plural, shape_text
+from servedebug.core.values import FLOAT, INT, KIND_NAMES
+from servedebug.render.layout import labelled, number, table
+from servedebug.render.safety import inert, paint, plain_text
+
+if TYPE_CHECKING:
+    from servedebug.api.report import Report, Row
+
+_MOST_ROWS = 40
+_REMARKS = {"unpadded": "too short", "extra": "not in the model", "other-name": "wrong name"}
+
+
+def target_text(report: Report) -> str:
+    parts = [
+        report.model,
+        report.version and f"version {report.version}",
+        report.signature != "default" and report.signature,
+    ]
+    parts.append(report.source and f"from {report.source}")
+    return inert(", ".join(part for part in parts if part))
+
+
+def _verdict(report: Report) -> str:
+    server = report.title
+    if report.outcome == "rejected":
+        return paint("error", f"{server} will reject this request")
+    if not all(finding.severity != "error" for finding in report.findings):
+        return paint(
+            "error",
+            "the model runs this request, and it breaks the signature"
+            if report.outcome == "accepted"
+            else "this request is wrong, though it may not be refused",
+        )
+    if report.outcome == "uncertain":
+        return paint(
+            "warning",
+            f"no error found, and it is uncertain whether {server.replace('The', 'the')} will accept this request",
+        )
+    warned = any(finding.severity == "warning" for finding in report.findings)
+    return (
+        paint("warning", f"{server} will accept this request, with warnings")
+        if warned
+        else paint("good", f"{server} will accept this request")
+    )
+
+
+def headline(report: Report) -> str:
+    name = f"{report.payload} #{report.index}" if report.one_of_many else report.payload
+    target = target_text(report)
+    return f"{paint('strong', inert(name))}: {_verdict(report)}" + (f" ({target})" if target else "")
+
+
+def _cells(row: Row, findings: list[Finding]) -> list[str]:
+    spec, tensor = row
+    name = spec.name if spec else tensor.label if tensor else ""
+    takes = (
+        f"{spec.dtype} {shape_text(spec.shape)}"
+        if spec
+        else "-"
+        if any(f.code == "unknown-input" for f in findings)
+        else ""
+    )
+    own = [
+        f
+        for f in findings
+        if f.severity != "note" and f.tensor in (name, tensor and tensor.name) and f.tensor is not None
+    ]
+    words = (f.cause if f.code == "wrong-shape" or f.cause in _REMARKS else None for f in own)
+    remark = ", ".join(
+        dict.fromkeys(_REMARKS.get(word or "") or (word or f.code).replace("-", " ") for word, f in zip(words, own))
+    )
+    if tensor is None:
+        return [name, takes, "-", "", "missing" if own else ""]
+    values = tensor.values
+    present = (values.present - {INT} if FLOAT in values.present else values.present) if values else ()
+    kind = tensor.dtype or "/".join(KIND_NAMES[kind] for kind in sorted(present))
+    shape = "ragged" if values and values.ragged else "" if tensor.shape is None else shape_text(tensor.shape)
+    extent = values.extent if values else None
+    span = (
+        ""
+        if extent is None
+        else number(extent[0])
+        if extent[0] == extent[1] or extent[0] != extent[0]
+        else f"{number(extent[0])} to {number(extent[1])}"
+    )
+    return [name, takes, f"{kind} {shape}".strip() or "?", span, remark]
+
+
+def finding_text(finding: Finding, location: str) -> str:
+    times = f" ({finding.count:,} times)" if finding.count > 1 else ""
+    lines = [
+        f"{paint(finding.severity, f'{finding.severity}[{finding.code}]')}: "
+        f"{paint('strong', inert(finding.message))}{times}"
+    ]
+    if finding.line is not None:
+        lines.append(
+            inert(
+                f"  --> {location}:{finding.line}:{finding.column}"
+                + (f" ({finding.pointer})" if finding.pointer else "")
+            )
+        )
+    elif finding.pointer:
+        lines.append(inert(f"  --> {finding.pointer}"))
+    if finding.excerpt and finding.excerpt[0].strip(" {}[]"):
+        text, caret = finding.excerpt
+        gutter = f"{finding.line:>4}"
+        lines += [
+            f"{gutter} | {inert(text)}",
+            f"{' ' * len(gutter)} | {' ' * len(inert(text[:caret]))}{paint(finding.severity, '^')}",
+        ]
+    return "\n".join([*lines, labelled("help", finding.help)])
+
+
+def _footer(report: Report) -> str:
+    counts = Counter(finding.severity for finding in report.findings)
+    summary = ", ".join(plural(counts[severity], severity) for severity in ("error", "warning") if counts[severity])
+    faults = [finding for finding in report.findings if finding.severity == ("error" if counts["error"] else "warning")]
+    mendable = [finding for finding in faults if finding.repair]
+    if not mendable or report.one_of_many or report.location == "the result":
+        return summary and f"{summary}."
+    flag = "" if all(finding.fix == "safe" for finding in mendable) else "--unsafe "
+    which = (
+        {1: "it", 2: "both"}.get(len(faults), "them all")
+        if len(mendable) == len(faults)
+        else f"{len(mendable)} of them"
+    )
+    which = (
+        which
+        if len(counts.keys() - {"note"}) == 1 or len(mendable) < len(faults)
+        else "the errors"
+        if len(faults) > 1
+        else "the error"
+    )
+    return f"{summary}. `servedebug fix {flag}{inert(shlex.quote(report.payload))}` repairs {which}."
+
+
+def report_text(report: Report, brief: bool = False) -> str:
+    """`brief` leaves out the table, and the notes."""
+    blocks = [headline(report)]
+    if report.rows and not brief:
+        rows = [_cells(row, report.findings) for row in report.rows]
+        shown = rows if len(rows) <= _MOST_ROWS else sorted(rows, key=lambda cells: not cells[4])[:_MOST_ROWS]
+        more = f"\n  and {len(rows) - len(shown):,} more" if len(shown) < len(rows) else ""
+        blocks.append(table(shown, ("input", "model takes", "request has", "values", "")) + more)
+    blocks += [
+        finding_text(finding, report.location)
+        for finding in report.findings
+        if not (brief and finding.severity == "note")
+    ]
+    return "\n\n".join(filter(None, [*blocks, _footer(report)]))
+
+
+def _escaped(text: str, is_property: bool = False) -> str:
+    text = plain_text(text).replace("%", "%25").replace("\n", "%0A")
+    return text.replace(":", "%3A").replace(",", "%2C") if is_property else text
+
+
+def annotation(level: str, message: str, **properties: object) -> str:
+    listed = ",".join(f"{name}={_escaped(str(value), True)}" for name, value in properties.items() if value is not None)
+    return f"::{level} {listed}::{_escaped(message)}"
+
+
+def github_lines(report: Report) -> list[str]:
+    file = report.payload if report.location.startswith("body of ") else report.location
+    return [
+        annotation(
+            f.severity.replace("note", "notice"),
+            f"{f.message}\n{f.help}",
+            file=file,
+            line=f.line,
+            col=f.column,
+            title=f.code,
+        )
+        for f in report.findings
+    ]

@@ -1,0 +1,120 @@
+"""Decoded responses and explained errors, for people."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from servedebug.core.answer import Output, Ranked
+from servedebug.core.binary import as_text, image_format
+from servedebug.core.text import plural, quote, shape_text, shorten
+from servedebug.diagnosis.content import decoded_base64
+from servedebug.render.layout import labelled, number
+from servedebug.render.safety import inert, paint
+from servedebug.servers.patterns import Cause
+
+if TYPE_CHECKING:
+    from servedebug.api.decoding import Result
+
+_PREVIEW_ROWS, _PREVIEW_VALUES, _RANKED_ROWS, _BAR = 5, 8, 100, 6
+
+
+def causes_text(causes: Sequence[Cause]) -> str:
+    if not causes:
+        return "This text is not recognised. With the request itself, `servedebug check` can say what is wrong."
+    blocks = []
+    for place, cause in enumerate(causes):
+        lead = "" if len(causes) == 1 else "or " if place else "most likely "
+        blocks.append(
+            f"{lead}{paint('good' if cause.code == 'success' else 'error', f'[{cause.code}]')}: "
+            f"{paint('strong', inert(cause.message))}\n{labelled('help', cause.help)}"
+        )
+    return "\n\n".join(blocks)
+
+
+def _bytes_text(data: bytes) -> str:
+    text = as_text(data)
+    if text is not None and text.isprintable():
+        return quote(text)
+    return (
+        f"<{plural(len(data), 'byte')}, "
+        f"{f'a {kind} image' if (kind := image_format(data)) else data[:8].hex(' ') + ' ...' * (len(data) > 8)}>"
+    )
+
+
+def _value_text(value: Any) -> str:
+    if isinstance(value, (str, bytes)):
+        return quote(value) if isinstance(value, str) else _bytes_text(value)
+    return shorten(number(value), 60)
+
+
+def _preview(output: Output) -> list[str]:
+    data = output.data
+    if not data.size:
+        return []
+    rows = data.reshape(-1, data.shape[-1] if data.ndim else 1)
+    lines = [
+        "  " + ", ".join(map(_value_text, row[:_PREVIEW_VALUES].tolist())) + ", ..." * (row.size > _PREVIEW_VALUES)
+        for row in rows[:_PREVIEW_ROWS]
+    ]
+    lines += [f"  and {plural(len(rows) - _PREVIEW_ROWS, 'more row')}"] * (len(rows) > _PREVIEW_ROWS)
+    first = data.flat[0]
+    if isinstance(first, str) and (decoded := decoded_base64(first)) is not None:
+        lines.append(f"  the first looks like base64 of {_bytes_text(decoded)}")
+    return lines
+
+
+def _ranking(rows: list[list[Ranked]]) -> list[str]:
+    """A line a row, so that many rows read as a list of short rankings."""
+    lines = []
+    scores = [entry.score for row in rows for entry in row if np.isfinite(entry.score)] or [0.0]
+    low, high = (0.0, 1.0) if min(scores) >= 0 and max(scores) <= 1 else (min(scores), max(scores))
+    texts = [
+        [
+            f"{inert(shorten(entry.label, 30)) if entry.label else f'index {entry.position}'} {number(entry.score)} "
+            + "#" * (max(1, round(_BAR * (entry.score - low) / ((high - low) or 1))) if np.isfinite(entry.score) else 0)
+            for entry in row
+        ]
+        for row in rows[:_RANKED_ROWS]
+    ]
+    width = max((len(text) for row in texts for text in row), default=0)
+    for index, row in enumerate(texts):
+        lead = f"  row {index:<{len(str(len(texts) - 1))}}  "
+        cells = [text.ljust(width) for text in row]
+        across = max(1, 110 // (width + 2)) if len(rows) > 1 else 1
+        for start in range(0, len(cells), across):
+            lines.append(((" " * len(lead) if start else lead) + "  ".join(cells[start : start + across])).rstrip())
+    return lines + [f"  and {plural(len(rows) - _RANKED_ROWS, 'more row')}; --format csv prints them all"] * (
+        len(rows) > _RANKED_ROWS
+    )
+
+
+def output_text(output: Output) -> str:
+    data, head = output.data, f"{paint('strong', inert(output.name))}  {output.dtype} {shape_text(output.shape)}"
+    finite = data[np.isfinite(data)] if data.dtype.kind in "fiu" else None
+    if finite is not None and finite.size > 1:
+        with np.errstate(all="ignore"):
+            head += (
+                f"  min {number(finite.min().item())}, max {number(finite.max().item())}, "
+                f"mean {number(finite.mean(dtype=np.float64).item())}"
+            )
+    lines = [head, *(_ranking(output.top) if output.top else _preview(output))]
+    if output.non_finite:
+        lines.append(
+            f"  {paint('warning', 'warning')}: {output.non_finite:,} of its values are NaN or infinite; "
+            "look for the same in the request, and at its scaling"
+        )
+    return "\n".join(lines + [labelled("note", note) for note in output.notes])
+
+
+def result_text(result: Result) -> str:
+    blocks = [*map(output_text, result.outputs), *(labelled("note", note, 0) for note in result.notes)]
+    if result.error is not None:
+        status = f" ({result.status})" if result.status else ""
+        blocks += [
+            f"{paint('error', f'failed{status}')}: {inert(shorten(result.error, 600))}",
+            causes_text(result.causes),
+        ]
+    return "\n\n".join(blocks) or "The response has no outputs."

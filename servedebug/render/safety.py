@@ -1,0 +1,40 @@
+"""Text from payloads and servers stays text.
+
+Renderers mark colour with a secret tag and not with escape codes, so that one last pass can
+neutralise every control character without knowing where it came from.
+"""
+
+import os
+import re
+
+_TAG = "<" + os.urandom(6).hex()
+_MARK = re.compile(_TAG + r"([0-9;]+)>")
+_STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "good": "1;32", "strong": "1", "faint": "2"}
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_WORKFLOW_COMMAND = re.compile(r"^(\s*):(?=:)|(#)(?=#\[)", re.M)
+
+
+def paint(style: str, text: str) -> str:
+    return f"{_TAG}{_STYLES[style]}>{text}{_TAG}0>"
+
+
+def _escape(match: re.Match[str]) -> str:
+    number = ord(match.group())
+    return " " if number == 9 else f"\\x{number:02x}" if number < 256 else f"\\u{number:04x}"
+
+
+def inert(text: object) -> str:
+    """One line, for a table cell or a heading."""
+    return _CONTROL.sub(_escape, str(text)).replace("\n", "\\n")
+
+
+def without_commands(text: str) -> str:
+    return _WORKFLOW_COMMAND.sub(lambda match: f"{match.group()}\\", text)
+
+
+def plain_text(text: str) -> str:
+    return without_commands(_CONTROL.sub(_escape, _MARK.sub("", text)))
+
+
+def coloured_text(text: str) -> str:
+    return _MARK.sub("\x1b[\\1m", without_commands(_CONTROL.sub(_escape, text)))

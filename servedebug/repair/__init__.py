@@ -1,0 +1,1 @@
+"""Applies repairs, and checks again until nothing changes."""

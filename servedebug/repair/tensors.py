@@ -1,0 +1,190 @@
+"""The operations that a `Change` names. Each moves values as they were written, and invents only what it says."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from math import isfinite, prod
+from typing import Any
+
+from servedebug.core import dtypes
+from servedebug.core.binary import as_bytes
+from servedebug.core.limits import ELEMENTS
+from servedebug.core.model import RaggedColumn, TensorSpec
+from servedebug.core.repairs import Path
+from servedebug.core.request import Feed, Tensor
+from servedebug.core.shapes import Shape
+from servedebug.core.values import object_array
+from servedebug.diagnosis.binding import split_lists
+from servedebug.diagnosis.values import NUMERIC_TEXT
+from servedebug.readers.base64_text import read_any, read_standard
+from servedebug.readers.literal_json import Number, dumps, plain
+from servedebug.readers.nested import flattened, nest, outline
+from servedebug.servers.editing import CannotRepair, Editor
+
+
+def _dtype(tensor: Tensor) -> str | None:
+    return tensor.dtype or (tensor.spec.dtype if tensor.spec else None)
+
+
+def _store(editor: Editor, tensor: Tensor, data: Any, dtype: str | None = None) -> None:
+    editor.write(tensor, Feed(tensor.label, data, dtype or _dtype(tensor)))
+
+
+def _each(value: Any, convert: Callable[[Any], Any]) -> Any:
+    return [_each(item, convert) for item in value] if isinstance(value, list) else convert(value)
+
+
+def _zero(dtype: str | None) -> Any:
+    return "" if dtype == "bytes" else False if dtype == "bool" else 0
+
+
+def _affordable(shape: Shape) -> None:
+    if prod(max(size, 1) for size in shape) > ELEMENTS.value:
+        raise CannotRepair
+
+
+def transpose(editor: Editor, tensor: Tensor, order: Shape) -> None:
+    data = editor.read(tensor)
+    _store(editor, tensor, object_array(flattened(data)).reshape(outline(data)).transpose(order).tolist())
+
+
+def resize(editor: Editor, tensor: Tensor, shape: Shape) -> None:
+    _affordable(shape)
+    zero = _zero(_dtype(tensor))
+
+    def fitted(value: Any, axis: int) -> Any:
+        if axis == len(shape):
+            return zero if value == [] else value
+        return [fitted(value[index] if index < len(value) else [], axis + 1) for index in range(shape[axis])]
+
+    _store(editor, tensor, fitted(editor.read(tensor), 0))
+
+
+def refill(editor: Editor, tensor: Tensor, shape: Shape) -> None:
+    _affordable(shape)
+    leaves = flattened(editor.read(tensor))[: prod(shape)]
+    _store(editor, tensor, nest(leaves + [_zero(_dtype(tensor))] * (prod(shape) - len(leaves)), shape))
+
+
+def repeat(editor: Editor, tensor: Tensor, rows: int) -> None:
+    _affordable((rows, *(tensor.shape or ())))
+    _store(editor, tensor, editor.read(tensor) * rows)
+
+
+def _converted(value: Any, dtype: str) -> Any:
+    if dtype == "bytes":
+        return value if isinstance(value, (str, bytes, dict)) else "" if value is None else dumps(value)
+    if value is None:
+        return _zero(dtype)
+    if isinstance(value, str):
+        if dtype == "bool":
+            return value.lower() in ("true", "1")
+        if not NUMERIC_TEXT.fullmatch(value):
+            raise CannotRepair
+        number = Decimal(value.strip())
+        value = Number(str(number))
+    if dtype == "bool":
+        return bool(plain(value))
+    if isinstance(value, bool):
+        return int(value)
+    if not dtypes.is_int(dtype) or isinstance(plain(value), int):
+        return value
+    return round(Decimal(value.text) if isinstance(value, Number) else value) if isfinite(plain(value)) else 0
+
+
+def cast(editor: Editor, tensor: Tensor, dtype: str) -> None:
+    _store(editor, tensor, _each(editor.read(tensor), lambda value: _converted(value, dtype)), dtype)
+
+
+def _decoded(value: Any) -> bytes:
+    if isinstance(value, dict):
+        text = next(item for key, item in value.items() if key.lower() in ("b64", "base64"))
+        inner = read_any(text) if list(value) == ["b64"] else None
+        twice = (
+            inner is not None and inner.isascii() and read_standard(inner.decode())
+            if inner and len(inner) > 16
+            else None
+        )
+        decoded = twice or read_any(text)
+    else:
+        decoded = read_any(as_bytes(value).decode("latin-1"))
+    if decoded is None:
+        raise CannotRepair
+    return decoded
+
+
+def decode_base64(editor: Editor, tensor: Tensor) -> None:
+    _store(editor, tensor, _each(editor.read(tensor), lambda value: _decoded(value)), "bytes")
+
+
+def mend_base64(editor: Editor, tensor: Tensor) -> None:
+    def mended(value: Any) -> Any:
+        broken = isinstance(value, dict) and isinstance(value.get("b64"), str) and read_standard(value["b64"]) is None
+        return read_any(value["b64"]) if broken else value
+
+    _store(editor, tensor, _each(editor.read(tensor), mended))
+
+
+def split(editor: Editor, tensor: Tensor, column: RaggedColumn) -> None:
+    rows = editor.read(tensor)
+    for spec, data in split_lists(column, rows if len(outline(rows)) > 1 else [rows]):
+        editor.write(None, Feed(spec.name, data, spec.dtype))
+    editor.drop(tensor)
+
+
+def fill(editor: Editor, spec: TensorSpec, shape: Shape, value: Any) -> None:
+    _affordable(shape)
+    editor.write(
+        None, Feed(spec.name, nest([bool(value) if spec.dtype == "bool" else value] * prod(shape), shape), spec.dtype)
+    )
+
+
+def _replace_features(
+    editor: Editor, names: tuple[str, ...], spec: TensorSpec, combine: Callable[[dict[str, list[Any]]], Any]
+) -> None:
+    tensors = [tensor for tensor in editor.request.tensors if tensor.name in names]
+    columns = [data if isinstance(data := editor.read(tensor), list) else [data] for tensor in tensors]
+    if len(set(map(len, columns))) != 1:
+        raise CannotRepair
+    rows = [combine({tensor.label: flattened(cell) for tensor, cell in zip(tensors, row)}) for row in zip(*columns)]
+    editor.write(None, Feed(spec.name, rows, spec.dtype))
+    for tensor in tensors:
+        editor.drop(tensor)
+
+
+def stack(editor: Editor, names: tuple[str, ...], spec: TensorSpec) -> None:
+    _replace_features(editor, names, spec, lambda row: flattened(list(row.values())))
+
+
+def pack_examples(editor: Editor, names: tuple[str, ...], spec: TensorSpec) -> None:
+    from servedebug.readers.tf_example import write_example
+
+    kinds = {feature.name: feature.dtype for feature in spec.features or ()}
+    _replace_features(editor, names, spec, lambda row: write_example(plain(unwrapped(row)), kinds))
+
+
+def merge_rows(editor: Editor, path: Path) -> None:
+    editor.put(path, [{key: value for row in editor.get(path) for key, value in row.items()}])
+
+
+def unwrapped(value: Any) -> Any:
+    """With each {"b64": ...} as its bytes."""
+    if isinstance(value, dict):
+        decoded = read_any(value["b64"]) if list(value) == ["b64"] and isinstance(value["b64"], str) else None
+        return {key: unwrapped(item) for key, item in value.items()} if decoded is None else decoded
+    return [unwrapped(item) for item in value] if isinstance(value, list) else value
+
+
+ON_A_TENSOR: dict[str, Callable[..., None]] = {
+    **{
+        operation.__name__: operation
+        for operation in (transpose, resize, refill, repeat, cast, decode_base64, mend_base64, split)
+    },
+    "reshape": lambda editor, tensor, shape: editor.reshape(tensor, shape),
+    "rename": lambda editor, tensor, name: editor.rename(tensor, name),
+    "drop": lambda editor, tensor: editor.drop(tensor),
+    "drop_repeat": lambda editor, tensor: editor.drop(tensor),
+    "replace": _store,
+}
+ON_THE_REQUEST: dict[str, Callable[..., None]] = {
+    operation.__name__: operation for operation in (fill, stack, pack_examples, merge_rows)
+}
