@@ -1,0 +1,1 @@
+"""Forwards traffic, and diagnoses it in another process."""

@@ -1,0 +1,95 @@
+"""Start the two halves of the proxy, and stop them on a signal."""
+
+import asyncio
+import os
+import re
+import signal
+import time
+from contextlib import suppress
+from importlib import import_module
+from multiprocessing.process import BaseProcess
+
+from servedebug.api import discovery
+from servedebug.api.checking import Checker
+from servedebug.api.naming import name_target
+from servedebug.api.options import Options
+from servedebug.api.session import Session
+from servedebug.core.errors import ServerError, UsageError
+from servedebug.core.text import plural
+from servedebug.proxy.diagnosing import Job, work
+from servedebug.proxy.exchanges import PROCESSES, Backlog, Screen
+from servedebug.transport.link import Link
+
+_DRAIN_SECONDS = 5.0
+_LOOPBACK = re.compile(r"localhost|127(\.[0-9]+){3}|::1")
+
+
+def _upstream(options: Options) -> Link:
+    naming = name_target(options, None, None, None)
+    if naming.address is None:
+        raise UsageError("the proxy needs a server to forward to. Pass --url.")
+    if naming.address.assumed:
+        with suppress(ServerError):  # it may start later
+            return discovery.connect(naming.address, naming.settings._replace(timeout=2), None, True).link
+    return Link(naming.address, naming.settings)
+
+
+def _listening_address(text: str, link: Link) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not (port.isdecimal() and int(port[:6]) < 65536):
+        raise UsageError(f"--listen takes HOST:PORT or PORT, not {text!r}.")
+    host = host.strip("[]") or "127.0.0.1"
+    if int(port) == link.address.endpoint[1] and (host == link.address.host or _LOOPBACK.fullmatch(link.address.host)):
+        raise UsageError("--listen and --url are the same port, so the proxy would forward to itself. Pick another.")
+    return host, int(port)
+
+
+def serve(
+    options: Options, listen: str, save: str | None, ignore: tuple[str, ...], screen: type[Screen], json: bool
+) -> None:
+    link = _upstream(options)
+    host, port = _listening_address(listen, link)
+    Checker(Session(options), ignore)  # a wrong code or server kind fails here, and not in the other process
+    try:
+        if save:
+            os.makedirs(save, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"can't create {save}: {error.strerror}. Pick another folder for --save.") from None
+    for_signatures = options._replace(
+        url=None, token=None, wait=0, headers=dict(link.settings.headers), timeout=min(options.timeout, 5)
+    )
+    job = Job(for_signatures, str(link.address), save, ignore, screen, json)
+    backlog, deadline, terminal = Backlog(), PROCESSES.RawValue("d"), screen(json)
+    worker = PROCESSES.Process(target=work, args=(job, backlog, deadline), daemon=True)
+    try:
+        asyncio.run(_forward(link, backlog, host, port, worker, terminal))
+    finally:
+        if worker.pid:
+            deadline.value = time.time() + _DRAIN_SECONDS
+            worker.join(2 * _DRAIN_SECONDS)
+            worker.kill()
+        backlog.items.cancel_join_thread()
+    skipped = backlog.offered.value - backlog.handled.value
+    terminal.say(f"{plural(backlog.offered.value, 'request')} forwarded, {plural(skipped, 'check')} skipped")
+
+
+async def _forward(link: Link, backlog: Backlog, host: str, port: int, worker: BaseProcess, terminal: Screen) -> None:
+    protocol = "grpc" if link.address.grpc else "http"
+    try:
+        bound, stop = await import_module(f"servedebug.proxy.{protocol}").start(link, backlog, host, port)
+    except OSError as error:
+        raise UsageError(f"can't listen on {host}:{port}: {error.strerror}. Pick another --listen.") from None
+    # The child inherits this, so that an early Ctrl-C can't interrupt its imports.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    worker.start()
+    stopping, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        try:
+            loop.add_signal_handler(number, stopping.set)
+        except NotImplementedError:  # Windows
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
+    terminal.say(f"listening on {protocol}://{host}:{bound}, forwarding to {link.address}. Ctrl-C prints a summary.")
+    if not _LOOPBACK.fullmatch(host):
+        terminal.say("warning: other machines can reach this address, and through it the server.")
+    await stopping.wait()
+    await stop()
