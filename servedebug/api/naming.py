@@ -47,7 +47,7 @@ def name_target(options: Options, pasted_url: str | None, curl: Curl | None, in_
     pasted = parse_url(pasted_url) if pasted_url and not pasted_url.startswith("/") else None
     url = flag or pasted or ambient
     prefix, path = split_prefix(url.path) if url else ("", None)
-    if pasted_url and (flag is None or path is None) and url is not pasted:
+    if pasted_url and (flag is None or path is None) and (pasted is None or url is not pasted):
         pasted_prefix, pasted_path = split_prefix(pasted.path if pasted else pasted_url)
         path = pasted_path or path
         prefix = prefix or (pasted_prefix if pasted_path is None else "")

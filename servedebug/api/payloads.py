@@ -45,12 +45,9 @@ def _sniff(data: bytes, exact: bool) -> str:
 def _message(data: bytes) -> Wire | None:
     text = decode_text(data)
     is_text = bool(_TEXT_PROTO.match(text))
-    kinds = PROTOCOLS if is_text and "key" not in text[:200] else ("tfserving", "triton")
-    readings = (
-        server_for(kind).read_message(data, text if is_text else None)
-        for kind in sorted(kinds, key=lambda k: is_text or k != "triton")
+    return next(
+        filter(None, (server_for(kind).read_message(data, text if is_text else None) for kind in PROTOCOLS)), None
     )
-    return next(filter(None, readings), None)
 
 
 def read_payloads(path: str, input_format: str | None = None, exact: bool = False) -> Iterator[Payload]:
@@ -204,7 +201,9 @@ def single(payloads: Iterator[Payload]) -> Payload:
 
 
 def _from_object(value: Any, input_format: str | None, exact: bool) -> Payload:
-    if isinstance(value, os.PathLike) or (isinstance(value, str) and not re.match(r"""\s*(?:[{\["']|curl\s)""", value)):
+    if isinstance(value, os.PathLike) or (
+        isinstance(value, str) and (os.path.exists(value[:4096]) or not re.search(r"[{\[\n]|^curl ", value))
+    ):
         return single(read_payloads(str(os.fspath(value)), input_format, exact))
     if isinstance(value, (str, bytes, bytearray)):
         return single(

@@ -90,7 +90,7 @@ def report_of(case: Case, ignored: Collection[str] = ()) -> Report:
         target.route.model,
         target.model.version if target.model and target.model.version else target.route.version,
         signature.name if signature else None,
-        [finding for finding in case.findings if finding.code not in ignored],
+        sorted((f for f in case.findings if f.code not in ignored), key=lambda f: (f.line or 0, f.column or 0)),
         target.error if isinstance(target.error, ServerError) else None,
         rows,
         target.front or (target.server.title if target.server else "The server"),

@@ -93,9 +93,9 @@ class _Printer:
             elif self.format == "github":
                 for line in github_lines(report):
                     self.terminal.line(line)
-            elif faulty or not (log or report.error):
+            elif faulty or (log is None and report.error is None):
                 self._text(report_text(report, brief=self.quiet))
-        if log and not (self.quiet and not tally.codes):
+        if log is not None and not (self.quiet and not tally.codes):
             from servedebug.render.report import target_text
 
             summary = f"{log.payload}{f' ({target})' if (target := target_text(log)) else ''}: {tally.text()}"

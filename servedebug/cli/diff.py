@@ -7,7 +7,7 @@ from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit
 
 
-@click.command("diff", short_help="Show what changed between two signatures, and whether clients break.")
+@click.command("diff", short_help="Say whether a new signature breaks clients.")
 @click.argument("old", type=FILE)
 @click.argument("new", type=FILE)
 @click.option("--old-version", metavar="VERSION", help="The version of OLD.")

@@ -85,10 +85,11 @@ class Values:
 
     def outside(self, low: int, high: int) -> Array:
         """Which integers lie outside a range, exactly."""
-        if self.numbers.dtype.kind == "i":
-            low, high = max(low, -(2**63)), min(high, 2**63 - 1)
+        if self.numbers.dtype.kind in "iu":
+            held = np.iinfo(self.numbers.dtype)
+            low, high = max(low, held.min), min(high, held.max)
             return np.asarray((self.kinds == INT) & ((self.numbers < low) | (self.numbers > high)))
-        mask = (self.kinds == INT) & ((self.numbers < float(low)) | (self.numbers > float(high)))
+        mask = (self.kinds == INT) & ((self.numbers < np.float64(low)) | (self.numbers > np.float64(high)))
         for index, value in self.others.items():
             if type(value) is int:
                 mask[index] = not low <= value <= high

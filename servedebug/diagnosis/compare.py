@@ -17,8 +17,7 @@ def compare(request: Request, model: Model | None) -> None:
             continue
         if tensor.values is not None and tensor.values.ragged:
             shapes.report_ragged(request, tensor)
-        else:
-            shapes.check(request, tensor)
+        shapes.check(request, tensor)
         if all(finding.effect is not Effect.REFUSED for finding in request.findings[before:]):
             content.check(request, tensor)
     if known and model is not None:

@@ -10,8 +10,10 @@ from servedebug.core.repairs import Change, Repair, repair
 from servedebug.core.request import Request, Tensor
 from servedebug.core.shapes import Shape, fits
 from servedebug.core.text import bare, closest, listing, quote, shape_text
+from servedebug.core.values import BYTES, TEXT
 
 MOST_REPORTED = 50
+_BASE64_KEYS = ("b64", "base64")
 _SYNONYMS = (
     {"tokentypeids", "segmentids", "inputtypeids", "inputsegment", "typeids"},
     {"attentionmask", "inputmask", "mask"},
@@ -48,6 +50,7 @@ def bind(request: Request) -> list[Tensor]:
         return settled + strangers
     _suggest(request, signature, strangers[:MOST_REPORTED], absent)
     unplaced = [tensor for tensor in strangers if tensor.spec is None]
+    before = len(request.findings)
     for tensor in unplaced[:MOST_REPORTED]:
         _extra(request, signature, tensor, len(unplaced) if len(unplaced) > MOST_REPORTED else 1)
     anonymous = any(tensor.name is None and tensor.spec is None for tensor in request.tensors)
@@ -55,6 +58,9 @@ def bind(request: Request) -> list[Tensor]:
         for spec in absent:
             if is_required(request, spec):
                 _missing(request, spec)
+    if unplaced and not any(tensor.spec for tensor in request.tensors):
+        for finding in request.findings[before:]:
+            finding.repair = None  # dropping all the data and sending zeros is no repair
     return settled + unplaced
 
 
@@ -186,13 +192,23 @@ def _suggest(request: Request, signature: Signature, strangers: list[Tensor], ab
     left = [tensor for tensor in strangers if tensor.spec is None]
     needed = [spec for spec in absent if is_required(request, spec)]
     if len(needed) == 1:
-        candidates = left if len(left) == 1 else [t for t in left if t.shape and fits(t.shape, needed[0].shape)]
+        alone = len(signature.inputs) == len(request.tensors) == 1
+        candidates = left if alone else _likeliest(left, needed[0])
         if len(candidates) == 1:
             cause = "output-name" if signature.output(candidates[0].label) else "other-name"
-            alone = len(signature.inputs) == len(request.tensors) == 1
-            certain = alone and candidates[0].label.lower() not in ("b64", "base64")
+            certain = alone and candidates[0].label.lower() not in _BASE64_KEYS
             _rename(request, candidates[0], needed[0], cause, certain)
             absent.remove(needed[0])
+
+
+def _likeliest(tensors: list[Tensor], spec: TensorSpec) -> list[Tensor]:
+    """Those that could be this input under another name, by what they hold."""
+    wrappers = [tensor for tensor in tensors if spec.dtype == "bytes" and tensor.label.lower() in _BASE64_KEYS]
+    alike = [
+        t for t in tensors if t.values is None or bool(t.values.present & {TEXT, BYTES}) == (spec.dtype == "bytes")
+    ]
+    fitting = [tensor for tensor in alike if tensor.shape is not None and fits(tensor.shape, spec.shape)]
+    return wrappers or fitting or [t for t in alike if t.shape is None or len(t.shape) <= len(spec.shape or t.shape)]
 
 
 def _rename(request: Request, tensor: Tensor, spec: TensorSpec, cause: str, certain: bool) -> None:
@@ -249,7 +265,11 @@ def _missing(request: Request, spec: TensorSpec) -> None:
 
 
 def _filler(request: Request, spec: TensorSpec) -> Repair | None:
-    if spec.shape is None or spec.layout or not dtypes.is_known(spec.dtype) or spec.name.endswith("__offsets"):
+    # Zeros don't divide a ragged input into rows.
+    marks_rows = spec.name.endswith(("offsets", "splits")) or (
+        spec.name.endswith("_1") and request.spec_named(spec.name[:-2])
+    )
+    if spec.shape is None or spec.layout or not dtypes.is_known(spec.dtype) or marks_rows:
         return None
     peers: list[Shape] = [tensor.shape for tensor in request.tensors if tensor.spec and tensor.shape]
     like = next((shape for shape in peers if len(shape) == len(spec.shape)), peers[0][:1] if peers else ())

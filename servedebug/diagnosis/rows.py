@@ -111,4 +111,11 @@ def _companions(request: Request, sequences: list[Sized]) -> None:
                 path=tensor.field("shape"),
                 expected=plural(main[0][2][1], "value"),
                 actual=plural(shape[1], "value"),
+                repair=repair(
+                    f"padded {quote(tensor.label)} with zeros",
+                    Change(tensor.name, "resize", ((shape[0], main[0][2][1]),)),
+                    safe=False,
+                )
+                if shape[1] < main[0][2][1]
+                else None,
             )

@@ -41,6 +41,8 @@ def check(request: Request, tensor: Tensor) -> None:
         )
     else:
         reading = read_difference(actual, spec)
+    if tensor.declared and reading.operation == "reshape":
+        reading = reading._replace(help=f'Write "shape": {shape_text(reading.argument)}; the data can stay as it is.')
     request.add(
         "wrong-shape",
         request.rules.shape,
@@ -63,6 +65,8 @@ def _repair(tensor: Tensor, reading: Reading) -> Repair | None:
     if reading.operation == "resize":
         shrinks = any(new < old for new, old in zip(argument, tensor.shape or ()))
         summary = f"{'truncated' if shrinks else 'padded'} {name} to {shape_text(argument)}"
+    elif reading.operation == "repeat_channels":
+        summary = f"repeated the grey values of {name} in each channel"
     elif reading.operation == "transpose":
         summary = f"transposed {name} ({reading.cause}, axes {shape_text(argument)})"
     else:
@@ -79,7 +83,10 @@ def read_difference(actual: Shape, spec: TensorSpec) -> Reading:
     if len(actual) == len(expected):
         return _sizes(actual, expected, spec)
     if len(actual) == len(expected) - 1 and len(expected) == 4 and fits((*actual, expected[-1]), expected):
-        return Reading("channel-count", "has no channel axis", f"Convert the image to {expected[-1]} channels.")
+        help, target = f"Convert the image to {expected[-1]} channels.", (*actual, expected[-1])
+        return Reading(
+            "channel-count", "has no channel axis", help, "repeat_channels" if target[-1] == 3 else None, target
+        )
     if len(actual) == len(expected) - 1 and expected[0] in (-1, 1) and actual and 0 not in actual:
         help = "Wrap the sample in one more list, and give it the model's sizes."
         return Reading("missing-batch-dim", "has no batch dimension, and other sizes", help, "reshape", (1, *actual))
@@ -118,7 +125,7 @@ def _unit_axes(actual: Shape, expected: Shape) -> Reading | None:
 
 def _axis_order(actual: Shape, expected: Shape) -> Reading | None:
     rank = len(actual)
-    if rank < 2 or len(expected) - rank not in (0, 1):
+    if rank < 2 or 0 in actual or len(expected) - rank not in (0, 1):
         return None
     axes, batch = tuple(range(rank)), (1,) * (len(expected) - rank)
     options = []
@@ -162,19 +169,25 @@ def _sizes(actual: Shape, expected: Shape, spec: TensorSpec) -> Reading:
     if wrong == [0] and rank > 1:
         return Reading("fixed-batch", f"has {plural(have, 'row')}", f"Send exactly {plural(want, 'row')} a request.")
     if rank == 4 and len(wrong) == 1 and axis in (1, 3) and want in (1, 3, 4):
-        alpha = (have, want) == (4, 3)
+        alpha, grey = (have, want) == (4, 3), (have, want, axis) == (1, 3, 3)
         help = (
             'Drop the alpha channel: image.convert("RGB").'
             if alpha
             else f"Convert the image to {plural(want, 'channel')}."
         )
-        return Reading("channel-count", f"has {plural(have, 'channel')}", help, "resize" if alpha else None, target)
+        return Reading(
+            "channel-count",
+            f"has {plural(have, 'channel')}",
+            help,
+            "resize" if alpha else "repeat_channels" if grey else None,
+            target,
+        )
     if rank >= 4:
         return Reading("not-resized", "has the wrong height or width", "Resize the image as the model's training did.")
     if len(wrong) > 1:
         return Reading(None, "has the wrong sizes", "Check that this data is meant for this input.")
     operation = "resize" if prod(actual) else None
-    remark = f"has {plural(have, 'value')}{' a row' if rank > 1 else ''} for {want}"
+    remark = f"has {plural(have, 'value')}{' a row' if rank > 1 else ''}"
     if have > want:
         return Reading("too-long", remark, f"Cut each row to {want}, or look for an extra column.", operation, target)
     if dtypes.is_int(spec.dtype) or want >= 32:
@@ -205,6 +218,9 @@ def report_ragged(request: Request, tensor: Tensor, effect: Effect | None = None
             mend = repair(summary, Change(tensor.name, "resize", (target,)), safe=False)
         else:
             cause, help = "mixed-sizes", "Give every sample the same size and layout."
+    elif not bounds and tensor.spec and tensor.spec.shape and (even := solve(tensor.spec.shape, tensor.values.count)):
+        summary = f"nested the values of {quote(tensor.label)} as {shape_text(even)}, in their order"
+        mend = repair(summary, Change(tensor.name, "refill", (even,)), safe=False)
     effect = effect or request.rules.ragged
     if effect is Effect.ALTERED:
         help += f" {request.rules.server} flattens the lists, so values move into other rows."

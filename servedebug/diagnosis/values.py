@@ -13,6 +13,7 @@ from servedebug.core.repairs import Change, Repair, Unquote, repair
 from servedebug.core.request import Request, Tensor
 from servedebug.core.text import quote
 from servedebug.core.values import BOOL, BYTES, EXACT_FLOAT, FLOAT, INT, NULL, OBJECT, TEXT, Array, Values, first_of
+from servedebug.diagnosis.objects import contents_of
 
 NUMERIC_TEXT = re.compile(r"\s*(?:[-+]?(?:[0-9]{1,300}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?|NaN|-?Infinity)\s*")
 _LAST_EXACT = {"float16": 2**11, "bfloat16": 2**8, "float32": 2**24, "float64": EXACT_FLOAT}
@@ -182,7 +183,7 @@ def convertible(values: Values, dtype: str) -> bool | None:
         return None
     exact = NULL not in values.present
     if FLOAT in values.present and not dtypes.is_float(dtype):
-        floats = values.numbers[values.kinds == FLOAT]
+        floats = values.numbers[values.kinds == FLOAT].real.astype(np.float64)
         exact = exact and bool(((floats == np.trunc(floats)) & (np.abs(floats) <= EXACT_FLOAT)).all())
     if dtype == "bool" and values.extent:
         exact = exact and values.extent[0] >= 0 and values.extent[1] <= 1
@@ -210,7 +211,7 @@ def _kind_cause(values: Values, index: int, dtype: str) -> tuple[str, str]:
         return "bytes-for-numbers", "The model takes numbers, not an encoded file. Decode it, and send the array."
     if kind == OBJECT:
         return "object", "Send plain nested lists, as array.tolist() gives."
-    if kind == TEXT and value.lstrip().startswith(("[", "{")):
+    if kind == TEXT and value.lstrip().startswith(("[", "{")) and _holds_json(value):
         return "stringified", "Put the list itself in the body, not str() or json.dumps() of it."
     if kind == TEXT and convertible(values, dtype) is not None:
         return "quoted", "Remove the quotes."
@@ -237,8 +238,16 @@ def _report_kind(request: Request, tensor: Tensor, values: Values, dtype: str, w
             if not values.shape or (None in tensor.data and len(values.shape) == 1)
             else (*tensor.data, None)
         )
-        if len(values.shape) <= 1 and _holds_json(values.at(index)):
+        if len(values.shape) <= 1:
             mend = repair(f"unquoted the list in {name}", Unquote(target), safe=True)
+    elif (
+        OBJECT in values.present
+        and not _all_base64_objects(values)
+        and all(contents_of(value) is not None for value in values.others.values() if isinstance(value, dict))
+    ):
+        mend = repair(
+            f"took the values of {name} out of their objects", Change(tensor.name, "unwrap_objects"), safe=False
+        )
     elif cause in ("b64-object", "object") and dtype == "bytes":
         help = request.rules.bytes_help or help
         if _all_base64_objects(values):

@@ -66,7 +66,7 @@ def _opening_end(data: bytes, start: int) -> int:
 
 def worth_trying(data: bytes, start: int) -> bool:
     end = start + MIN_BYTES
-    return end <= len(data) and data.find(b"}", start, end) < 0 and data.find(b"{", start, end) < 0
+    return end <= len(data) and all(data.find(mark, start, end) < 0 for mark in (b":", b"{", b"}"))
 
 
 def scan(data: bytes, start: int) -> Block | int:

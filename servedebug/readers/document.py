@@ -15,7 +15,7 @@ from servedebug.readers.splices import Splices
 
 BOM = b"\xef\xbb\xbf"
 _BLOCK_KEY = "block-" + os.urandom(8).hex()  # unguessable, so that no body can pose as a Block
-_STRING_OR_ARRAY = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?|\[(?=[^{}]{64})', re.S)
+_STRING_OR_ARRAY = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?|\[(?=[^{}:]{64})', re.S)
 _STRICTER_THAN_PYTHON = re.compile(rb"[eE]\+?[0-9]{3,}[\s,\]}]|\\u[dD][89abAB]..(?!\\u[dD][c-fC-F])|[0-9]{309}")
 _OPENS_LIKE_JSON = re.compile(rb"\s*(?:[{\[(]|/[/*]|#|\xc2\xa0|(?:np\.)?array\()")
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -121,7 +121,9 @@ class Document:
             start, position = match.span()
             if data[start] == ord("[") and blocks.worth_trying(data, start):
                 block = blocks.scan(data, start)
-                if isinstance(block, Block):
+                if isinstance(block, Block) and block.end - start < blocks.MIN_BYTES:
+                    position = block.end
+                elif isinstance(block, Block):
                     self._reduction.replace(start, block.end, b'{"%s":%d}' % (_BLOCK_KEY.encode(), len(self._blocks)))
                     self._blocks.append(block)
                     position = block.end

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from servedebug.core.binary import as_bytes
 from servedebug.readers.protos import Messages, parse_binary
 
 EXAMPLE_MESSAGES = {
@@ -36,6 +35,8 @@ def read_example(data: bytes) -> dict[str, list[Any]] | None:
 
 def write_example(features: Mapping[str, list[Any]], dtypes: Mapping[str, str] | None = None) -> bytes:
     """A feature without a given type takes that of its values. Raises ValueError if they don't fit."""
+    from servedebug.core.binary import as_bytes  # brings NumPy, which `describe` does without
+
     example = _example()()
     for name, values in features.items():
         feature = example.features.feature[name]

@@ -14,6 +14,7 @@ from servedebug.core.request import Feed, Tensor
 from servedebug.core.shapes import Shape
 from servedebug.core.values import object_array
 from servedebug.diagnosis.binding import split_lists
+from servedebug.diagnosis.objects import contents_of
 from servedebug.diagnosis.values import NUMERIC_TEXT
 from servedebug.readers.base64_text import read_any, read_standard
 from servedebug.readers.literal_json import Number, dumps, plain
@@ -85,7 +86,7 @@ def _converted(value: Any, dtype: str) -> Any:
     if dtype == "bool":
         return bool(plain(value))
     if isinstance(value, bool):
-        return int(value)
+        return Number(str(int(value)))
     if not dtypes.is_int(dtype) or isinstance(plain(value), int):
         return value
     return round(Decimal(value.text) if isinstance(value, Number) else value) if isfinite(plain(value)) else 0
@@ -122,6 +123,19 @@ def mend_base64(editor: Editor, tensor: Tensor) -> None:
         return read_any(value["b64"]) if broken else value
 
     _store(editor, tensor, _each(editor.read(tensor), mended))
+
+
+def unwrap_objects(editor: Editor, tensor: Tensor) -> None:
+    _store(
+        editor,
+        tensor,
+        _each(editor.read(tensor), lambda value: contents_of(value) if isinstance(value, dict) else value),
+    )
+
+
+def repeat_channels(editor: Editor, tensor: Tensor, shape: Shape) -> None:
+    """Grey as colour, where the channels come last."""
+    _store(editor, tensor, nest([leaf for leaf in flattened(editor.read(tensor)) for _ in range(shape[-1])], shape))
 
 
 def split(editor: Editor, tensor: Tensor, column: RaggedColumn) -> None:
@@ -177,7 +191,18 @@ def unwrapped(value: Any) -> Any:
 ON_A_TENSOR: dict[str, Callable[..., None]] = {
     **{
         operation.__name__: operation
-        for operation in (transpose, resize, refill, repeat, cast, decode_base64, mend_base64, split)
+        for operation in (
+            transpose,
+            resize,
+            refill,
+            repeat,
+            cast,
+            decode_base64,
+            mend_base64,
+            unwrap_objects,
+            repeat_channels,
+            split,
+        )
     },
     "reshape": lambda editor, tensor, shape: editor.reshape(tensor, shape),
     "rename": lambda editor, tensor, name: editor.rename(tensor, name),

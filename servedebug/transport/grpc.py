@@ -134,19 +134,7 @@ def _diagnose(details: str, address: Address, settings: Settings) -> ServerError
             wants = "expects TLS. Use grpcs" if tls else "doesn't speak TLS. Use grpc"
             return ServerError(f"{address} {wants}://{address.authority}.", "tls")
         plain = address._replace(scheme="https" if tls else "http")
-        try:
-            http.exchange(
-                plain,
-                settings._replace(headers={}, timeout=min(settings.timeout, 1)),
-                "GET",
-                "/",
-                None,
-                limits.METADATA,
-            )
-        except ServerError as error:
-            if error.code == "tls":
-                return error
-        else:
+        if http.speaks_http(plain, settings):
             return ServerError(f"{address} is an HTTP port, not gRPC. Use {plain}.", "http-port")
     return ServerError(
         f"the connection to {address} failed ({one_line(details, 100)}). Check the port and the server's log.",

@@ -12,7 +12,7 @@ from urllib.parse import quote, urljoin
 
 from servedebug import __version__
 from servedebug.core.errors import ServerError, UsageError
-from servedebug.core.limits import Limit
+from servedebug.core.limits import METADATA, Limit
 from servedebug.core.text import one_line
 from servedebug.core.wire import Reply, merged
 from servedebug.transport.address import Address, parse_url
@@ -171,6 +171,15 @@ def speaks_tls(address: Address, timeout: float) -> bool:
     return True
 
 
+def speaks_http(address: Address, settings: Settings) -> bool:
+    """Asked without the caller's headers, which may hold credentials."""
+    try:
+        exchange(address, settings._replace(headers={}, timeout=min(settings.timeout, 1)), "GET", "/", None, METADATA)
+    except ServerError:
+        return False
+    return True
+
+
 def _diagnose(error: BaseException, address: Address, settings: Settings) -> BaseException:
     if not isinstance(error, Exception) or isinstance(error, (ServerError, UsageError, MemoryError)):
         return error
@@ -208,8 +217,10 @@ def _diagnose(error: BaseException, address: Address, settings: Settings) -> Bas
     dropped = any(isinstance(link, ConnectionError) for link in chain) or "EOF" in text
     if (dropped or "BadStatusLine" in text) and not address.secure and speaks_tls(address, settings.timeout):
         return ServerError(f"{address} expects TLS. Use https://{address.authority}{address.prefix}.", "tls")
+    if dropped and address.secure and speaks_http(address._replace(scheme="http"), settings):
+        return ServerError(f"{address} doesn't speak TLS. Use http://{address.authority}{address.prefix}.", "tls")
     if dropped:
-        hint = " It may want a client certificate, or not speak TLS." if address.secure else ""
+        hint = " It may want a client certificate." if address.secure else ""
         return ServerError(
             f"{address} closed the connection without answering.{hint} Check the port and the server's log.",
             "connection-lost",

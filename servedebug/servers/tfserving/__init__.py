@@ -78,7 +78,7 @@ class TFServing(Server):
 
     def claims(self, wire: Wire) -> bool:
         keys = rb"""\b(instances|signature_name|examples)\b|inputs\W*\{|inputs[\\"':\s]*\[\s*[\[0-9-]"""
-        return (wire.rpc or "").lower() in VERBS or bool(re.search(keys, wire.body[:4096].replace(b"\0", b"")))
+        return (wire.rpc or "").lower().startswith(VERBS) or bool(re.search(keys, wire.body[:4096].replace(b"\0", b"")))
 
     def route_of(self, wire: Wire) -> Route | None:
         from servedebug.servers.tfserving.grpc_request import route_of
@@ -143,7 +143,9 @@ class TFServing(Server):
 
     def example_call(self, call: Call, model: Model) -> Call:
         verb = ((call.signature and call.signature.method) or "").rpartition("/")[2]
-        return call._replace(verb=verb if verb in VERBS else "predict")
+        # Only an answer in columns is sure to hold several outputs, whatever their sizes turn out to be.
+        columnar = bool(call.signature and len(call.signature.outputs) > 1)
+        return call._replace(verb=verb if verb in VERBS else "predict", columnar=columnar)
 
     def response_changes(self, old: Signature, new: Signature) -> list[tuple[str, str]]:
         added = [spec.name for spec in new.outputs if not old.output(spec.name)]

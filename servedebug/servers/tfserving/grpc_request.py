@@ -31,8 +31,6 @@ _RULES = RULES._replace(honours_defaults=True, bytes_help="Over gRPC, put the by
 
 def read_message(data: bytes, text: str | None) -> Wire | None:
     if text is not None:
-        if "model_name" in text and "model_spec" not in text:
-            return None
         rpc, kind = (EITHER, "ClassificationRequest") if "example_list" in text else ("Predict", "PredictRequest")
         return Wire(parse_text(messages()[kind], text).SerializeToString(), rpc=rpc)
     for rpc, kind in ((EITHER, "ClassificationRequest"), ("Predict", "PredictRequest")):
@@ -194,8 +192,9 @@ def _values(request: Request, tensor: Tensor, proto: Any, dtype: str, count: int
         )
     else:
         does, cause, problem = "reads zeros", "wrong-field", f"has its values in {used[0]}" if used else "has no values"
-    request.warn(
+    request.add(
         "wrong-count",
+        Effect.NOTE if array.size == 1 else Effect.ALTERED,  # one value for all is how TensorFlow writes a constant
         f"{label} {problem}, so TF Serving {does}",
         f"Put exactly {plural(min(count, 10**30), 'value')} in {field}.",
         cause=cause,

@@ -7,6 +7,7 @@ from servedebug.core.findings import Effect
 from servedebug.core.model import Model, Signature
 from servedebug.core.repairs import Change, Move, Path, Put, Wrap, repair
 from servedebug.core.request import Request, Rules, Tensor
+from servedebug.core.shapes import fits
 from servedebug.core.text import bare, listing, plural, quote
 from servedebug.core.values import BYTES, OBJECT
 from servedebug.core.wire import CONTENT_ENCODING, Route, Wire
@@ -81,17 +82,16 @@ def _read_signature(request: Request, root: dict[str, Any], model: Model | None,
         ),
         None,
     )
-    data = root.get("instances", root.get("inputs"))
+    data = next((root[key] for key in ("instances", "inputs", "data") if key in root), None)
     sample: Any = data[0] if isinstance(data, list) and data else data
 
     def suits(signature: Signature) -> bool:
         if "examples" in root:
             return examples.signature_fault(signature, route.verb or "classify") is None
-        return (
-            sample.keys() == {spec.name for spec in signature.inputs}
-            if is_record(sample)
-            else len(signature.inputs) == 1
-        )
+        if is_record(sample):
+            return set(sample) == {spec.name for spec in signature.inputs}
+        only = signature.input(None)
+        return only is not None and fits(gather(data).shape, only.shape)
 
     before = len(request.findings)
     select(request, model, named, route.signature, suits, stray)

@@ -28,7 +28,7 @@ def select(
     if chosen in names and asked in (None, chosen):
         request.signature = model.signature(chosen)
         return
-    fitting = [signature.name for signature in model.signatures if suits(signature)]
+    fitting = [signature.name for signature in model.signatures if len(names) == 1 or suits(signature)]
     stated = asked or (stray[1] if stray and stray[1] in names else None) or (closest(named, names) if named else None)
     meant = stated or (DEFAULT if DEFAULT in fitting else fitting[0] if len(fitting) == 1 else None)
     request.signature = model.signature(meant) if meant else None

@@ -240,4 +240,6 @@ def read_chunk(entry: Entry, chunk: bytes) -> None:
             )
     entry.read_shape(tensor.values.count if tensor.values else None)
     if tensor.values and not has_errors(request.findings[before:]):
-        entry.check_count(tensor.values.count, Effect.REFUSED)
+        # Under a batch size of 0, Triton takes the bytes of one sample.
+        empty_batch = (tensor.shape or ())[:1] == (0,)
+        entry.check_count(tensor.values.count, Effect.BREAKS if empty_batch else Effect.REFUSED)

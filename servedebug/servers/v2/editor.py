@@ -6,7 +6,7 @@ from servedebug.core import dtypes
 from servedebug.core.request import Feed, Request, Tensor
 from servedebug.core.wire import CONTENT_ENCODING, CONTENT_TYPE, HEADER_LENGTH, Wire, merged
 from servedebug.readers.literal_json import plain
-from servedebug.readers.nested import flattened, nest, outline
+from servedebug.readers.nested import flattened, gather, nest, outline
 from servedebug.servers.editing import CannotRepair, Editor
 from servedebug.servers.v2.encode import BINARY_HEADERS, store
 from servedebug.servers.v2.framing import binary_size
@@ -48,6 +48,8 @@ class EntryEditor(Editor):
                 raise CannotRepair
             if tensor and tensor.values and len(tensor.values.shape) > 1 and feed.dtype != "bytes":
                 stored["data"] = feed.data  # it came nested, so it stays nested
+            if gather(stored["data"]).ragged:
+                del stored["shape"]  # rows of different lengths imply none
             if feed.dtype in dtypes.HALVES and self._can_pack:
                 raise CannotRepair
         else:

@@ -64,5 +64,6 @@ def to_bytes(data: Any, dtype: str) -> bytes:
     if dtype == "bytes":
         return join_strings(leaves_of(data))
     if not isinstance(data, np.ndarray):
-        data = np.array(plain(flattened(data)), "float32" if dtype == "bfloat16" else dtype)
+        with np.errstate(all="ignore"):
+            data = np.array(plain(flattened(data)), "float32" if dtype == "bfloat16" else dtype)
     return pack(data, dtype)

@@ -1,5 +1,6 @@
 """gRPC's ModelInferRequest, to and from the JSON-and-binary form that the rules are written for."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,11 +35,8 @@ _HTTP_ONLY = ("binary_data_size", "binary_data", "binary_data_output")
 
 def read_message(data: bytes, text: str | None) -> Wire | None:
     if text is not None:
-        return (
-            Wire(parse_text(service_pb2.ModelInferRequest, text).SerializeToString(), rpc=RPC)
-            if "model_spec" not in text
-            else None
-        )
+        is_mine = not re.search(r"model_spec|\binputs\s*:?\s*\{\s*key", text)
+        return Wire(parse_text(service_pb2.ModelInferRequest, text).SerializeToString(), rpc=RPC) if is_mine else None
     message = parse_binary(service_pb2.ModelInferRequest, data)
     return (
         Wire(data, rpc=RPC)
