@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark fuzz docs
+
+# The demo's request is faulty on purpose, so exit code 1 is the success.
+demo: .venv/.tool
+	$(BIN)/servedebug check fixtures/examples/bert_hf.json --spec fixtures/tfserving/models/bert_hf; test $$? -eq 1
+
+test: .venv/.test
+	$(BIN)/python -m tests.support.install
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: .venv/.test
+	$(BIN)/python -m tests.support.install triton
+	$(BIN)/python -m benchmarks $(ARGS)
+
+fuzz: .venv/.test
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python -m tools.fuzz $(ARGS)
+
+docs: .venv/.tool
+	$(BIN)/python -m tools.codes_page > docs/codes.md
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.tool: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.test: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[test,lint]"
+	touch $@ .venv/.tool

@@ -1,0 +1,69 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import servers
+from tests.support.recordings import replaying, replaying_grpc
+
+# No test may reach a server that it didn't start, through the usual ports or the caller's settings.
+for variable in [name for name in os.environ if name.startswith("SERVEDEBUG_") or name.lower().endswith("_proxy")]:
+    del os.environ[variable]
+os.environ |= {"SERVEDEBUG_PORTS": "none", "SERVEDEBUG_TRACEBACK": "1", "GRPC_VERBOSITY": "NONE"}
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def _server(start, *arguments):
+    @pytest.fixture(scope="session")
+    def fixture():
+        with start(*arguments) as server:
+            yield server
+
+    return fixture
+
+
+triton = _server(servers.triton)
+bentoml = _server(servers.bentoml)
+bentoml_legacy = _server(servers.bentoml, "bentoml-legacy")
+mlserver = _server(servers.mlserver)
+recorded_triton = _server(replaying, "triton")
+recorded_tfserving = _server(replaying, "tfserving")
+recorded_triton_grpc = _server(replaying_grpc, "triton")
+recorded_tfserving_grpc = _server(replaying_grpc, "tfserving")
+
+
+@pytest.fixture(scope="session")
+def run_locally():
+    """Checks a request with --run, keeping each model's TensorFlow process for the next one."""
+    from servedebug.api.checking import Checker
+    from servedebug.api.options import Options
+    from servedebug.api.session import Session
+    from servedebug.core.wire import Wire
+    from servedebug.readers.payload import Payload
+
+    checkers = {}
+
+    def run(model, body, path=None):
+        if model not in checkers:
+            if len(checkers) > 2:
+                checkers.pop(next(iter(checkers))).__exit__()
+            checkers[model] = Checker(Session(Options(spec=str(servers.SAVED_MODELS / model))), run=True)
+        return checkers[model].report(Payload("request", wire=Wire(body), url=path))
+
+    yield run
+    for checker in checkers.values():
+        checker.__exit__()
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write

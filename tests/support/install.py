@@ -1,0 +1,47 @@
+"""Install the real servers that the tests start, each in an environment of its own under .servers/."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+HOME = ROOT / ".servers"
+REQUIREMENTS = {
+    # NVIDIA's wheel holds the real server. Its Python backend needs NumPy 1.
+    "triton": ["--no-deps", "nvidia-pytriton==0.7.0", "numpy==1.26.4"],
+    "bentoml": ["bentoml==1.4.40", "numpy>=2"],
+    "bentoml-legacy": ["bentoml==1.1.11", "pydantic<2", "starlette<0.38", "numpy<2", "setuptools<80"],
+    "mlserver": ["mlserver==1.7.1"],
+}
+
+
+def server_python():
+    """The servers support Python 3.10 to 3.12, whatever servedebug runs on."""
+    for candidate in (sys.executable, "python3.12", "python3.11", "python3.10"):
+        test = "import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, 12))"
+        if shutil.which(candidate) and subprocess.run([candidate, "-c", test], capture_output=True).returncode == 0:
+            return candidate
+    sys.exit("The test servers need Python 3.10, 3.11 or 3.12. Put one on PATH.")
+
+
+def install(name):
+    folder, wanted = HOME / name, " ".join(REQUIREMENTS[name])
+    stamp = folder / "installed"
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    print(f"installing {name}: {wanted}", flush=True)
+    subprocess.run([server_python(), "-m", "venv", "--clear", folder], check=True)
+    subprocess.run([folder / "bin/pip", "install", "--quiet", *REQUIREMENTS[name]], check=True)
+    if name == "triton":
+        (server,) = folder.glob("lib/python*/site-packages/pytriton/tritonserver")
+        version = server.parents[2].name.removeprefix("python")
+        shutil.copy(
+            server / "python_backend_stubs" / version / "triton_python_backend_stub", server / "backends/python"
+        )
+    stamp.write_text(wanted)
+
+
+if __name__ == "__main__":
+    for each in sys.argv[1:] or REQUIREMENTS:
+        install(each)

@@ -1,0 +1,145 @@
+"""Start real servers on free loopback ports. A missing one is a failure, never a skip."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import requests
+
+from tests.support.install import HOME, ROOT
+
+FIXTURES = ROOT / "fixtures"
+TRITON_MODELS = FIXTURES / "triton/models"
+SAVED_MODELS = FIXTURES / "tfserving/models"
+_START_SECONDS = 120
+
+
+class Running(NamedTuple):
+    url: str
+    grpc: str
+    process: subprocess.Popen
+    folder: Path
+
+    def stop(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        for region in Path("/dev/shm").glob(f"{self.folder.name}*"):
+            region.unlink(missing_ok=True)
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
+
+
+def _environment(name):
+    assert (HOME / name / "installed").exists(), f"the {name} server isn't installed; run `make test`"
+    return HOME / name
+
+
+@contextmanager
+def _running(command, environment, folder, ports, ready):
+    url, log = f"http://127.0.0.1:{ports[0]}", folder / "log"
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            command, env=environment, cwd=folder, stdout=output, stderr=output, start_new_session=True
+        )
+    server = Running(url, f"grpc://127.0.0.1:{ports[1]}", process, folder)
+    try:
+        deadline = time.monotonic() + _START_SECONDS
+        while True:
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text()[-3000:]
+            with suppress(requests.RequestException):
+                if requests.get(url + ready, timeout=5).ok:
+                    break
+            time.sleep(0.1)
+        yield server
+    finally:
+        server.stop()
+
+
+@contextmanager
+def triton(*models, metrics_port=None):
+    """Without names, every model but `not_loaded`, as for the recordings."""
+    home, ports = _environment("triton"), free_ports(2)
+    (root,) = home.glob("lib/python*/site-packages/pytriton/tritonserver")
+    base = subprocess.check_output([home / "bin/python", "-c", "import sys; print(sys.base_prefix)"], text=True).strip()
+    names = models or sorted(path.name for path in TRITON_MODELS.iterdir() if path.name != "not_loaded")
+    with tempfile.TemporaryDirectory(prefix="servedebug-triton") as scratch:
+        folder = Path(scratch)
+        shutil.copytree(TRITON_MODELS, folder / "models")
+        metrics = (
+            ["--metrics-address=127.0.0.1", f"--metrics-port={metrics_port}"]
+            if metrics_port
+            else ["--allow-metrics=false"]
+        )
+        command = [
+            root / "bin/tritonserver",
+            f"--model-repository={folder / 'models'}",
+            f"--backend-directory={root / 'backends'}",
+            f"--backend-config=python,shm-region-prefix-name={folder.name}",
+            *(
+                "--http-address=127.0.0.1",
+                f"--http-port={ports[0]}",
+                "--grpc-address=127.0.0.1",
+                f"--grpc-port={ports[1]}",
+            ),
+            *("--disable-auto-complete-config", "--exit-on-error=false", "--model-control-mode=explicit", *metrics),
+            *(f"--load-model={name}" for name in names),
+        ]
+        environment = {"PATH": f"{home / 'bin'}:/usr/bin:/bin", "LD_LIBRARY_PATH": f"{base}/lib"}
+        with _running(command, environment, folder, ports, "/v2") as server:
+            yield server
+
+
+_BENTOML_APPS = {
+    "bentoml": "import service; app = service.Shop.to_asgi()",
+    "bentoml-legacy": (
+        "import legacy_service; from bentoml._internal.context import component_context as context;"
+        "from bentoml._internal.server.http_app import HTTPAppFactory;"
+        "context.bento_name = context.bento_version = 'legacy';"
+        "app = HTTPAppFactory(legacy_service.service, enable_metrics=False)()"
+    ),
+}
+
+
+@contextmanager
+def bentoml(name="bentoml"):
+    ports = free_ports(2)
+    code = f"{_BENTOML_APPS[name]}; import uvicorn; uvicorn.run(app, host='127.0.0.1', port={ports[0]})"
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copytree(FIXTURES / "bentoml", scratch, dirs_exist_ok=True)
+        environment = os.environ | {"BENTOML_DO_NOT_TRACK": "True", "BENTOML_HOME": scratch}
+        with _running(
+            [_environment(name) / "bin/python", "-c", code], environment, Path(scratch), ports, "/docs.json"
+        ) as server:
+            yield server
+
+
+@contextmanager
+def mlserver():
+    ports = free_ports(2)
+    settings = {
+        "HOST": "127.0.0.1",
+        "HTTP_PORT": ports[0],
+        "GRPC_PORT": ports[1],
+        "PARALLEL_WORKERS": 0,
+        "METRICS_ENDPOINT": "",
+    }
+    environment = (
+        os.environ | {f"MLSERVER_{name}": str(value) for name, value in settings.items()} | {"PYTHONPATH": "."}
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copytree(FIXTURES / "mlserver", scratch, dirs_exist_ok=True)
+        command = [_environment("mlserver") / "bin/mlserver", "start", "."]
+        with _running(command, environment, Path(scratch), ports, "/v2/models/undeclared/ready") as server:
+            yield server

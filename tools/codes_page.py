@@ -1,0 +1,23 @@
+"""Print docs/codes.md from the catalogue."""
+
+from servedebug.core.catalogue import CODES
+
+INTRODUCTION = """# Finding codes
+
+<!-- Generated from servedebug/core/catalogue.py by `make docs`. -->
+
+A code names an observed fact, and is the same on every server. Codes are added, and never renamed or
+removed. A finding's severity depends on what that server does about it. `servedebug explain CODE` prints an
+entry, and `--ignore CODE` drops its findings.
+
+| Code | Meaning | What to know |
+|---|---|---|
+"""
+
+
+def page() -> str:
+    return INTRODUCTION + "".join(f"| `{code}` | {meaning} | {help} |\n" for code, (meaning, help) in CODES.items())
+
+
+if __name__ == "__main__":
+    print(page(), end="")
