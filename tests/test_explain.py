@@ -1,0 +1,108 @@
+"""Error texts, as servers print them and as people paste them."""
+
+import json
+
+import pytest
+
+import servedebug
+from servedebug.core.catalogue import CODES
+from tests.support.cli import IRIS, cli
+from tests.support.explain_share import shares
+from tests.support.servers import TRITON_MODELS
+
+SHAPE = (
+    "unexpected shape for input 'x' for model 'm'. Expected [-1,3,8,8], got [1,8,8,3]. NOTE: "
+    "Setting a non-zero max_batch_size"
+)
+
+
+def test_the_recorded_refusals(recorded_triton, recorded_tfserving):
+    for server, mock in (("triton", recorded_triton), ("tfserving", recorded_tfserving)):
+        share = shares(server, mock.url)
+        assert share.recognised >= 0.95 * share.refusals > 0
+        assert share.agreeing >= 0.95 * share.decidable > 0
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "words"),
+    [
+        ("inference request batch-size must be <= 1 for 'resnet'", "wrong-shape", "no batch dimension"),
+        ("Invalid argument: Expecting tensor size: 34 but got: 12", "ragged-rows", "34 comes from the first row"),
+        ("input byte size mismatch for input 'x' for model 'm'. Expected 48, got 96", "wrong-count", "float64"),
+        ("unexpected total byte size 96 for input 'x', expecting 48", "wrong-count", "float64"),
+        ("Matrix size-incompatible: In[0]: [1,7], In[1]: [8,2]", "wrong-shape", "[1,7]"),
+        ("Malformed request: POST /v1/models/m", "wrong-url", "not the body"),
+        ("Malformed request: GET /v1/models/m:predict", "wrong-method", "GET"),
+        ("<Response [200]>", "success", "no error"),
+        (SHAPE, "wrong-shape", "channels last"),
+        ("inference input data-type is 'FP64', model expects 'FP32' for 'm'", "wrong-dtype", "FP64"),
+        ("TypeError: Object of type ndarray is not JSON serializable", "invalid-json", "ndarray"),
+        (
+            "An error occurred (ModelError) when calling the InvokeEndpoint operation: "
+            "Received client error (400) from primary with "
+            'message "{\\n \\"error\\": \\"Missing named input: mask in \'inputs\' object.\\"\\n}". See the log.',
+            "missing-input",
+            '"mask"',
+        ),
+        ("An error occurred (ModelError) when calling the InvokeEndpoint operation: boom", "model-failed", "SageMaker"),
+    ],
+)
+def test_the_first_cause(text, code, words):
+    first = cli("explain", text, "--json").json["causes"][0]
+    assert first["code"] == code and words in first["message"]
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        json.dumps({"error": SHAPE}),
+        repr(json.dumps({"error": SHAPE}).encode()),
+        SHAPE.replace("'", "\\'").replace(" for ", "\n   for "),
+        'Traceback (most recent call last):\n  File "a.py", '
+        f"line 1\n    infer()\ntritonclient.utils.InferenceServerException: [400] {SHAPE}",
+        "<_InactiveRpcError of RPC that terminated with:\n\tstatus = StatusCode.INVALID_ARGUMENT\n\tdetails "
+        f'= "{SHAPE}"\n>',
+    ],
+)
+def test_however_it_is_pasted(pasted):
+    assert cli("explain", "-", stdin=pasted).out == cli("explain", SHAPE).out
+
+
+@pytest.mark.parametrize(
+    "text", ["", "something went wrong", "File Not Found", "the shape of things to come", "x" * 10**6]
+)
+def test_unknown_text_is_never_guessed(text):
+    done = cli("explain", "-", "--json", stdin=text)
+    assert (done.code, done.json) == (1, {"schema": 1, "recognized": False, "causes": []})
+
+
+def test_every_code_has_documentation_and_every_cause_a_code():
+    from servedebug.api.explaining import _patterns
+
+    assert all(servedebug.explain(code).causes[0].message == CODES[code][0] for code in CODES)
+    for pattern in _patterns():
+        for cause in () if callable(pattern.causes) else pattern.causes:
+            assert cause.code in CODES
+            assert cause.message.format_map(_Any()) and cause.help.format_map(_Any())
+
+
+class _Any(dict):
+    def __missing__(self, key):
+        assert key.isidentifier()
+        return key
+
+
+def test_an_error_is_tied_to_its_finding(write):
+    text, spec = "inference request batch-size must be <= 8 for 'iris'", TRITON_MODELS / "iris"
+    nine_rows = IRIS.replace("[1, 4]", "[9, 4]").replace("[5.0, 3.5, 1.5, 0.25]", str([1] * 36))
+    (cause,) = cli("explain", text, "--payload", write("nine.json", nine_rows), "--spec", spec, "--json").json["causes"]
+    assert cause["code"] == "batch-size" and "nine.json:1:" in cause["message"]
+    fine = cli(
+        "explain",
+        "attempt to access non-existing object member 'inputs'",
+        "--payload",
+        write("fine.json", IRIS),
+        "--spec",
+        spec,
+    ).out
+    assert "must have sent something else" in fine and "json=json.dumps(body)" in fine

@@ -1,0 +1,157 @@
+"""Sending: whole, in chunks, and through a server that fails."""
+
+import itertools
+import json
+import time
+
+import numpy as np
+import pytest
+
+import servedebug
+from tests.support.cli import IRIS, cli, entry, infer_body
+from tests.support.mocks import answering, forward
+from tests.support.recordings import case_named
+from tests.support.servers import SAVED_MODELS, TRITON_MODELS
+
+ROWS = np.arange(4000, dtype="float32").reshape(1000, 4)
+STEP = infer_body(
+    entry("value", [1, 1], "INT32", [1]), parameters={"sequence_id": 5, "sequence_start": True, "sequence_end": True}
+)
+
+
+def posts(mock):
+    return [call for call in mock.calls if call.path.endswith(("/infer", ":predict"))]
+
+
+def gateway(triton, interfere):
+    """`interfere(number)` may answer an inference request in the server's place; False lets it through."""
+    numbers = itertools.count()
+
+    def answer(call):
+        reply = interfere(next(numbers)) if call.path.endswith("/infer") else False
+        return forward(call, triton.url) if reply is False else reply
+
+    return answering(answer)
+
+
+def test_the_bytes_go_unchanged_and_raw_prints_the_answer(recorded_tfserving):
+    case = case_named("tfserving", "keras-mlp-pretty-crlf")
+    done = cli("send", "-", "--url", recorded_tfserving.url, "-m", "keras_mlp", "--raw", stdin=case["body"])
+    assert (done.code, done.out, recorded_tfserving.calls[-1].body) == (0, case["response"], case["body"].encode())
+
+
+def test_a_request_with_errors_needs_force_or_fix(triton):
+    with gateway(triton, lambda number: False) as mock:
+        arguments, body = ("send", "-", "--url", mock.url, "-m", "iris", "--json"), IRIS.replace("[1, 4]", "[4]")
+        held = cli(*arguments, stdin=body)
+        assert (held.code, held.json["status"], held.codes, posts(mock)) == (1, None, ["wrong-shape"], [])
+        forced, fixed = cli(*arguments, "--force", stdin=body), cli(*arguments, "--fix", stdin=body)
+    assert (forced.code, forced.json["status"], forced.json["causes"][0]["cause"]) == (1, 400, "missing-batch-dim")
+    assert (fixed.code, fixed.json["status"], fixed.json["findings"]) == (0, 200, [])
+
+
+@pytest.mark.parametrize("protocol", ["url", "grpc"])
+@pytest.mark.parametrize(
+    "payload",
+    [{"features": ROWS}, infer_body(entry("features", [1000, 4], "FP32", ROWS.tolist()))],
+    ids=["arrays", "json"],
+)
+def test_a_thousand_rows_come_back_whole_and_in_order(protocol, payload, triton):
+    result = servedebug.send(payload, url=getattr(triton, protocol), model="iris", batch_size="auto")
+    np.testing.assert_array_equal(result["echo"], ROWS, strict=True)
+    assert result["argmax"].shape == (1000, 1)
+
+
+def test_dropped_connections_and_overload_are_retried(triton):
+    with gateway(
+        triton, lambda number: {3: None, 7: (503, {}, b""), 11: (502, {}, b"")}.get(number % 13, False)
+    ) as mock:
+        result = servedebug.send({"features": ROWS}, url=mock.url, model="iris", batch_size=8)
+    np.testing.assert_array_equal(result["echo"], ROWS)
+    assert len(posts(mock)) > 150
+
+
+def test_retry_after_is_honoured(triton):
+    with gateway(triton, lambda number: number == 0 and (429, {"Retry-After": "1"}, b"")) as mock:
+        started = time.monotonic()
+        assert servedebug.send(IRIS, url=mock.url, model="iris").ok and time.monotonic() - started >= 1
+
+
+@pytest.mark.parametrize(
+    ("model", "body", "reply", "code"),
+    [
+        ("iris", IRIS, (500, {}, b'{"error": "no"}'), 1),
+        ("stateful", STEP, (503, {}, b""), 3),
+        ("stateful", STEP, None, 3),
+    ],
+)
+def test_refusals_and_sequence_steps_are_never_retried(model, body, reply, code, triton):
+    with gateway(triton, lambda number: reply) as mock:
+        assert cli("send", "-", "--url", mock.url, "-m", model, stdin=body).code == code
+    assert len(posts(mock)) == 1
+
+
+def test_a_failed_chunk_names_its_rows_and_gives_no_part(triton, tmp_path):
+    np.save(tmp_path / "rows.npy", ROWS)
+    with gateway(triton, lambda number: number == 2 and (500, {}, b'{"error": "boom"}')) as mock:
+        done = cli(
+            "send",
+            tmp_path / "rows.npy",
+            "--url",
+            mock.url,
+            "-m",
+            "iris",
+            "--batch-size",
+            "auto",
+            "--json",
+            "-o",
+            tmp_path / "out.npz",
+        )
+    assert (done.code, done.json["outputs"]) == (1, []) and "rows 16 to 23 of 1,000" in done.json["error"]["message"]
+    assert not (tmp_path / "out.npz").exists()
+
+
+def test_a_model_that_doesnt_batch_is_never_split(triton):
+    with gateway(triton, lambda number: False) as mock:
+        result = servedebug.send({"points": ROWS[:, :3]}, url=mock.url, model="var_rows", batch_size=8)
+    assert len(posts(mock)) == 1 and "doesn't batch" in result.notes[0]
+
+
+def test_auto_is_the_preferred_size(triton, write):
+    spec = write(
+        "spec.json", json.dumps(servedebug.describe(TRITON_MODELS / "iris").to_dict() | {"preferred_batch_size": 4})
+    )
+    with gateway(triton, lambda number: False) as mock:
+        assert servedebug.send({"features": ROWS[:12]}, url=mock.url, spec=spec, batch_size="auto").ok
+    assert len(posts(mock)) == 3
+
+
+def test_tfserving_in_chunks():
+    def echo(call):
+        return (
+            200,
+            {},
+            json.dumps({"predictions": [row["features"][:3] for row in json.loads(call.body)["instances"]]}).encode(),
+        )
+
+    with answering(echo) as mock:
+        result = servedebug.send(
+            json.dumps({"instances": ROWS[:5].tolist()}), url=mock.url, spec=SAVED_MODELS / "keras_mlp", batch_size=2
+        )
+    assert len(posts(mock)) == 3 and result["output_0"].tolist() == ROWS[:5, :3].tolist()
+
+
+@pytest.mark.parametrize("name", ["mlp-content", "classify-ok", "regress-ok", "half-output"])
+def test_tfserving_over_grpc(name, recorded_tfserving_grpc, write):
+    from tests.support.recordings import field
+
+    call = case_named("tfserving", name, "grpc")
+    sent = cli("send", write("request.pb", field(call, "request")), "--url", recorded_tfserving_grpc, "--json")
+    assert sent.json["outputs"] == cli("decode", "--json", stdin=field(call, "response")).json["outputs"] != []
+
+
+def test_a_stream_is_sent_to_its_own_endpoint(triton):
+    assert servedebug.send({"text_input": ["a b"]}, url=triton.url, model="word_stream")["text_output"].tolist() == [
+        "a",
+        "b",
+    ]
