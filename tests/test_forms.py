@@ -1,0 +1,296 @@
+"""The same tensors, in every form that people have them."""
+
+import io
+import json
+import pickle
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+import requests
+import tritonclient.grpc
+import tritonclient.http
+
+import servedebug
+from servedebug.api.examples import tiny_png
+from tests.support.cli import IRIS, cli, entry, infer_body
+from tests.support.servers import FIXTURES, SAVED_MODELS, TRITON_MODELS
+
+IRIS_SPEC = TRITON_MODELS / "iris"
+IRIS_URL = "http://example.invalid:8000/v2/models/iris/infer"  # only ever checked against --spec
+
+
+def saved(save, *arguments, **named):
+    save(file := io.BytesIO(), *arguments, **named)
+    return file.getvalue()
+
+
+def forms(rows):
+    """File names and contents."""
+    array, flat = np.array(rows, "float32"), np.ravel(rows).tolist()
+    body = infer_body(entry("features", list(array.shape), "FP32", flat))
+    table = pd.DataFrame(array, columns=list("abcde")[: array.shape[1]])
+    message = tritonclient.grpc.service_pb2.ModelInferRequest(model_name="iris")
+    message.inputs.add(name="features", datatype="FP32", shape=array.shape).contents.fp32_contents.extend(flat)
+    return {
+        "body.json": body,
+        "log.jsonl": body + "\n",
+        "command.sh": f"curl -X POST \\\n  $SERVER/v2/models/iris/infer \\\n  -d '{body}'",
+        "body.py": repr(json.loads(body)),
+        "arrays.py": repr({"features": array}),
+        "scalars.py": f"data = {[tuple(row) for row in array]!r}",
+        "array.npy": saved(np.save, np.asfortranarray(array).astype(">f4")),
+        "arrays.npz": saved(np.savez_compressed, features=array),
+        "table.csv": table.to_csv(),
+        "table.tsv": table.to_csv(sep="\t", index=False),
+        "table.parquet": saved(table.to_parquet),
+        "message.pb": message.SerializeToString(),
+        "message.pbtxt": str(message),
+        "perf.json": json.dumps({"data": [{"features": {"content": flat, "shape": [len(flat)]}}]}),
+    }
+
+
+GOOD = [[5.0, 3.5, 1.5, 0.25]]
+
+
+@pytest.mark.parametrize("protocol", ["url", "grpc"])
+@pytest.mark.parametrize("name", forms(GOOD))
+def test_every_form_gives_the_same_findings_and_outputs(name, protocol, triton, write):
+    target = ("--url", getattr(triton, protocol), "-m", "iris", "--json")
+    sent = cli("send", write(name, forms(GOOD)[name]), *target)
+    assert (sent.code, sent.codes) == (0, [])
+    assert {output["name"]: output["data"] for output in sent.json["outputs"]} == {"echo": GOOD, "argmax": [[0]]}
+
+    wide = write(name, forms([GOOD[0] + [9.0]])[name])
+    faults = [f for f in cli("check", wide, *target).json["findings"] if f["severity"] != "note"]
+    assert [(f["code"], f["cause"], f["tensor"], f["actual"], f["fix"]) for f in faults] == [
+        ("wrong-shape", "too-long", "features", "[1, 5]", "unsafe")
+    ]
+    assert cli("fix", wide, "--unsafe", *target).code == 0
+    assert cli("send", wide, "--unsafe", *target).json["outputs"] == sent.json["outputs"]
+
+
+COMMANDS = {
+    "postman": (
+        f"curl --location --request POST '{IRIS_URL}' \\\n--header 'Content-Type: "
+        f"application/json' \\\n--data-raw '{IRIS}'"
+    ),
+    "chrome": (
+        f"curl '{IRIS_URL}' \\\n  -H 'accept: */*' \\\n  -b 'a=b' \\\n  --data-raw $'{IRIS}\\n' \\\n  --compressed ;"
+    ),
+    "chrome on cmd": f'curl ^"{IRIS_URL}^" ^\r\n  --data-raw ^"' + IRIS.replace('"', '^\\^"').replace("{", "^{") + '^"',
+    "cmd": f"C:\\> curl {IRIS_URL} -d {json.dumps(IRIS)}",
+    "powershell": f"PS C:\\> curl.exe {IRIS_URL} `\n -d '" + IRIS.replace('"', '\\"') + "'",
+    "prompt and pipe": f"$ curl -sSXPOST {IRIS_URL} --json '{IRIS}' 2>/dev/null | jq .",
+    "here-document": f"#!/bin/sh\ncurl {IRIS_URL} -d @- <<'EOF'\n{IRIS}\nEOF\n",
+    "file": f"curl {IRIS_URL} --data-binary @body.json",
+}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_curl_as_pasted(name, write):
+    write("body.json", IRIS)
+    done = cli("fix", write("command.txt", COMMANDS[name]), "--spec", IRIS_SPEC, "--json").json
+    assert (json.loads(done["body"]), done["url"], done["applied"], done["findings"]) == (
+        json.loads(IRIS),
+        IRIS_URL,
+        [],
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("C:\\> curl {url} -d '{body}'", "windows-quoting"),
+        ("curl -X GET {url} -d '{body}'", "get"),
+        ('curl {url} -d "{body}"', "unquoted"),
+        ("curl {url}/ -d '{body}'", "trailing-slash"),
+    ],
+)
+def test_fix_prints_a_command_that_runs(command, cause, triton):
+    text = command.format(url=f"{triton.url}/v2/models/iris/infer", body=IRIS)
+    assert [f["cause"] for f in cli("check", "-", "--json", stdin=text).json["findings"]] == [cause]
+    answer = subprocess.run(["sh"], input=cli("fix", "-", stdin=text).stdout, capture_output=True).stdout
+    assert servedebug.decode(answer)["echo"].tolist() == GOOD
+
+
+def test_a_finding_points_into_the_command():
+    (finding,) = cli(
+        "check", "-", "--spec", IRIS_SPEC, "--json", stdin=COMMANDS["postman"].replace("FP32", "FP64")
+    ).json["findings"]
+    assert (finding["line"], finding["column"]) == (3, len("--data-raw '") + IRIS.index('"FP32"') + 1)
+
+
+class Touch:
+    def __reduce__(self):
+        return open, ("made", "w")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.sh", f'curl {IRIS_URL} -d "$(touch made)"'),
+        ("a.py", "{'features': open('made', 'w')}"),
+        ("a.py", "__import__('os').system('touch made')"),
+        ("a.npy", saved(np.save, np.array([Touch()]))),
+        ("a.npz", saved(np.savez, features=np.array([Touch()]))),
+        ("a.npy", pickle.dumps(Touch())),
+    ],
+)
+def test_nothing_is_run_or_unpickled(name, content, write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cli("check", write(name, content), "--spec", IRIS_SPEC).code == 2
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize("show", [repr, str])
+def test_an_array_cut_short_is_named(show, write):
+    done = cli("check", write("a.py", show(np.zeros((2000, 4)))), "--spec", IRIS_SPEC, "--json")
+    assert (done.code, done.codes) == (1, ["incomplete-data"])
+
+
+def test_an_image_file_becomes_bytes(write, run_locally, triton):
+    image = tiny_png(np.random.default_rng(0))
+    flags = ("--input", f"image_bytes={write('a.png', image)}") * 2
+    body = cli("fix", *flags, "--spec", SAVED_MODELS / "image_bytes").stdout
+    assert len(json.loads(body)["instances"]) == 2 and run_locally("image_bytes", body).outcome == "accepted"
+    echoed = cli("send", "--input", f"text={write('a.png', image)}", "--url", triton.url, "-m", "text_echo", "--raw")
+    assert servedebug.decode(echoed.stdout)["text_out"].tolist() == [[image]]
+    for spec, name in ((IRIS_SPEC, "features"), (SAVED_MODELS / "keras_cnn", "input_layer")):
+        (finding,) = cli("check", "--input", f"{name}={write('a.png', image)}", "--spec", spec, "--json").json[
+            "findings"
+        ]
+        assert finding["cause"] == "bytes-for-numbers"
+
+
+CLEAN = "a,b,c,d\n5.1,3.5,1.4,0.2\n6,-2.9,4.3,1e-3\n"
+TABLES = {
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16 tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "decimal commas, no header": CLEAN.replace(",", ";").replace(".", ",").partition("\n")[2],
+    "quoted decimal commas": 'a,b,c,d\n"5,1","3,5","1,4","0,2"\n6,"-2,9","4,3","0,001"\n',
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n,,,\n\n"),
+    "title": "Flowers in spring\n\n" + CLEAN,
+    "padded title": "Flowers,,,\n" + CLEAN,
+    "index": ",a,b,c,d\n0,5.1,3.5,1.4,0.2\n1,6,-2.9,4.3,1e-3\n",
+    "numbered header": CLEAN.replace("a,b,c,d", "0,1,2,3"),
+    "spaces": CLEAN.replace(",", " , "),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "sep line": "sep=|\n" + CLEAN.replace(",", "|"),
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_tables_as_people_save_them(name, write):
+    done = cli("fix", write("table.csv", TABLES[name]), "--spec", IRIS_SPEC)
+    assert (done.code, done.json["inputs"]) == (
+        0,
+        [entry("features", [2, 4], "FP32", [5.1, 3.5, 1.4, 0.2, 6, -2.9, 4.3, 0.001])],
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("a;b;c;d\n1.234;2,5;3;4\n", "thousands separator"),
+        ('a,b,c,d\n"1,234",2.5,3,4\n', "thousands separator"),
+        ("a,b,c,d\n1,2,3,4\n1,2,3\n", "table.csv:3 has 3 cells"),
+        ("a,b,c,d\n1,2,3,4 cm\n", 'line 2 has "4 cm"'),
+        ("a,a,c,d\n1,2,3,4\n", "two columns named"),
+        ("a,b,c,d\n", "no data"),
+    ],
+)
+def test_an_unclear_table_gets_a_message(text, words, write):
+    done = cli("check", write("table.csv", text), "--spec", IRIS_SPEC)
+    assert done.code and words in done.out + done.err
+
+
+def test_text_columns_stay_text_and_ids_stay_exact(write):
+    assert cli("fix", write("a.csv", "text\n007\nNA\n"), "--spec", TRITON_MODELS / "text_echo").json["inputs"] == [
+        entry("text", [2, 1], "BYTES", ["007", "NA"])
+    ]
+    fixed = cli(
+        "fix", write("b.csv", f'user_id,features\n{2**63 - 1},"[1, 2]"\n'), "--spec", TRITON_MODELS / "optional_inputs"
+    )
+    assert fixed.json["inputs"] == [
+        entry("user_id", [1, 1], "INT64", [2**63 - 1]),
+        entry("features", [1, 2], "FP32", [1, 2]),
+    ]
+
+
+def test_a_log_is_summarised_by_code(write):
+    log = write("log.jsonl", "\n".join([IRIS, IRIS.replace("FP32", "FP64"), "", "{oops"] * 50))
+    done = cli("check", log, "--spec", IRIS_SPEC)
+    assert (
+        done.code == 1
+        and "150 requests checked: 50 accepted, 100 rejected" in done.out
+        and done.out.count("error[wrong-dtype]") == 1
+    )
+    documents = cli("check", log, "--spec", IRIS_SPEC, "--json").documents
+    assert [document["index"] for document in documents] == list(range(150)) and documents[4]["findings"][0][
+        "line"
+    ] == 6
+
+
+def test_a_stored_request_opens():
+    done = cli("fix", FIXTURES / "formats/saved-request-1.json", "--spec", IRIS_SPEC, "--json").json
+    assert (done["body"], done["url"]) == (IRIS, "http://localhost:8000/v2/models/iris/infer")
+
+
+def test_python_callers_casts_are_reported():
+    def findings(columns, model="optional_inputs", **options):
+        return [
+            (f.code, f.severity, f.tensor)
+            for f in servedebug.check(columns, spec=TRITON_MODELS / model, **options).findings
+        ]
+
+    good = {"features": np.ones((2, 2), "float32"), "user_id": np.ones((2, 1), "int64")}
+    assert findings(good) == []
+    assert findings(good | {"features": np.ones((2, 2))}) == [("converted", "note", "features")]
+    assert findings(good | {"user_id": np.ones((3, 1), "int64")}) == [("inputs-disagree", "error", "features")]
+    assert findings(good | {"user_id": np.full((2, 1), 0.5)}) == [("lost-precision", "error", "user_id")]
+    assert findings(good, outputs=["scale"]) == [("unknown-output", "error", "scale")]
+    assert findings({"tokens": np.array([[2**32 + 7]])}, "ragged_batch") == [("value-out-of-range", "error", "tokens")]
+    assert findings(good | {"user_id": np.full((2, 1), 2**63, "uint64")}) == [
+        ("value-out-of-range", "error", "user_id")
+    ]
+    assert findings({"tokens": [[1, 2], [3]]}, "ragged_batch") == [("ragged-rows", "error", "tokens")]
+    assert not servedebug.fix({"tokens": np.array([[2**32 + 7]])}, spec=TRITON_MODELS / "ragged_batch", unsafe=True).ok
+    with pytest.raises(servedebug.RequestError, match="4294967303, which becomes 7"):
+        servedebug.check({"tokens": np.array([[2**32 + 7]])}, spec=TRITON_MODELS / "ragged_batch").raise_for_errors()
+    assert [f.code for f in servedebug.check({"ids": [1]}, spec=SAVED_MODELS / "embed", outputs=["nope"]).findings] == [
+        "unknown-output"
+    ]
+
+
+@pytest.mark.parametrize("module", [tritonclient.http, tritonclient.grpc])
+def test_tritonclients_own_objects(module):
+    inputs = [module.InferInput("features", [4], "FP64").set_data_from_numpy(np.ones(4))]
+    report = servedebug.check(inputs, outputs=[module.InferRequestedOutput("Echo")], spec=IRIS_SPEC)
+    assert sorted(f.code for f in report.findings) == ["unknown-output", "wrong-dtype", "wrong-shape"]
+
+
+def test_a_response_is_judged_by_the_bytes_really_sent(triton):
+    response = requests.post(f"{triton.url}/v2/models/iris/infer", json=IRIS)
+    assert [f.code for f in servedebug.check(response).findings] == ["double-encoded"]
+    assert servedebug.explain(response, payload=response).causes[0].code == "double-encoded"
+    with pytest.raises(servedebug.RequestError):
+        servedebug.decode(response)["echo"]
+
+
+def test_a_fetched_signature_needs_no_further_call(recorded_triton):
+    model = servedebug.describe("iris", url=recorded_triton.url)
+    recorded_triton.calls.clear()
+    assert servedebug.check(pd.DataFrame(GOOD), spec=model) and servedebug.check(
+        IRIS, model=model, url=recorded_triton.url
+    )
+    assert recorded_triton.calls == []
+
+
+def test_the_public_surface():
+    assert all(getattr(servedebug, name).__name__ == name for name in servedebug.__all__)
