@@ -1,0 +1,79 @@
+"""Which changes break clients."""
+
+import json
+import shlex
+import shutil
+from dataclasses import replace
+
+import pytest
+
+import servedebug
+from servedebug.core.model import TensorSpec
+from tests.support.cli import cli
+from tests.support.servers import ROOT, SAVED_MODELS, TRITON_MODELS
+
+X, Y, Z = TensorSpec("x", "float32", (-1, -1)), TensorSpec("y", "float32", (-1, 2)), TensorSpec("z", "int64", (-1,))
+
+
+def model(server="triton", inputs=(X,), outputs=(Y,), **limits):
+    base = servedebug.describe(TRITON_MODELS / "iris" if server == "triton" else SAVED_MODELS / "embed")
+    return replace(base, signatures=(base.signatures[0]._replace(inputs=inputs, outputs=outputs),), **limits)
+
+
+@pytest.mark.parametrize(
+    ("change", "forwards", "backwards", "words"),
+    [
+        ({"inputs": (X, Z)}, True, True, "required input"),
+        ({"inputs": (X, Z._replace(optional=True))}, False, True, "optional input"),
+        ({"inputs": (X._replace(name="w"),)}, True, True, 'renamed to "w"'),
+        ({"inputs": (X._replace(shape=(-1, 3)),)}, True, False, "[-1, 3]"),
+        ({"inputs": (X._replace(dtype="float64"),)}, True, True, "float64"),
+        ({"inputs": (X._replace(optional=True),)}, False, True, "now optional"),
+        ({"outputs": (Y, Z)}, False, True, "output"),
+        ({"outputs": (Y._replace(shape=(-1, 3)),)}, True, True, "[-1, 3]"),
+        ({"max_batch_size": 4}, True, False, "from 8 to 4"),
+        ({"sequence": True}, True, False, "sequence"),
+    ],
+)
+def test_each_kind_of_change(change, forwards, backwards, words):
+    (found,) = servedebug.diff(model(), model(**change)).changes
+    assert found.breaking == forwards and words in found.message
+    assert servedebug.diff(model(**change), model()).breaking == backwards
+
+
+def test_a_second_output_breaks_tfserving_clients():
+    (found,) = servedebug.diff(model("tfserving"), model("tfserving", outputs=(Y, Z))).changes
+    assert found.breaking and "predictions" in found.message
+
+
+def test_any_two_sources(triton, recorded_tfserving, write):
+    snapshot = write("iris.json", cli("describe", "iris", "--url", triton.url, "--json").stdout)
+    assert cli("diff", snapshot, TRITON_MODELS / "iris", "--json")[:2] == (
+        0,
+        b'{"schema": 1, "breaking": false, "changes": []}\n',
+    )
+    versions = cli("diff", "versioned", "versioned", "--old-version", 1, "--url", recorded_tfserving.url)
+    assert versions.code == 1 and '"y" was renamed to "score"' in versions.out
+    across = cli("diff", f"{recorded_tfserving.url}/v1/models/keras_mlp", f"{triton.url}/v2/models/iris", "--json").json
+    assert {change["tensor"] for change in across["changes"]} == {None, "output_0", "echo", "argmax"}
+    assert 'the signature "serve" was removed' in [change["message"] for change in across["changes"]]
+
+
+def test_a_tighter_bentoml_schema(bentoml, write):
+    snapshot = json.dumps(servedebug.describe(bentoml.url).to_dict())
+    looser = write("old.json", snapshot.replace('"minimum": 1', '"minimum": 0'))
+    assert [(c.breaking, c.message) for c in servedebug.diff(looser, bentoml.url).changes] == [
+        (True, '"order.quantity" now has minimum 1')
+    ]
+
+
+def test_the_pre_commit_hook(tmp_path, monkeypatch):
+    hooks = (ROOT / ".pre-commit-hooks.yaml").read_text()
+    diff, check = (
+        shlex.split(line.partition(": ")[2])[1:] for line in hooks.splitlines() if line.startswith("  entry: ")
+    )
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(SAVED_MODELS / "versioned", "model")
+    cli("describe", "model/1", "--json", "-o", "signature.json")
+    assert [cli(*diff, "signature.json", new).code for new in ("model/1", "model")] == [0, 1]
+    assert cli(*check, "--spec", "signature.json", "-", stdin='{"instances": [[1, 2, 3]]}').code == 0
