@@ -1,0 +1,40 @@
+"""Measure each pair side by side, and print the ratios: `make benchmark ARGS='[--scale 10] [NAME...]'`."""
+
+import argparse
+import compileall
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import commands, proxy
+from tests.support.install import ROOT
+
+SUITES = {
+    "large": commands.large,
+    "describe": commands.describe,
+    "small": commands.small,
+    "log": commands.log,
+    "proxy": proxy.overhead,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(SUITES)}")
+    parser.add_argument("--scale", type=int, default=1, help="multiply the sizes of the large requests and the log")
+    parser.add_argument("--runs", type=int, default=5, help="the runs of each command, whose median counts")
+    options = parser.parse_args()
+    compileall.compile_dir(ROOT / "servedebug", quiet=1)  # as pip does for an installed package
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    held = True
+    for name in options.names or SUITES:
+        with tempfile.TemporaryDirectory() as folder:
+            for result in SUITES[name](Path(folder), options.scale, options.runs):
+                print(result, flush=True)
+                held = held and result.holds
+    return int(not held)
+
+
+sys.exit(main())

@@ -1,0 +1,101 @@
+"""Large arrays are read by another route, which must give exactly the plain one's findings."""
+
+import json
+import re
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes
+
+import servedebug
+from servedebug.readers import blocks
+from servedebug.readers.document import Document
+from tests.support.cli import entry, infer_body
+from tests.support.servers import SAVED_MODELS, TRITON_MODELS
+
+DTYPES = servedebug.describe(SAVED_MODELS / "dtypes")
+ALL_TYPES = servedebug.describe(TRITON_MODELS / "all_types")
+ODD_TOKENS = [
+    *(
+        "1.0",
+        "-0",
+        "1e3",
+        "2E-2",
+        "1e39",
+        "1e-50",
+        "0e400",
+        "1e400",
+        "2e308",
+        "16777217",
+        "9007199254740993",
+        "-9223372036854775809",
+    ),
+    *(
+        "18446744073709551615",
+        "300",
+        "null",
+        "true",
+        "NaN",
+        "-Infinity",
+        "Inf",
+        "nan",
+        "None",
+        '"3"',
+        '"a,]"',
+        '"e"',
+        "{}",
+        "[]",
+        "[1]",
+    ),
+    *("", "1,2", "1 2", "01", "1.", ".5", "+1", "-", "1]", "[1", "1],[2", "],3[", "1e", "--1"),
+]
+
+
+@st.composite
+def arrays(draw):
+    shape = (draw(st.integers(20, 40)), *draw(array_shapes(min_dims=0, max_dims=3, max_side=3)))
+    numbers = np.random.default_rng(draw(st.integers(0, 9))).uniform(-99, 99, shape)
+    array = numbers if draw(st.booleans()) else numbers.astype(int)
+    text = json.dumps(array.tolist(), **draw(st.sampled_from([{}, {"indent": 1}, {"separators": (",", ":")}])))
+    for _ in range(draw(st.integers(0, 2))):
+        token = draw(st.sampled_from(list(re.finditer(r"[-0-9.]+", text))))
+        text = text[: token.start()] + draw(st.sampled_from(ODD_TOKENS)) + text[token.end() :]
+    return text, array.size
+
+
+def outcome(body, spec):
+    report = servedebug.check(body, spec=spec)
+    return report.to_dict(), str(report), servedebug.fix(body, spec=spec).body
+
+
+@settings(max_examples=600)
+@given(
+    arrays(),
+    st.sampled_from(["float32", "float64", "int32", "uint8", "int64", "uint64"]),
+    st.sampled_from(["rows", "named", "flat"]),
+    st.sampled_from([8, 64]),
+)
+def test_both_paths_agree(array, dtype, form, window):
+    text, count = array
+    spec = ALL_TYPES if form == "flat" else DTYPES
+    datatype = dtype.replace("float", "fp")
+    body = {
+        "rows": f'{{"signature_name": "{dtype}",\n "instances": {text}}}',
+        "named": f'{{"signature_name": "{dtype}", "instances": [{{"x": {text}}}, {{"x": {text}}}]}}',
+        "flat": infer_body(entry(f"in_{datatype}", [count], datatype.upper(), "DATA")).replace('"DATA"', text),
+    }[form]
+    with mock.patch.object(blocks, "MIN_BYTES", 1 << 30):
+        plain = outcome(body, spec)
+    with mock.patch.multiple(blocks, MIN_BYTES=window, MAX_WINDOW=2 * window):
+        assert outcome(body, spec) == plain
+
+
+@pytest.mark.parametrize("last", ["0.5", "null", '"0.5"'])
+def test_the_fast_path_is_the_one_taken(last):
+    body = json.dumps({"shape": [2], "a": np.zeros((50, 30, 3)).tolist()}).replace("0.0]]]", f"{last}]]]").encode()
+    root = Document(body).root
+    assert root["shape"] == [2] and isinstance(root["a"], blocks.Block) and root["a"].values.shape == (50, 30, 3)
+    assert Document(body).offset(("a", 49, 29, 2)) == body.rindex(last.encode())
