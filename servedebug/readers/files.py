@@ -15,6 +15,8 @@ from servedebug.core.errors import unreadable
 def opened(path: str) -> Iterator[BinaryIO]:
     """A file, or standard input for `-`."""
     try:
+        if "\0" in path:
+            raise FileNotFoundError
         if path != "-":
             with open(path, "rb") as file:
                 yield file

@@ -66,6 +66,11 @@ def _preview(output: Output) -> list[str]:
     return lines
 
 
+def _bar(score: float, low: float, high: float) -> str:
+    share = (score / 2 - low / 2) / ((high / 2 - low / 2) or 1)  # halved, as the whole range may overflow
+    return "#" * max(1, round(_BAR * share)) if np.isfinite(share) else ""
+
+
 def _ranking(rows: list[list[Ranked]]) -> list[str]:
     """A line a row, so that many rows read as a list of short rankings."""
     lines = []
@@ -74,7 +79,7 @@ def _ranking(rows: list[list[Ranked]]) -> list[str]:
     texts = [
         [
             f"{inert(shorten(entry.label, 30)) if entry.label else f'index {entry.position}'} {number(entry.score)} "
-            + "#" * (max(1, round(_BAR * (entry.score - low) / ((high - low) or 1))) if np.isfinite(entry.score) else 0)
+            + _bar(entry.score, low, high)
             for entry in row
         ]
         for row in rows[:_RANKED_ROWS]

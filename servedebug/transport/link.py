@@ -33,7 +33,7 @@ class Settings(NamedTuple):
             if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or re.search(r"[^\t -~\xa0-\xff]", value):
                 raise UsageError(f"the header {one_line(name, 40)!r} has a character that HTTP can't carry. Remove it.")
         for path in filter(None, (self.cacert, self.cert, self.key)):
-            if not os.access(path, os.R_OK):
+            if not (os.path.exists(path) and os.access(path, os.R_OK)):
                 raise unreadable(f"can't read the certificate or key {path}. Check the path.")
         if self.key and not self.cert:
             raise UsageError("--key needs the client certificate too. Pass --cert.")
