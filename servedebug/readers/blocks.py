@@ -15,7 +15,7 @@ import numpy as np
 from servedebug.core.limits import MAX_NESTING
 from servedebug.core.shapes import Shape
 from servedebug.core.values import EXACT_FLOAT, Values
-from servedebug.readers.leaves import classify, join
+from servedebug.readers.leaves import Joiner, classify
 
 MIN_BYTES = 4096
 MAX_WINDOW = 1 << 18
@@ -79,9 +79,8 @@ def scan(data: bytes, start: int) -> Block | int:
         return opened
     closing = re.compile(rb"\](?:[ \t\r\n]*\]){%d}" % (rank - 1))
     parser = simdjson.Parser()
-    parts: list[Values] = []
-    skeletons, windows = [], []
-    position, size, depth, count, odd_values = start, MIN_BYTES, 0, 0, 0
+    read, structure, windows = Joiner(), bytearray(), []
+    position, size, depth = start, MIN_BYTES, 0
     while True:
         stop = data.find(b",", position + size, position + 2 * size + 64)
         chunk = data[position : stop if stop >= 0 else position + 2 * size + 64]
@@ -100,17 +99,15 @@ def scan(data: bytes, start: int) -> Block | int:
         part = _read_window(parser, b"".join((b"[" * before, chunk, b"]" * depth)), marks)
         if part is None or part.count != skeleton.count(b",") + 1:
             return position
-        odd_values += len(part.others)
-        if odd_values > MAX_ODD_VALUES:
+        windows.append((read.count, position))
+        read.add(part)
+        if len(read.others) > MAX_ODD_VALUES:
             return position
-        parts.append(part)
-        skeletons.append(skeleton)
-        windows.append((count, position))
-        count += part.count
+        structure += skeleton if last else skeleton + b","
         if last:
             end = position + len(chunk)
-            shape = _rectangular(b",".join(skeletons), rank, count)
-            return end if shape is None else Block(data, start, end, join(parts, shape), windows)
+            shape = _rectangular(structure, rank, read.count)
+            return end if shape is None else Block(data, start, end, read.values(shape), windows)
         position, size = stop + 1, min(size * 2, MAX_WINDOW)
 
 
@@ -150,13 +147,15 @@ def _read_numbers(parser: Any, text: bytes, floating: bytes) -> Values:
     return Values((), is_float.astype(np.uint8), floats)
 
 
-def _rectangular(skeleton: bytes, rank: int, count: int) -> Shape | None:
+def _rectangular(skeleton: bytearray, rank: int, count: int) -> Shape | None:
     shape: Shape = ()
     for level in range(1, rank + 1):
         shape = (skeleton.count(b"]" * (level - 1) + b",", 0, skeleton.find(b"]" * level)) + 1, *shape)
     if prod(shape) != count:
         return None
-    expected = b""
-    for size in reversed(shape):
-        expected = b"[" + (expected + b",") * (size - 1) + expected + b"]"
-    return shape if expected == skeleton else None
+    row = b""
+    for size in reversed(shape[1:]):
+        row = b"[" + b",".join([row] * size) + b"]"
+    # The outermost list is the row that many times over, which can be told without building it.
+    same_rows = len(skeleton) == (len(row) + 1) * shape[0] + 1 and skeleton.count(row + b",") == shape[0] - 1
+    return shape if same_rows and skeleton.endswith(row + b"]") else None

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from servedebug.core.shapes import Shape
-from servedebug.core.values import BOOL, BYTES, EXACT_FLOAT, FLOAT, INT, NULL, OBJECT, TEXT, Values
+from servedebug.core.values import BOOL, BYTES, EXACT_FLOAT, FLOAT, INT, NULL, OBJECT, TEXT, Array, Values
 
 _KINDS = {int: INT, float: FLOAT, bool: BOOL, str: TEXT, type(None): NULL, bytes: BYTES}
 _LARGEST = 10**308
@@ -40,16 +40,34 @@ def _kinds(leaves: list[Any], types: set[type]) -> Any:
     return np.array([_KINDS.get(type(leaf), OBJECT) for leaf in leaves], np.uint8)
 
 
-def join(parts: list[Values], shape: Shape) -> Values:
-    """Concatenate, keeping the integers that a float array can't hold."""
-    mixed = len({part.numbers.dtype for part in parts}) > 1
-    others: dict[int, Any] = {}
-    start = 0
-    for part in parts:
-        others.update((start + index, value) for index, value in part.others.items())
-        if mixed and part.numbers.dtype.kind == "i":
-            for index in np.flatnonzero((part.numbers >= EXACT_FLOAT) | (part.numbers <= -EXACT_FLOAT)).tolist():
-                others[start + index] = int(part.numbers[index])
-        start += part.count
-    kinds, numbers = np.concatenate([part.kinds for part in parts]), np.concatenate([part.numbers for part in parts])
-    return Values(shape, kinds, numbers, others)
+class Joiner:
+    """Concatenates values as they come, so that the parts and the whole are never held at once."""
+
+    def __init__(self) -> None:
+        self.others: dict[int, Any] = {}
+        self._kinds, self._numbers = bytearray(), bytearray()
+        self._floating = False
+
+    @property
+    def count(self) -> int:
+        return len(self._kinds)
+
+    def add(self, part: Values) -> None:
+        numbers = part.numbers
+        if numbers.dtype.kind == "f" and not self._floating:
+            self._numbers = bytearray(self._as_floats(np.frombuffer(self._numbers, np.int64), 0).data)
+            self._floating = True
+        elif numbers.dtype.kind == "i" and self._floating:
+            numbers = self._as_floats(numbers, self.count)
+        self.others.update((self.count + index, value) for index, value in part.others.items())
+        self._numbers += numbers.data
+        self._kinds += part.kinds.data
+
+    def _as_floats(self, integers: Array, start: int) -> Array:
+        for index in np.flatnonzero((integers >= EXACT_FLOAT) | (integers <= -EXACT_FLOAT)).tolist():
+            self.others[start + index] = int(integers[index])
+        return integers.astype(np.float64)
+
+    def values(self, shape: Shape) -> Values:
+        numbers = np.frombuffer(self._numbers, "float64" if self._floating else "int64")
+        return Values(shape, np.frombuffer(self._kinds, np.uint8), numbers, self.others)

@@ -1,5 +1,6 @@
 """Nested lists, which may hold Blocks, as the Values of one tensor."""
 
+from dataclasses import replace
 from itertools import chain
 from math import prod
 from typing import Any
@@ -8,7 +9,7 @@ from servedebug.core.limits import ELEMENTS, MAX_NESTING, too_deep
 from servedebug.core.shapes import Shape
 from servedebug.core.values import Ragged, Values
 from servedebug.readers.blocks import Block
-from servedebug.readers.leaves import classify, join
+from servedebug.readers.leaves import Joiner, classify
 
 
 def is_list(value: Any) -> bool:
@@ -51,7 +52,12 @@ def gather(value: Any) -> Values:
             parts = [gather(item) for item in level]
             if any(part.ragged or part.shape != parts[0].shape for part in parts):
                 return gather(expanded(value))
-            return join(parts, shape + parts[0].shape)
+            if len(parts) == 1:
+                return replace(parts[0], shape=shape + parts[0].shape)
+            joiner = Joiner()
+            for part in parts:
+                joiner.add(part)
+            return joiner.values(shape + parts[0].shape)
         if list not in types:
             return classify(level, shape)
         if len(shape) >= MAX_NESTING:
