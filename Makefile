@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A plain path entry: the default import hook would add 20 ms to every start.
+INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=compat --editable
 
 .PHONY: demo test lint benchmark fuzz docs
 
@@ -31,9 +33,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.tool: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+	$(INSTALL) .
 	touch $@
 
 .venv/.test: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[test,lint]"
+	$(INSTALL) ".[test,lint]"
 	touch $@ .venv/.tool

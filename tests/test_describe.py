@@ -82,6 +82,14 @@ def test_a_saved_response(server, path, write):
     assert spec[:3] == ("features", "float32", (-1, 4))
 
 
+def test_wide_characters_line_up(write):
+    snapshot = json.dumps(servedebug.describe(TRITON_MODELS / "iris").to_dict()).replace("features", "特徴量")
+    assert (
+        "  input   特徴量  float32  [-1, 4]\n  output  echo    float32"
+        in cli("describe", write("a.json", snapshot)).out
+    )
+
+
 def test_metadata_alone_doesnt_know_what_is_optional(write):
     response = next(row["response"] for row in recorded("triton", "get") if row["path"] == "/v2/models/optional_inputs")
     body = infer_body(entry("features", [1, 2], "FP32", [1, 2]), entry("user_id", [1, 1], "INT64", [1]))
