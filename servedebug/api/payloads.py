@@ -11,13 +11,13 @@ from servedebug.core import limits
 from servedebug.core.binary import as_bytes, image_format
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.wire import Wire, describes_body
+from servedebug.readers import FORMATS
 from servedebug.readers.document import BOM
 from servedebug.readers.files import decode_text, opened, read_bytes, wide_encoding
 from servedebug.readers.payload import Data, Files, Payload
 from servedebug.readers.saved_request import is_saved, read_saved
 from servedebug.servers import PROTOCOLS, server_for
 
-FORMATS = ("json", "jsonl", "curl", "py", "npy", "npz", "csv", "tsv", "parquet", "perf-analyzer", "grpc")
 _SUFFIXES = {name: name for name in FORMATS[1:-2]} | {"ndjson": "jsonl"}
 _SUFFIXES |= dict.fromkeys(("pb", "binpb", "protobuf", "pbtxt", "txtpb", "textproto", "prototxt"), "grpc")
 _TEXT_PROTO = re.compile(

@@ -7,10 +7,10 @@ import click
 
 from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import UsageError
+from servedebug.readers import FORMATS
 
 F = TypeVar("F", bound=Callable[..., Any])
 SERVERS = ("triton", "tfserving", "bentoml", "mlserver", "kserve", "kserve-v1", "sagemaker")
-_INPUT_FORMATS = ("json", "jsonl", "curl", "py", "npy", "npz", "csv", "tsv", "parquet", "perf-analyzer", "grpc")
 _LONGEST_WAIT = 1_000_000
 FILE = click.Path(readable=False)  # for completion; we word the errors
 pass_terminal = click.make_pass_decorator(Terminal)
@@ -93,9 +93,9 @@ payload_options = group(
     ),
     click.option(
         "--input-format",
-        type=click.Choice(_INPUT_FORMATS),
+        type=click.Choice(FORMATS),
         metavar="FORMAT",
-        help=f"One of {', '.join(_INPUT_FORMATS)}.",
+        help=f"One of {', '.join(FORMATS)}.",
     ),
     click.option("--no-model", is_flag=True, help="Check only what needs no signature."),
     click.option("--schema", type=FILE, help="A Merlin schema, to check list lengths and id ranges."),
