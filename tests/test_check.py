@@ -224,3 +224,8 @@ def test_heavy_modules_stay_off_the_start_up_path(recorded_triton, write):
 
 def test_the_page_of_codes_is_current():
     assert (ROOT / "docs/codes.md").read_text() == page(), "run `make docs`"
+
+
+def test_an_unnamed_input_is_not_quoted_as_a_name():
+    done = cli("check", "-", "--no-model", "--json", stdin='{"instances": [[1, 2], [3]]}')
+    assert done.json["findings"][-1]["message"].startswith("the rows of the input differ")

@@ -79,7 +79,9 @@ def command(terminal: Terminal, /, path: str | None, **arguments: Any) -> int:
         if not terminal.json:
             for finding in result.findings:
                 terminal.say(f"{finding_text(finding, report.location)}\n")
-            terminal.say(f"{report.title} answered {result.status} ({target_text(report)})")
+            over_grpc = (report.source or "").startswith("grpc")
+            status = ("OK" if result.ok else "with an error") if over_grpc else result.status
+            terminal.say(f"{report.title} answered {status} ({target_text(report)})")
         if how.raw and reply:
             terminal.body(reply.body)
             code = max(code, Exit.OK if result.ok else Exit.WRONG)

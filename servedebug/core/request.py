@@ -10,6 +10,7 @@ from servedebug.core.findings import Effect, Finding
 from servedebug.core.model import Signature, TensorSpec
 from servedebug.core.repairs import Path
 from servedebug.core.shapes import Shape
+from servedebug.core.text import Phrase
 from servedebug.core.values import Values
 
 
@@ -51,7 +52,7 @@ class Tensor:
 
     @property
     def label(self) -> str:
-        return self.name if self.name is not None else self.spec.name if self.spec else "the input"
+        return self.name if self.name is not None else self.spec.name if self.spec else Phrase("the input")
 
     @property
     def key(self) -> str | None:

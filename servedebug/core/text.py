@@ -9,8 +9,14 @@ def shorten(text: str, limit: int = 60) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
+class Phrase(str):
+    """Our own words where a name would stand, which `quote` leaves bare."""
+
+
 def quote(text: object, limit: int = 60) -> str:
     """A name or value from outside, on one line and of bounded length."""
+    if isinstance(text, Phrase):
+        return text
     return json.dumps(shorten(str(text), limit), ensure_ascii=False)
 
 

@@ -137,7 +137,7 @@ PATTERNS = (
         Cause(
             "batch-size",
             "over-limit",
-            "the request really has more than {limit} rows",
+            "the batch really is over the limit of {limit}",
             "Split it, as `servedebug send --batch-size auto` does.",
         ),
     ),
