@@ -155,3 +155,10 @@ def test_a_stream_is_sent_to_its_own_endpoint(triton):
         "a",
         "b",
     ]
+
+
+@pytest.mark.parametrize("typo", [("--output", "eco"), ("--skip-index", "9")])
+def test_a_wrong_ranking_option_does_not_lose_the_answer(typo, triton):
+    done = cli("send", "-", "--url", triton.url, "-m", "iris", *typo, "--json", stdin=IRIS)
+    assert (done.code, done.json["ok"], done.json["error"]["code"]) == (2, False, "usage")
+    assert [output["name"] for output in done.json["outputs"]] == ["echo", "argmax"]

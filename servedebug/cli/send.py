@@ -87,5 +87,12 @@ def command(terminal: Terminal, /, path: str | None, **arguments: Any) -> int:
             code = max(code, Exit.OK if result.ok else Exit.WRONG)
         else:
             used = {name: getattr(report, name) for name in ("source", "server", "model", "version", "signature")}
-            code = max(code, Exit(print_result(terminal, rank(result, ranking), format_, applied=applied, **used)))
+            try:
+                rank(result, ranking)
+            except UsageError as error:  # the request has run and may not be repeatable, so its answer is kept
+                failure = {"ok": False, "error": {"code": error.code, "message": str(error)}}
+                print_result(terminal, result, format_, applied=applied, **used, **failure)
+                terminal.say(f"error: {error} The answer is printed as it came.")
+                return Exit.USAGE
+            code = max(code, Exit(print_result(terminal, result, format_, applied=applied, **used)))
     return code
