@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from servedebug.api.options import Options, Spec, Target
-from servedebug.api.session import Resolved, Session
+from servedebug.api.resolved import Resolved
+from servedebug.api.session import Session
 from servedebug.core.errors import ModelError, UsageError
 from servedebug.core.model import Model, ModelList
 from servedebug.core.text import quote, suggest

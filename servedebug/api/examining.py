@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from servedebug.api.judging import judge, without_places
-from servedebug.api.session import Resolved, Session
+from servedebug.api.resolved import Resolved
+from servedebug.api.session import Session
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.model import Signature

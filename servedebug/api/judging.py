@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from servedebug.api.session import Resolved
+from servedebug.api.resolved import Resolved
 from servedebug.core.errors import ModelError
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.repairs import Rewrite, repair

@@ -1,14 +1,34 @@
-"""Pick the model that a payload's input names are for."""
+"""Pick the model when none is named: the only one, or the one that a payload's input names are for."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from servedebug.core.errors import ModelError, ServerError
+from servedebug.core.errors import ModelError, ServerError, UsageError
 from servedebug.core.model import Model, ModelList
+from servedebug.core.text import listing
 from servedebug.core.wire import Route
-from servedebug.readers.payload import Payload
 from servedebug.servers.base import Server
 
+if TYPE_CHECKING:
+    from servedebug.readers.payload import Payload
+
 _CLEAR_ENOUGH = 0.5
+_MOST_CANDIDATES = 100
+
+
+def choose_model(
+    names: list[str], server: Server, load: Callable[[Route], Model | ModelList], payload: Payload | None
+) -> str:
+    if not names:
+        lack = "has no models to choose from" if server.lists_models else "lists no models"
+        raise UsageError(f"{server.title} {lack}. Pass --model NAME.", "no-model")
+    if payload and 1 < len(names) <= _MOST_CANDIDATES:
+        names = _best_matches(payload, server, names, load) or names
+    if len(names) > 1:
+        raise UsageError(f"which model is this for? Pass --model with one of {listing(names, 40)}.", "no-model")
+    return names[0]
 
 
 def _names(payload: Payload, server: Server) -> set[str]:
@@ -18,7 +38,7 @@ def _names(payload: Payload, server: Server) -> set[str]:
     return {name for name in (*data.columns, *((data.table and data.table.header) or ())) if name} if data else set()
 
 
-def best_matches(
+def _best_matches(
     payload: Payload, server: Server, models: list[str], load: Callable[[Route], Model | ModelList]
 ) -> list[str]:
     sent = _names(payload, server)

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from servedebug.api import discovery
 from servedebug.api.discovery import Endpoint
+from servedebug.api.matching import choose_model
 from servedebug.api.naming import Naming, name_target
 from servedebug.api.options import Options
-from servedebug.api.specs import load_spec
-from servedebug.core.errors import ModelError, ServedebugError, ServerError, UsageError
-from servedebug.core.model import DEFAULT_SIGNATURES, Model, ModelList
+from servedebug.api.resolved import Resolved
+from servedebug.api.specs import adapted, load_spec
+from servedebug.core.errors import ModelError, ServedebugError, ServerError
+from servedebug.core.model import Model, ModelList
 from servedebug.core.text import listing
 from servedebug.core.wire import Route
 from servedebug.servers import OPAQUE_FRONTS, PROTOCOLS, server_for
 from servedebug.servers.base import Identity, Server
-from servedebug.servers.urls import is_invocation, kind_of_path
-from servedebug.transport.credentials import redact_url
+from servedebug.servers.urls import is_invocation, kind_of_path, read_route
 from servedebug.transport.link import Link
 
 if TYPE_CHECKING:
@@ -27,30 +28,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _WORTH_WAITING = ("model-loading", "connection-failed", "connection-lost", "unavailable", "no-server", "timeout")
-_MOST_CANDIDATES = 100
 _MOST_CACHED = 1000
-
-
-@dataclass
-class Resolved:
-    """Where a request goes. Without a model, `error` says why, unless none was wanted."""
-
-    server: Server | None
-    route: Route
-    path: str | None = None
-    model: Model | None = None
-    link: Link | None = None
-    identity: Identity | None = None
-    source: str | None = None
-    error: ServedebugError | None = None
-    front: str | None = None  # what stands before a backend that we can't see
-    models: ModelList | None = None
-
-    def url(self, path: str | None) -> str | None:
-        if self.link is None:
-            return path and redact_url(path)
-        own = "" if self.link.address.grpc or not path else "/" + path.lstrip("/")
-        return redact_url(f"{self.link.address}{own}")
 
 
 class Session:
@@ -89,8 +67,6 @@ class Session:
         url, curl = (payload.url, payload.curl) if payload else (None, None)
         naming = self._once((url, repr(curl), in_body), lambda: name_target(self.options, url, curl, in_body))
         if path and path != naming.path:
-            from servedebug.servers.urls import read_route
-
             found = read_route(path)
             naming = naming._replace(
                 path=path, route=found._replace(signature=naming.route.signature) if found.model else naming.route
@@ -170,7 +146,7 @@ class Session:
             kind, resolved.front = "tfserving", OPAQUE_FRONTS["kserve-v1"]
         resolved.server = server_for(kind or found.server)
         resolved.model = (
-            found if resolved.server.kind == found.server else _adapted(found, resolved.server, naming.route.signature)
+            found if resolved.server.kind == found.server else adapted(found, resolved.server, naming.route.signature)
         )
         resolved.route = naming.route._replace(model=naming.route.model or found.name)
         self._settle_single(resolved, naming.address.prefix if naming.address else "", offline=True)
@@ -294,38 +270,8 @@ class Session:
     def _choose(
         self, names: list[str], server: Server, load: Callable[[Route], Model | ModelList], payload: Payload | None
     ) -> str:
-        if len(names) == 1:
-            return names[0]
-        if not names:
-            raise UsageError(
-                f"{server.title} "
-                f"{'has no models to choose from' if server.lists_models else 'lists no models'}. Pass --model NAME.",
-                "no-model",
-            )
-        if payload and self.picks_among_several and len(names) <= _MOST_CANDIDATES:
-            from servedebug.api.matching import best_matches
-
-            matches = best_matches(payload, server, names, load)
-            if len(matches) == 1:
-                return matches[0]
-            names = matches or names
-        raise UsageError(f"which model is this for? Pass --model with one of {listing(names, 40)}.", "no-model")
+        return choose_model(names, server, load, payload if self.picks_among_several else None)
 
 
 def _raise(error: ServedebugError) -> ServedebugError:
     raise error
-
-
-def _adapted(model: Model, server: Server, signature: str | None) -> Model:
-    """One server's signature, for a request to another."""
-    chosen = model.signature(signature)
-    if chosen is None:
-        raise UsageError(
-            f"which signature is this for? Pass --signature with one of {listing(s.name for s in model.signatures)}."
-        )
-    name = (
-        chosen.name
-        if server.names_signatures and chosen.name not in DEFAULT_SIGNATURES
-        else DEFAULT_SIGNATURES[not server.names_signatures]
-    )
-    return replace(model, server=server.kind, signatures=(chosen._replace(name=name),), server_version=None)

@@ -5,12 +5,13 @@ import os
 from dataclasses import replace
 
 from servedebug.api.options import Spec, is_pasted
-from servedebug.core.errors import unreadable
-from servedebug.core.model import Model, ModelList
+from servedebug.core.errors import UsageError, unreadable
+from servedebug.core.model import DEFAULT_SIGNATURES, Model, ModelList
+from servedebug.core.text import listing
 from servedebug.core.wire import Route
 from servedebug.readers.files import read_text
 from servedebug.servers import KINDS, server_for
-from servedebug.servers.base import MALFORMED
+from servedebug.servers.base import MALFORMED, Server
 
 _FORMS = (
     "a SavedModel, a Triton model or repository, a saved metadata response, "
@@ -65,3 +66,18 @@ def _load_text(text: str, label: str) -> Model | None:
         ),
         None,
     )
+
+
+def adapted(model: Model, server: Server, signature: str | None) -> Model:
+    """One server's signature, for a request to another."""
+    chosen = model.signature(signature)
+    if chosen is None:
+        raise UsageError(
+            f"which signature is this for? Pass --signature with one of {listing(s.name for s in model.signatures)}."
+        )
+    name = (
+        chosen.name
+        if server.names_signatures and chosen.name not in DEFAULT_SIGNATURES
+        else DEFAULT_SIGNATURES[not server.names_signatures]
+    )
+    return replace(model, server=server.kind, signatures=(chosen._replace(name=name),), server_version=None)
