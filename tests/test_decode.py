@@ -176,7 +176,7 @@ def test_base64_text_gets_a_preview():
 
 
 def test_ranking(write):
-    body, labels = '{"predictions": [[9.0, 1.0, 3.0, 1.0]]}', write("labels.txt", "pad\r\ncat\r\ndog\r\nbird\r\n")
+    body, labels = '{"predictions": [[9.0, 1.0, 3.0, 1.0]]}', write("labels.txt", "pad\r\ncat\r\ndog\r\nbird\r\n  \r\n")
     assert (
         "index 0" in cli("decode", "--top", 2, stdin=body).out
         and "look like logits" in cli("decode", "--top", 2, stdin=body).out
@@ -207,3 +207,14 @@ def test_exports_are_exact_and_text_stays_text(tmp_path):
         for flags in ([], ["--output", "no"], ["--output", "id"])
     ] == [2, 2, 0]
     assert np.load(tmp_path / "out.npy").tolist() == columns["id"]
+
+
+def test_a_response_cut_short_is_named():
+    done = cli("decode", stdin='{"predictions": [[0.1, 0.2],\n [0.3')
+    assert done.code == 2 and "cut short" in done.err and "line 2, column 6" in done.err
+
+
+@pytest.mark.parametrize(("text", "code"), [("", 2), ("a\nb\n \n", 0)])
+def test_blank_lines_are_no_labels(text, code, write):
+    done = cli("decode", "--labels", write("labels.txt", text), stdin='{"predictions": [[0.1, 0.9]]}')
+    assert done.code == code and "shifted" not in done.out

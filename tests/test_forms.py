@@ -181,6 +181,7 @@ TABLES = {
     "numbered header": CLEAN.replace("a,b,c,d", "0,1,2,3"),
     "spaces": CLEAN.replace(",", " , "),
     "trailing separators": CLEAN.replace("\n", ",\n"),
+    "code fence": f"```csv\n{CLEAN}```\n",
     "sep line": "sep=|\n" + CLEAN.replace(",", "|"),
 }
 
@@ -208,6 +209,30 @@ def test_tables_as_people_save_them(name, write):
 def test_an_unclear_table_gets_a_message(text, words, write):
     done = cli("check", write("table.csv", text), "--spec", IRIS_SPEC)
     assert done.code and words in done.out + done.err
+
+
+def test_a_row_of_units_is_one_finding(write):
+    done = cli("check", write("table.csv", "a,b,c,d\ncm,cm,cm,cm\n1,2,3,4\n"), "--spec", IRIS_SPEC, "--json")
+    assert [(finding["line"], finding["count"]) for finding in done.json["findings"]] == [(2, 4)]
+
+
+@pytest.mark.parametrize("cell", ["9007199254740993.0", '"9007199254740993,00"', "9.007199254740993E+15"])
+def test_an_id_written_as_a_float_stays_exact(cell, write):
+    done = cli("fix", write("table.csv", f"ids\n{cell}\n1e3\n"), "--spec", SAVED_MODELS / "embed")
+    assert (done.code, done.json["instances"]) == (0, [{"ids": 2**53 + 1}, {"ids": 1000}])
+
+
+def test_an_id_that_a_spreadsheet_rounded_is_named(write):
+    done = cli("check", write("table.csv", "ids\n7\n1.23457E+11\n"), "--spec", SAVED_MODELS / "embed", "--json")
+    assert [(finding["cause"], finding["line"]) for finding in done.json["findings"]] == [("rounded-number", 3)]
+
+
+def test_a_misspelt_list_column_is_renamed(write):
+    clean = FIXTURES / "samples/sessions.csv"
+    shouted = write("table.csv", clean.read_text().replace("item_id-list", "ITEM_ID_LIST"))
+    spec = ("--spec", TRITON_MODELS / "session_ragged")
+    assert set(cli("check", shouted, *spec, "--json").codes) == {"unknown-input"}
+    assert cli("fix", shouted, *spec).json == cli("fix", clean, *spec).json
 
 
 def test_text_columns_stay_text_and_ids_stay_exact(write):

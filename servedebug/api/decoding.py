@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -172,6 +173,7 @@ def decode_reply(reply: Reply, server: Server | None, signature: Signature | Non
         text = reply.body[:100_000].decode(errors="replace")
         if (causes := causes_of(text)) and causes[0].code != "success":
             return failure(text, reply.status)
+        _refuse_broken_json(reply.body)
         what = "empty" if not text.strip() else f"in no server's format: it starts with {quote(text, 30)}"
         hint = (
             "That is how requests prints a success; save response.content."
@@ -182,6 +184,19 @@ def decode_reply(reply: Reply, server: Server | None, signature: Signature | Non
     result = failure(answer.error, reply.status) if answer.error else Result(status=reply.status)
     result.outputs, result.notes = answer.outputs, list(answer.notes)
     return result
+
+
+def _refuse_broken_json(body: bytes) -> None:
+    try:
+        if body.lstrip().startswith(b"{"):
+            json.JSONDecoder().raw_decode(body.decode(errors="replace").lstrip())
+    except json.JSONDecodeError as error:
+        raise unreadable(
+            f"the response is cut short or edited: its JSON breaks at line {error.lineno}, column {error.colno}. "
+            "Save the whole of it, unchanged."
+        ) from None
+    except (ValueError, RecursionError):
+        return  # valid, and too large a number or too deep to be a response
 
 
 def _answer(reply: Reply, server: Server | None, signature: Signature | None) -> Answer | None:

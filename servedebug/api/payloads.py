@@ -13,7 +13,7 @@ from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.wire import Wire, describes_body
 from servedebug.readers import FORMATS
 from servedebug.readers.document import BOM
-from servedebug.readers.files import decode_text, opened, read_bytes, wide_encoding
+from servedebug.readers.files import decode_text, opened, pasted_text, read_bytes, wide_encoding
 from servedebug.readers.payload import Data, Files, Payload
 from servedebug.readers.saved_request import is_saved, read_saved
 from servedebug.servers import PROTOCOLS, server_for
@@ -27,7 +27,7 @@ _TEXT_PROTO = re.compile(
 
 def _sniff(data: bytes, exact: bool) -> str:
     """`exact`: an inference URL was given, so only a curl command is taken for anything but a body."""
-    head = decode_text(data[:2048])
+    head = pasted_text(data[:2048])
     if is_saved(data):
         return "saved"
     if "curl" in head:
@@ -43,7 +43,7 @@ def _sniff(data: bytes, exact: bool) -> str:
 
 
 def _message(data: bytes) -> Wire | None:
-    text = decode_text(data)
+    text = pasted_text(data)
     is_text = bool(_TEXT_PROTO.match(text))
     return next(
         filter(None, (server_for(kind).read_message(data, text if is_text else None) for kind in PROTOCOLS)), None
@@ -93,11 +93,11 @@ def from_bytes(data: bytes, label: str, form: str | None, exact: bool) -> list[P
     if form == "curl":
         from servedebug.readers.curl import read_curl
 
-        return [read_curl(decode_text(data), label)]
+        return [read_curl(pasted_text(data), label)]
     if form == "py":
         from servedebug.readers.python_literal import read_python
 
-        return [read_python(decode_text(data), label)]
+        return [read_python(pasted_text(data), label)]
     if form in ("npy", "npz"):
         from servedebug.readers.arrays import read_arrays
 
@@ -117,7 +117,7 @@ def from_bytes(data: bytes, label: str, form: str | None, exact: bool) -> list[P
         return [
             read_parquet(data, label)
             if form == "parquet"
-            else read_table(decode_text(data), label, "\t" if form == "tsv" and b"\t" in data else None)
+            else read_table(pasted_text(data), label, "\t" if form == "tsv" and b"\t" in data else None)
         ]
     if form == "perf-analyzer":
         from servedebug.readers.perf_analyzer import read_perf_analyzer

@@ -53,11 +53,11 @@ class Ranking(NamedTuple):
 def read_labels(path: str) -> dict[int, str]:
     """One label a line; or JSON, as a list or by index."""
     text = read_text(path)
+    if not text.strip():
+        raise unreadable(f"{path} is empty. Write one label a line.")
     try:
         document = (
-            json.loads(text)
-            if text.lstrip().startswith("{") or path.endswith(".json")
-            else text.rstrip("\n").split("\n")
+            json.loads(text) if text.lstrip().startswith("{") or path.endswith(".json") else text.rstrip().split("\n")
         )
         document = document.get("id2label", document) if isinstance(document, dict) else dict(enumerate(document))
         return {

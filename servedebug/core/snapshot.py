@@ -82,7 +82,7 @@ def _signature(item: dict[str, Any]) -> Signature:
 
 
 def from_snapshot(document: dict[str, Any]) -> Model:
-    if document["schema"] != SCHEMA:
+    if typed(document["schema"], int) != SCHEMA:
         raise unreadable(f"the snapshot has format {document['schema']}, and this release reads {SCHEMA}. Upgrade.")
     return Model(
         typed(document["server"], str),

@@ -21,6 +21,18 @@ from servedebug.readers.nested import flattened, gather, outline
 from servedebug.readers.payload import Data, Files, Sample
 from servedebug.readers.tables import CellError, Table
 
+_PLAIN_NUMBERS = (
+    "Save numbers with a decimal point, and with no separators, units or totals; remove columns that aren't inputs."
+)
+_CELL_FAULTS = {
+    "ambiguous-number": ("could have a decimal mark or a thousands separator", _PLAIN_NUMBERS),
+    "text-for-numbers": ("isn't a plain number", _PLAIN_NUMBERS),
+    "rounded-number": (
+        "is an integer whose last digits may have been rounded away",
+        "Write it in full. In a spreadsheet, format the column as text before the values go in.",
+    ),
+}
+
 
 @dataclass
 class Binding:
@@ -38,11 +50,14 @@ class Binding:
         return guess[0] if guess else self.signature.input(name) or self.signature.input(None)
 
     def ragged(self, name: str | None) -> RaggedColumn | None:
-        return (
-            next((column for column in self.signature.ragged_columns() if column.name == name), None)
-            if self.signature
-            else None
-        )
+        """The list column of this name, or of one that this is a misspelling of."""
+        if self.signature is None or name is None:
+            return None
+        columns = {column.name: column for column in self.signature.ragged_columns()}
+        if name in columns or self.signature.input(name):
+            return columns.get(name)
+        guess = by_spelling(name, [column.values._replace(name=column.name) for column in columns.values()])
+        return columns[guess[0].name] if guess and guess[1] in ("letter-case", "typo") else None
 
 
 def bind(data: Data, signature: Signature | None, batches: bool) -> Binding:
@@ -67,7 +82,8 @@ def bind(data: Data, signature: Signature | None, batches: bool) -> Binding:
             binding.feeds.append(Feed(name, value, None))
         elif column and isinstance(rows := plain(value), list) and all(isinstance(row, list) for row in rows):
             for part, flat in split_lists(column, rows):
-                binding.feeds.append(_cast(binding, part.name, flat, part))
+                # A misspelling stays in the name, for the check to report.
+                binding.feeds.append(_cast(binding, name + part.name.removeprefix(column.name), flat, part))
         else:
             binding.feeds.append(_cast(binding, name, value, spec))
     return binding
@@ -88,29 +104,27 @@ def _table_columns(binding: Binding, table: Table) -> dict[str | None, Any]:
         column = binding.ragged(name)
         spec = column.values if column else binding.spec(name)
         cells = [row[index] for row in table.rows]
+        dtype = spec.dtype if spec else None
         try:
-            columns[name] = cells if spec and spec.dtype == "bytes" else table.numbers(index)
+            columns[name] = cells if dtype == "bytes" else table.numbers(index, dtypes.is_int(dtype))
         except CellError as error:
             columns[name] = cells
-            if spec and dtypes.is_known(spec.dtype):
-                binding.readable = False
-                problem = (
-                    "which could have a decimal mark or a thousands separator"
-                    if error.ambiguous
-                    else "which isn't a plain number"
-                )
-                help = (
-                    "Save numbers with a decimal point, and with no separators, units or totals; "
-                    "remove columns that aren't inputs."
-                )
-                message = f"line {error.line} has {quote(error.cell, 30)} in the column {quote(name)}, {problem}"
-                cause = "ambiguous-number" if error.ambiguous else "text-for-numbers"
-                binding.findings.append(
-                    Finding(
-                        "wrong-value-type", Effect.BREAKS, message, help, cause, spec.name, line=error.line, column=1
-                    )
-                )
+            if spec and dtypes.is_known(dtype):
+                _report_cell(binding, error, name, spec)
     return columns
+
+
+def _report_cell(binding: Binding, error: CellError, column: str, spec: TensorSpec) -> None:
+    binding.readable = False
+    for earlier in binding.findings:
+        if (earlier.line, earlier.cause) == (error.line, error.cause):  # a row of units or totals is one fault
+            earlier.count += 1
+            return
+    problem, help = _CELL_FAULTS[error.cause]
+    message = f"line {error.line} has {quote(error.cell, 30)} in the column {quote(column)}, which {problem}"
+    binding.findings.append(
+        Finding("wrong-value-type", Effect.BREAKS, message, help, error.cause, spec.name, line=error.line, column=1)
+    )
 
 
 def _arrange_columns(binding: Binding, columns: dict[str | None, Any]) -> dict[str | None, Any]:

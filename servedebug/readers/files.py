@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,5 +65,12 @@ def decode_text(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def pasted_text(data: bytes) -> str:
+    """Without the code fence that comes along from a chat or an issue. Lines keep their numbers."""
+    text = decode_text(data)
+    opening = re.match(r"(\s*)```[\w-]* *(?=\n)", text)
+    return opening[1] + text[opening.end() :].rstrip().removesuffix("```") if opening else text
+
+
 def read_text(path: str) -> str:
-    return decode_text(read_bytes(path))
+    return pasted_text(read_bytes(path))

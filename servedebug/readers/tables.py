@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from servedebug.core.errors import UsageError, unreadable
@@ -15,6 +16,9 @@ _DELIMITERS = "\t;,|"
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
 _FLOAT = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[-+]?(?:inf|infinity)", re.I)
 _COMMA_FLOAT = re.compile(r"[-+]?[0-9]*,[0-9]+(?:[eE][-+]?[0-9]+)?")
+_LONG_WHOLE = re.compile(r"([-+]?[0-9]{16,30})[.,]0*")  # more digits than a float keeps
+_SCIENTIFIC = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*)[eE]\+?[0-9]{1,2}")
+_SPREADSHEETS_ROUND_FROM = 10**11
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _MISSING = {"", "na", "n/a", "nan", "null", "none", "#n/a", "<na>"}
 _INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?")
@@ -27,30 +31,45 @@ class Table(NamedTuple):
     lines: list[int]
     decimal: str | None  # None where the file doesn't show which mark it uses
 
-    def numbers(self, column: int) -> list[Any]:
+    def numbers(self, column: int, integers: bool = False) -> list[Any]:
         """A column as numbers, booleans or lists. Raises CellError."""
-        return [self._number(row[column], line, column) for row, line in zip(self.rows, self.lines)]
+        return [self._number(row[column], line, integers) for row, line in zip(self.rows, self.lines)]
 
-    def _number(self, cell: str, line: int, column: int) -> Any:
+    def _number(self, cell: str, line: int, integers: bool) -> Any:
         text = cell.strip().replace("\u2212", "-")
         if _INTEGER.fullmatch(text):
             return int(text)
+        if whole := _LONG_WHOLE.fullmatch(text):
+            return int(whole[1])
+        if integers and (large := _scientific_integer(text, line)):
+            return large
         if text.lower() in _MISSING:
             return float("nan")
         if text.lower() in ("true", "false"):
             return text.lower() == "true"
         if text.startswith("[") and text.endswith("]") and "[" not in text[1:]:
             pointed = self._replace(decimal=".")
-            return [pointed._number(item, line, column) for item in re.split(r"[\s,]+", text[1:-1]) if item]
+            return [pointed._number(item, line, integers) for item in re.split(r"[\s,]+", text[1:-1]) if item]
         mark = "," if _COMMA_FLOAT.fullmatch(text) else "." if _FLOAT.fullmatch(text) else None
         if mark and (mark == self.decimal or not _GROUPED.fullmatch(text)):
             return float(text.replace(",", "."))
-        raise CellError(cell, line, column, ambiguous=mark is not None)
+        raise CellError(cell, line, "ambiguous-number" if mark else "text-for-numbers")
 
 
 class CellError(Exception):
-    def __init__(self, cell: str, line: int, column: int, ambiguous: bool) -> None:
-        self.cell, self.line, self.column, self.ambiguous = cell, line, column, ambiguous
+    def __init__(self, cell: str, line: int, cause: str) -> None:
+        self.cell, self.line, self.cause = cell, line, cause
+
+
+def _scientific_integer(text: str, line: int) -> int | None:
+    """A long id with an exponent, which is exact only if all its digits are written."""
+    scientific = _SCIENTIFIC.fullmatch(text)
+    value = Decimal(text.replace(",", ".") if scientific else 0)
+    if not scientific or abs(value) < _SPREADSHEETS_ROUND_FROM or value != int(value):
+        return None
+    if sum(map(str.isdigit, scientific[1])) < len(str(abs(int(value)))):
+        raise CellError(text, line, "rounded-number")
+    return int(value)
 
 
 def _is_number(cell: str) -> bool:
