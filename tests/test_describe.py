@@ -228,3 +228,13 @@ def test_a_model_still_loading_is_no_verdict(recorded_triton):
     with answering(loading) as mock:
         done = cli("check", "-", "--url", mock.url, "-m", "slow", "--json", stdin=IRIS)
     assert (done.code, done.json["outcome"], done.json["error"]["code"]) == (3, "uncertain", "model-loading")
+
+
+def test_a_triton_model_without_a_config(tmp_path):
+    (tmp_path / "bare/1").mkdir(parents=True)
+    (tmp_path / "bare/1/model.onnx").touch()
+    done = cli("describe", tmp_path / "bare")
+    assert done.code == 2 and "has no config.pbtxt" in done.err and "--url" in done.err
+    assert [model["name"] for model in cli("describe", tmp_path, "--json").json["models"]] == ["bare"]
+    shutil.copytree(TRITON_MODELS / "iris", tmp_path / "iris")
+    assert cli("check", "-", "--spec", tmp_path, "--json", stdin=IRIS).json["model"] == "iris"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from servedebug.core.errors import ModelError, ServerError, UsageError
+from servedebug.core.errors import ServedebugError, UsageError
 from servedebug.core.model import Model, ModelList
 from servedebug.core.text import listing
 from servedebug.core.wire import Route
@@ -46,7 +46,7 @@ def _best_matches(
     for name in models if sent else ():
         try:
             model = load(Route(name))
-        except (ModelError, ServerError):
+        except ServedebugError:  # one broken model mustn't hide the right one
             continue
         for signature in model.signatures if isinstance(model, Model) else ():
             taken = {spec.name for spec in signature.inputs if not spec.optional or spec.name in sent}

@@ -1,5 +1,6 @@
 """Models on disk: a config.pbtxt, its folder, a repository, or a saved response."""
 
+import glob
 import os
 import re
 from dataclasses import replace
@@ -36,6 +37,10 @@ def _has_config(folder: str) -> bool:
     return os.path.isfile(os.path.join(folder, CONFIG))
 
 
+def _is_model(folder: str) -> bool:
+    return _has_config(folder) or bool(glob.glob(os.path.join(glob.escape(folder), "[0-9]*", "model.*")))
+
+
 def _versions(folder: str, name: str, policy: Any) -> tuple[Listing, ...]:
     numbers = sorted(int(entry) for entry in os.listdir(folder) if entry.isdecimal())
     if "specific" in policy:
@@ -47,6 +52,8 @@ def _versions(folder: str, name: str, policy: Any) -> tuple[Listing, ...]:
 
 def _load(folder: str, config: Any = None, steps: bool = True) -> Model:
     path = os.path.join(folder, CONFIG)
+    if config is None and not _has_config(folder):
+        raise unreadable(f"{folder} has no {CONFIG}, so only a running Triton knows its signature. Pass --url.")
     config = _parse(read_text(path), path) if config is None else config
     model = from_config(config)
     name = model.name or os.path.basename(os.path.abspath(folder))
@@ -75,10 +82,10 @@ def _listings(folder: str, name: str) -> list[Listing]:
 
 
 def load_folder(path: str, route: Route) -> Model | ModelList | None:
-    if _has_config(path):
+    if _is_model(path):
         model = _load(path)
     else:
-        names = sorted(name for name in os.listdir(path) if _has_config(os.path.join(path, name)))
+        names = sorted(name for name in os.listdir(path) if _is_model(os.path.join(path, name)))
         if not names:
             return None
         if route.model is None:
