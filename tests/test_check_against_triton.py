@@ -1,5 +1,6 @@
 """Build requests, damage them, and compare `check` and `fix` with what real Triton does."""
 
+import copy
 import json
 import math
 import os
@@ -41,7 +42,7 @@ ODD_VALUES = [
     {},
     {"b64": "aGk="},
 ]
-odd = st.sampled_from(ODD_VALUES)
+odd = st.sampled_from(ODD_VALUES).map(copy.deepcopy)  # later damage edits lists in place
 # Triton 2.51 allocates a declared shape before it checks it, and dies of a huge one.
 odd_size = odd.filter(lambda value: value not in (2**31, 2**63))
 
