@@ -62,9 +62,10 @@ def large(folder, scale, runs):
 
 
 def describe(folder, scale, runs):
+    """A tenth of a second is noisy, so this and `small` take five times the runs."""
     model = servers.SAVED_MODELS / "bert_hf/1"
     ours, theirs = side_by_side(
-        runs, ([SERVEDEBUG, "describe", model], 0), ([BIN / "saved_model_cli", "show", "--all", "--dir", model], 0)
+        runs * 5, ([SERVEDEBUG, "describe", model], 0), ([BIN / "saved_model_cli", "show", "--all", "--dir", model], 0)
     )
     yield ratio("describe a SavedModel: time", ours.seconds, theirs.seconds, "s", 1 / 30)
 
