@@ -1,5 +1,6 @@
 """The process that checks and prints. Nothing here can hold up or break a request."""
 
+import math
 import multiprocessing
 import os
 import re
@@ -28,6 +29,7 @@ from servedebug.transport.credentials import redact_url, scrub, secrets_of
 
 SIGNATURE_SECONDS = 5.0
 MOST_SAVED_OF_A_KIND = 100
+_SECONDS_BETWEEN_DOUBTS = 0.25  # or a model that fails on every request would double the traffic
 _INFERENCE_RPCS = ("ModelInfer", "Predict", "Classify", "Regress")
 _MANAGEMENT = re.compile(r"/v2/(repository|logging|trace|\w+sharedmemory)|/trace/setting$")
 _RELOAD = re.compile(r"/(un)?load$|RepositoryModel(Load|Unload)|ReloadConfig")
@@ -46,7 +48,7 @@ class Diagnoser:
     def __init__(self, job: Job) -> None:
         self.job, self.screen, self.tally = job, job.screen(job.json), Tally()
         self.checker = Checker(Session(job.options), job.ignore)
-        self._fetched = self._doubted = time.monotonic()
+        self._fetched, self._doubted = time.monotonic(), -math.inf
         self._started = time.strftime("%Y%m%d-%H%M%S")
 
     def _refresh(self) -> None:
@@ -75,7 +77,7 @@ class Diagnoser:
         if (
             report.outcome == ("accepted" if refused else "rejected")
             and not exchange.streamed
-            and time.monotonic() - self._doubted > 0.25
+            and time.monotonic() - self._doubted > _SECONDS_BETWEEN_DOUBTS
         ):
             self._refresh()
             report, self._doubted = self._check(index, exchange), time.monotonic()
