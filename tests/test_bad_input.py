@@ -1,5 +1,6 @@
 """No input gives a traceback, a hang or an escape, and every way of ending is clean."""
 
+import cProfile
 import io
 import json
 import os
@@ -15,6 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import servedebug
 from servedebug.readers.compression import deflate
 from tests.support.cli import COMMAND, IRIS, cli, entry, infer_body, process
 from tests.support.mocks import on_socket
@@ -81,6 +83,57 @@ def test_excess_is_refused_within_a_cap_on_memory_and_time(name, write):
     checked = process("check", path, "--spec", IRIS_SPEC, preexec_fn=cap)
     assert checked.code == max(code, 1) and "Traceback" not in checked.err and "for this machine" not in checked.err
     assert time.monotonic() - started < 15
+
+
+def keys(count):
+    return {f"k{number}": [1] for number in range(count)}
+
+
+GOOD = json.loads(IRIS)
+WIDE = {
+    "inputs": lambda count: {"inputs": [entry(name, [1], "FP32", [1]) for name in keys(count)]},
+    "bare inputs": lambda count: {"inputs": [{"name": "a"}] * count},
+    "outputs": lambda count: GOOD | {"outputs": [{"name": name} for name in keys(count)]},
+    "parameters": lambda count: GOOD | {"parameters": keys(count)},
+    "ignored keys": lambda count: GOOD | keys(count),
+    "columns": lambda count: {"inputs": keys(count)},
+}
+
+
+@pytest.mark.parametrize("name", WIDE)
+def test_work_grows_linearly_with_the_number_of_names(name):
+    def calls(count):
+        with cProfile.Profile() as profile:
+            str(servedebug.fix(json.dumps(WIDE[name](count)), spec=IRIS_SPEC, unsafe=True).report)
+        return sum(function.callcount for function in profile.getstats())
+
+    assert calls(3000) < 2.5 * calls(1500)
+
+
+def test_a_flood_of_findings_is_cut_short_and_counted():
+    report = servedebug.check(json.dumps(WIDE["outputs"](3000)), spec=IRIS_SPEC)
+    assert (len(report.findings), sum(finding.count for finding in report.findings)) == (1000, 3000)
+
+
+def test_hundreds_of_extra_columns_are_still_dropped():
+    body = {"instances": [{"features": [1, 2, 3, 4]} | keys(200)]}
+    fixed = servedebug.fix(json.dumps(body), spec=SAVED_MODELS / "keras_mlp", unsafe=True)
+    assert json.loads(fixed.body) == {"instances": [{"features": [1, 2, 3, 4]}]}
+
+
+@pytest.mark.parametrize("cell", ["9" * 200_000 + "x", "9" * 5000 + "e99"], ids=["text", "exponent"])
+def test_a_long_cell(cell, write):
+    done = process("check", write("a.csv", f"ids\n{cell}\n"), "--spec", SAVED_MODELS / "embed")
+    assert done.code == 1 and not done.err
+
+
+def test_many_blank_lines_are_no_signature(write):
+    assert process("describe", write("blank.txt", "\n" * 10**6 + "x")).code == 2
+
+
+def test_no_repair_is_offered_that_pads_to_an_absurd_shape():
+    body = infer_body(entry("features", [10**7, 4], "FP32", [1]))
+    assert [finding.fix for finding in servedebug.check(body, spec=IRIS_SPEC).findings] == [None]
 
 
 def test_a_declared_shape_allocates_nothing_in_a_repair():

@@ -7,7 +7,7 @@ from typing import Any
 
 from servedebug.api.resolved import Resolved
 from servedebug.core.errors import ModelError
-from servedebug.core.findings import Effect, Finding
+from servedebug.core.findings import Effect, Finding, thinned
 from servedebug.core.repairs import Rewrite, repair
 from servedebug.core.request import Request
 from servedebug.core.text import listing, quote
@@ -58,6 +58,7 @@ def judge(target: Resolved, wire: Wire, schema: Any = None) -> Request:
     request.findings[:0] = _about_the_target(target, server, wire, request, fault)
     if target.front:
         request.findings = [finding.softened() for finding in request.findings]
+    request.findings = thinned(request.findings)
     for finding in request.findings:
         _place(request, finding)
     return request

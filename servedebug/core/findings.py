@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Any
 
 from servedebug.core.catalogue import CODES
+from servedebug.core.limits import MOST_OF_A_KIND
 from servedebug.core.repairs import Path, Repair
 from servedebug.core.text import shorten
 
@@ -73,6 +74,21 @@ class Finding:
     def to_dict(self) -> dict[str, Any]:
         names = "code cause severity tensor pointer line column count expected actual message help fix"
         return {name: getattr(self, name) for name in names.split()}
+
+
+def thinned(findings: list[Finding]) -> list[Finding]:
+    """A flood of one kind of finding is cut short, and its last one counts the rest. None of them is repaired."""
+    if len(findings) <= MOST_OF_A_KIND:
+        return findings
+    kinds: dict[tuple[str, str | None, Effect], list[Finding]] = {}
+    for finding in findings:
+        kinds.setdefault((finding.code, finding.cause, finding.effect), []).append(finding)
+    for flood in (kind for kind in kinds.values() if len(kind) > MOST_OF_A_KIND):
+        flood[MOST_OF_A_KIND - 1].count += sum(finding.count for finding in flood[MOST_OF_A_KIND:])
+        del flood[MOST_OF_A_KIND:]
+        for finding in flood:
+            finding.repair = None
+    return [finding for kind in kinds.values() for finding in kind]
 
 
 def has_errors(findings: list[Finding]) -> bool:

@@ -7,6 +7,7 @@ from servedebug.core.errors import UsageError
 
 MIB = 1 << 20
 MAX_NESTING = 128
+MOST_OF_A_KIND = 1000  # findings of one kind in a request
 
 
 class Limit(NamedTuple):

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 
 def shorten(text: str, limit: int = 60) -> str:
@@ -38,6 +39,7 @@ def one_line(text: str, limit: int = 200) -> str:
     return shorten(" ".join(text[: limit * 10].split()), limit)
 
 
+@lru_cache(1024)
 def bare(name: str) -> str:
     """A name without letter case and punctuation, for telling near misses."""
     return re.sub(r"[\W_]", "", name.lower())
@@ -48,7 +50,8 @@ def closest(name: str, candidates: Iterable[str], cutoff: float = 0.75) -> str |
     from difflib import SequenceMatcher
 
     wanted = bare(name[:200])
-    scored = sorted(((SequenceMatcher(None, wanted, bare(c[:200])).ratio(), c) for c in candidates), reverse=True)
+    matchers = ((SequenceMatcher(None, wanted, bare(c[:200])), c) for c in candidates)
+    scored = sorted(((each.ratio(), c) for each, c in matchers if each.quick_ratio() >= cutoff), reverse=True)
     if not scored or scored[0][0] < cutoff or (len(scored) > 1 and scored[1][0] == scored[0][0]):
         return None
     return scored[0][1]

@@ -8,9 +8,9 @@ from servedebug.diagnosis import content, names, ragged_columns, rows, shapes, v
 
 def compare(request: Request, model: Model | None) -> None:
     known = request.signature is not None and request.signature.inputs_known
-    settled = names.bind(request) if known else []
+    settled = set(map(id, names.bind(request) if known else ()))
     for tensor in request.tensors:
-        if any(tensor is other for other in settled):
+        if id(tensor) in settled:
             continue
         before = len(request.findings)
         if not values.check(request, tensor):

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from servedebug.core import dtypes
 from servedebug.core.findings import Effect
+from servedebug.core.limits import MOST_OF_A_KIND
 from servedebug.core.model import Signature, TensorSpec
 from servedebug.core.repairs import Change, Repair, repair
 from servedebug.core.request import Request, Tensor
@@ -76,6 +78,7 @@ def _drop_repeats(request: Request) -> list[Tensor]:
         seen.add(tensor.name)
     for name in list(dict.fromkeys(tensor.label for tensor in repeats))[:MOST_REPORTED]:
         same = [tensor for tensor in repeats if tensor.name == name]
+        drop = repair(f"dropped a repeat of {quote(name)}", Change(name, "drop_repeat"), safe=False)
         request.add(
             "duplicate-name",
             request.rules.extra,
@@ -84,7 +87,7 @@ def _drop_repeats(request: Request) -> list[Tensor]:
             tensor=name,
             path=same[0].entry,
             count=len(same),
-            repair=repair(f"dropped a repeat of {quote(name)}", Change(name, "drop_repeat"), safe=False),
+            repair=drop if len(repeats) <= MOST_OF_A_KIND else None,
         )
     return repeats
 
@@ -159,13 +162,19 @@ def _loose_features(request: Request, strangers: list[Tensor], spec: TensorSpec)
     return True
 
 
+@lru_cache(1024)
+def _digits(name: str) -> str:
+    return re.sub(r"\D", "", name)
+
+
+@lru_cache(1024)
 def _stem(name: str) -> str:
     return bare(re.sub(r"^serving_default_|:\d+$", "", name))
 
 
 def by_spelling(name: str, absent: list[TensorSpec]) -> tuple[TensorSpec, str] | None:
     # input_2 for input_1 is another input, not a slip of the finger.
-    typo = closest(name, (spec.name for spec in absent if re.sub(r"\D", "", spec.name) == re.sub(r"\D", "", name)), 0.8)
+    typo = closest(name, (spec.name for spec in absent if _digits(spec.name) == _digits(name)), 0.8)
     tests: tuple[tuple[str, Callable[[TensorSpec], bool]], ...] = (
         ("letter-case", lambda spec: spec.name.lower() == name.lower()),
         ("typo", lambda spec: bare(spec.name) == bare(name)),
@@ -235,6 +244,7 @@ def _rename(request: Request, tensor: Tensor, spec: TensorSpec, cause: str, cert
 
 def _extra(request: Request, signature: Signature, tensor: Tensor, count: int) -> None:
     ignored = f", and {request.rules.server} ignores it" if request.rules.extra is Effect.ALTERED else ""
+    drop = repair(f"dropped the extra input {quote(tensor.label)}", Change(tensor.name, "drop"), safe=False)
     request.add(
         "unknown-input",
         request.rules.extra,
@@ -246,7 +256,7 @@ def _extra(request: Request, signature: Signature, tensor: Tensor, count: int) -
         at_key=not tensor.declared,
         actual=tensor.name,
         count=count,
-        repair=repair(f"dropped the extra input {quote(tensor.label)}", Change(tensor.name, "drop"), safe=False),
+        repair=drop if count <= MOST_OF_A_KIND else None,
     )
 
 

@@ -88,6 +88,7 @@ class Document:
         self._blocks: list[Block] = []
         self._reduction = Splices(b"")
         self._text = ""
+        self._scans: dict[int, tuple[dict[str | int, Child], Iterator[Child]]] = {}
         try:
             if not self._parse(strict=True) or isinstance(self.root, str):
                 self._recover()
@@ -172,6 +173,15 @@ class Document:
             offset = layer.origin(offset)
         return offset
 
+    def _child(self, start: int, key: str | int) -> Child | None:
+        """Each container is scanned once, however many findings lie in it."""
+        seen, unseen = self._scans.setdefault(start, ({}, children(self._text, start)))
+        later_may_win = self.last_wins and isinstance(key, str)
+        while (later_may_win or key not in seen) and (child := next(unseen, None)):
+            if self.last_wins or child.key not in seen:
+                seen[child.key] = child
+        return seen.get(key)
+
     def offset(self, path: Path, at_key: bool = False) -> int:
         """Where a value starts in the source; for one that is absent, its nearest parent."""
         text = self._text
@@ -182,12 +192,7 @@ class Document:
                 inner = tuple(place if isinstance(place, int) else 0 for place in path[depth:])
                 shape = block.values.shape
                 return self._origin(block.offset(tuple(min(place, size - 1) for place, size in zip(inner, shape))))
-            found = None
-            for child in children(text, start) if text[start] in "[{" else ():
-                if child.key == (0 if part is None else part):
-                    found = child
-                    if not (self.last_wins and isinstance(part, str)):
-                        break
+            found = self._child(start, 0 if part is None else part) if text[start] in "[{" else None
             if found is None:
                 key_start = start
                 break

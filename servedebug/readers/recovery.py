@@ -236,8 +236,9 @@ class Recovery:
         start, end = match.span()
         text = match.group()
         if not _AFTER_STRING.match(self.data, end) and owed == b"null":
-            closing = _STRING_END.search(self.data, end, end + 4096)
-            if closing and closing.group() == b'"' and b"\n" not in text and self.data[end : end + 1].isalnum():
+            runs_on = b"\n" not in text and self.data[end : end + 1].isalnum()
+            closing = _STRING_END.search(self.data, end, end + 4096) if runs_on else None
+            if closing and closing.group() == b'"':
                 text = _quoted(self.data[start + 1 : closing.start()])
                 self._mend("unescaped-quote", closing.end(), text)
                 return text

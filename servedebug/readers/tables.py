@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from decimal import Decimal
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from servedebug.core.errors import UsageError, unreadable
@@ -14,10 +15,10 @@ from servedebug.readers.payload import Data, Payload
 
 _DELIMITERS = "\t;,|"
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
-_FLOAT = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[-+]?(?:inf|infinity)", re.I)
+_FLOAT = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[-+]?(?:inf|infinity)", re.I)
 _COMMA_FLOAT = re.compile(r"[-+]?[0-9]*,[0-9]+(?:[eE][-+]?[0-9]+)?")
 _LONG_WHOLE = re.compile(r"([-+]?[0-9]{16,30})[.,]0*")  # more digits than a float keeps
-_SCIENTIFIC = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*)[eE]\+?[0-9]{1,2}")
+_SCIENTIFIC = re.compile(r"[-+]?([0-9]{1,30}(?:[.,][0-9]{0,30})?)[eE]\+?[0-9]{1,2}")
 _SPREADSHEETS_ROUND_FROM = 10**11
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _MISSING = {"", "na", "n/a", "nan", "null", "none", "#n/a", "<na>"}
@@ -203,8 +204,8 @@ def _has_header(rows: list[list[str]], payload: Payload) -> bool:
 
 def _kept_columns(header: list[str], rows: list[list[str]], payload: Payload) -> list[int]:
     keep = [index for index, name in enumerate(header) if name or any(row[index].strip() for row in rows)]
-    while len(keep) > 1 and _INDEX_NAME.fullmatch(header[keep[0]]):
-        keep.pop(0)
+    if len(keep) > 1 and _INDEX_NAME.fullmatch(header[keep[0]]):
+        keep = list(dropwhile(lambda index: _INDEX_NAME.fullmatch(header[index]), keep)) or keep[-1:]
         _note(
             payload,
             "index-column",

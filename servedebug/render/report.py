@@ -59,21 +59,11 @@ def headline(report: Report) -> str:
     return f"{paint('strong', inert(name))}: {_verdict(report)}" + (f" ({target})" if target else "")
 
 
-def _cells(row: Row, findings: list[Finding]) -> list[str]:
+def _cells(row: Row, faults: dict[str | None, list[Finding]], absent: str) -> list[str]:
     spec, tensor = row
     name = spec.name if spec else tensor.label if tensor else ""
-    takes = (
-        f"{spec.dtype} {shape_text(spec.shape)}"
-        if spec
-        else "-"
-        if any(f.code == "unknown-input" for f in findings)
-        else ""
-    )
-    own = [
-        f
-        for f in findings
-        if f.severity != "note" and f.tensor in (name, tensor and tensor.name) and f.tensor is not None
-    ]
+    takes = f"{spec.dtype} {shape_text(spec.shape)}" if spec else absent
+    own = [fault for key in dict.fromkeys((tensor.name if tensor else None, name)) for fault in faults.get(key, ())]
     words = (f.cause if f.code == "wrong-shape" or f.cause in _REMARKS else None for f in own)
     remark = ", ".join(
         dict.fromkeys(_REMARKS.get(word or "") or (word or f.code).replace("-", " ") for word, f in zip(words, own))
@@ -93,6 +83,15 @@ def _cells(row: Row, findings: list[Finding]) -> list[str]:
         else f"{number(extent[0])} to {number(extent[1])}"
     )
     return [name, takes, f"{kind} {shape}".strip() or "?", span, remark]
+
+
+def _table_rows(report: Report) -> list[list[str]]:
+    faults: dict[str | None, list[Finding]] = {}
+    for finding in report.findings:
+        if finding.severity != "note" and finding.tensor is not None:
+            faults.setdefault(finding.tensor, []).append(finding)
+    absent = "-" if any(finding.code == "unknown-input" for finding in report.findings) else ""
+    return [_cells(row, faults, absent) for row in report.rows]
 
 
 def finding_text(finding: Finding, location: str) -> str:
@@ -147,7 +146,7 @@ def report_text(report: Report, brief: bool = False) -> str:
     """`brief` leaves out the table, and the notes."""
     blocks = [headline(report)]
     if report.rows and not brief:
-        rows = [_cells(row, report.findings) for row in report.rows]
+        rows = _table_rows(report)
         shown = rows if len(rows) <= _MOST_ROWS else sorted(rows, key=lambda cells: not cells[4])[:_MOST_ROWS]
         more = f"\n  and {len(rows) - len(shown):,} more" if len(shown) < len(rows) else ""
         blocks.append(table(shown, ("input", "model takes", "request has", "values", "")) + more)

@@ -11,7 +11,7 @@ _TAG = "<" + os.urandom(6).hex()
 _MARK = re.compile(_TAG + r"([0-9;]+)>")
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "good": "1;32", "strong": "1", "faint": "2"}
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_WORKFLOW_COMMAND = re.compile(r"^(\s*):(?=:)|(#)(?=#\[)", re.M)
+_WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*):(?=:)|(#)(?=#\[)", re.M)
 
 
 def paint(style: str, text: str) -> str:

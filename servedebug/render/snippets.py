@@ -61,7 +61,7 @@ def curl_command(request: Prepared) -> str:
     words += ["--insecure"] * settings.insecure
     text = as_text(request.body)
     printable = (
-        text is not None and re.sub(r"[\n\t]", "", text).isprintable() and not re.search(r"##\[|^\s*::", text, re.M)
+        text is not None and re.sub(r"[\n\t]", "", text).isprintable() and not re.search(r"##\[|^[ \t]*::", text, re.M)
     )
     if text is not None and printable and len(text) < 100_000:
         return " \\\n  ".join(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Finding
+from servedebug.core.limits import MOST_OF_A_KIND
 from servedebug.core.model import Model
 from servedebug.core.repairs import Change, Edit, Move, Put, Reencode, Repair, Rewrite, Unquote, Wrap
 from servedebug.core.request import Call, Feed, Request
@@ -16,6 +17,8 @@ from servedebug.servers.base import Server
 from servedebug.servers.editing import CannotRepair, Editor
 
 MAX_ROUNDS = 2000
+# A repair may uncover the next fault. Many more rounds without progress are junk, which only shows a little at a time.
+_STALLS, _STALLS_AN_INPUT = 30, 5
 
 
 class Checked(NamedTuple):
@@ -33,8 +36,15 @@ def mend(wire: Wire, check: Checker, unsafe: bool, ignored: frozenset[str] = fro
     encoding = wire.header(CONTENT_ENCODING) if compression_of(wire.body) else None
     applied: list[Finding] = []
     seen = {hash(repr(wire[1:])) ^ hash(wire.body)}
+    stalls = faults = 0
     for _ in range(MAX_ROUNDS):
         checked = check(wire)
+        earlier, faults = faults, sum(finding.count for finding in checked.request.findings)
+        stalls += faults >= earlier
+        signature = checked.request.signature
+        patience = _STALLS + _STALLS_AN_INPUT * len(signature.inputs if signature else ())
+        if stalls > patience or len(checked.request.findings) > patience + MOST_OF_A_KIND:
+            break
         options = [
             f for f in checked.request.findings if f.repair and (unsafe or f.repair.safe) and f.code not in ignored
         ]

@@ -27,6 +27,7 @@ def read(request: Request, root: dict[str, Any], model: Model | None, grpc: bool
             request, listed, path, "a list", repair=repair('made "outputs" a list, or removed it', edit, safe=True)
         )
         return
+    named = set()
     for index, entry in enumerate(as_list(listed)):
         here = (*path, index)
         name = entry.get("name") if isinstance(entry, dict) else None
@@ -38,9 +39,10 @@ def read(request: Request, root: dict[str, Any], model: Model | None, grpc: bool
             )
             report_type(request, entry, here, 'an object with a "name"', repair=mend)
             return
-        if any(name == other["name"] for other in request.outputs):
+        if name in named:
             _report_repeat(request, name, here, model, expanded(listed[:index] + listed[index + 1 :]))
             return
+        named.add(name)
         spec = report_unknown_output(request, name, (*here, "name"), Effect.REFUSED)
         report_repeated(request, entry, here, name)
         given = read_known(request, entry, here, _KINDS | {"binary_data": SCALAR} if grpc else _KINDS, name)

@@ -16,7 +16,7 @@ from servedebug.servers.triton.signature import from_config
 from servedebug.servers.v2.metadata import from_metadata, is_metadata
 
 CONFIG = "config.pbtxt"
-_LOOKS_LIKE_CONFIG = re.compile(r"^\s*(max_batch_size|backend|platform)\s*:|\bdata_type\s*:", re.M)
+_LOOKS_LIKE_CONFIG = re.compile(r"^[ \t]*(max_batch_size|backend|platform)\s*:|\bdata_type\s*:", re.M)
 
 
 def _parse(text: str, path: str) -> Any:

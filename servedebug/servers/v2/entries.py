@@ -27,6 +27,7 @@ _ALIASES = {
     "datatype": ("dtype", "type"),
     "data": ("values", "value", "content", "contents"),
 }
+_MOST_PADDING = 10_000  # times the values sent; beyond it, the shape is what is wrong
 _FORMAT = 'Send {"inputs": [{"name": ..., "shape": [...], "datatype": "FP32", "data": [...]}]}.'
 
 
@@ -276,6 +277,7 @@ class Entry:
                 and values.present <= {INT, FLOAT, BOOL, TEXT}
                 and fits(shape, wanted)
                 and len(values.shape) == 1
+                and prod(shape) <= count * _MOST_PADDING
             ):
                 summary = (
                     f"{'padded' if count < prod(shape) else 'truncated'} {self.label} to {plural(prod(shape), 'value')}"
