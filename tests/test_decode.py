@@ -218,3 +218,9 @@ def test_a_response_cut_short_is_named():
 def test_blank_lines_are_no_labels(text, code, write):
     done = cli("decode", "--labels", write("labels.txt", text), stdin='{"predictions": [[0.1, 0.9]]}')
     assert done.code == code and "shifted" not in done.out
+
+
+def test_a_very_long_error_is_still_an_error():
+    details = [{"type": "missing", "loc": ["texts", row], "msg": "Field required"} for row in range(20_000)]
+    done = cli("decode", "--json", stdin=json.dumps({"error": "validation errors", "detail": details}))
+    assert (done.code, done.json["ok"]) == (1, False)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from servedebug.api.report import Report
 
 _KEPT_AT_EACH_END = 20_000
+_OPENS_AS_AN_ERROR = re.compile(rb'\s*\{\s*"(error|detail)"')  # any other large body is tensors, not worth parsing here
 _NOT_IN_THE_BODY = {
     "model-failed",
     "connection-failed",
@@ -171,7 +172,7 @@ def explain_text(text: str, report: Report | None = None) -> Explanation:
 def error_in(body: bytes) -> str | None:
     """The message of an error body, in any server's form."""
     try:
-        root = json.loads(body) if len(body) < 1 << 20 else None
+        root = json.loads(body) if len(body) < 1 << 20 or _OPENS_AS_AN_ERROR.match(body) else None
     except (ValueError, RecursionError):
         return None
     root = root[0] if isinstance(root, list) and len(root) == 1 else root
