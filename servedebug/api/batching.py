@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from servedebug.api.decoding import Result
@@ -13,6 +15,12 @@ from servedebug.core.text import plural, quote
 from servedebug.core.values import object_array
 from servedebug.readers.document import Document
 from servedebug.readers.nested import expanded
+
+
+class Split(NamedTuple):
+    whole: Call
+    rows: int
+    size: int  # of a chunk
 
 
 def _why_not(case: Case) -> str | None:
@@ -34,7 +42,7 @@ def _why_not(case: Case) -> str | None:
     return None
 
 
-def chunk_size(case: Case, wanted: int | str | None) -> tuple[int | None, list[str]]:
+def plan(case: Case, wanted: int | str | None) -> tuple[Split | None, list[str]]:
     """None to send the request whole, with a note if splitting was asked for."""
     if wanted is None:
         return None, []
@@ -54,7 +62,9 @@ def chunk_size(case: Case, wanted: int | str | None) -> tuple[int | None, list[s
         )
     call = _call(case)
     counts = _row_counts(call) if call else set()
-    return size if len(counts) == 1 and counts.pop() > size else None, []
+    if call is None or len(counts) != 1 or (rows := counts.pop()) <= size:
+        return None, []
+    return Split(call, rows, size), []
 
 
 def _call(case: Case) -> Call | None:
@@ -71,12 +81,6 @@ def _row_counts(call: Call) -> set[int]:
     if call.examples is not None:
         return {len(call.examples)}
     return {len(feed.data) if isinstance(feed.data, list) or np.ndim(feed.data) > 0 else 0 for feed in call.feeds}
-
-
-def whole_call(case: Case) -> tuple[Call, int]:
-    call = _call(case)
-    assert call is not None
-    return call, _row_counts(call).pop()
 
 
 def rows_of(call: Call, start: int, stop: int) -> Call:

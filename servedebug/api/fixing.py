@@ -12,9 +12,11 @@ from servedebug.api.examining import Case
 from servedebug.api.judging import judge
 from servedebug.api.options import Options, Spec, Target
 from servedebug.api.report import Report, report_of
+from servedebug.api.resolved import Resolved
 from servedebug.api.session import Session
 from servedebug.core.errors import ServerError
 from servedebug.core.findings import Finding
+from servedebug.core.request import Request
 from servedebug.core.wire import JSON_HEADERS, Wire, merged
 from servedebug.readers.payload import Payload
 from servedebug.readers.saved_request import body_fields
@@ -91,25 +93,33 @@ def prepared(case: Case, applied: list[Finding], ignored: Collection[str] = ()) 
     return Prepared(wire.body, url, headers, summaries, report_of(case, ignored), case)
 
 
-def fix_payload(checker: Checker, payload: Payload, unsafe: bool, readable: bool = True) -> Prepared:
-    before = checker.case(payload, readable)
+def fix_payload(checker: Checker, payload: Payload, unsafe: bool) -> Prepared:
+    before = checker.case(payload, readable=True)
     if isinstance(before.target.error, ServerError):
         raise before.target.error
     if before.wire is None:
         return prepared(before, [], checker.ignored)
 
+    latest = before
+
+    def judged(wire: Wire) -> tuple[Resolved, Request]:
+        """The first bytes have been judged already, and so have the last by the time that they are reported."""
+        nonlocal latest
+        if wire is not latest.wire:
+            target = before.target if wire.path == before.target.path else checker.session.resolve(payload, wire.path)
+            latest = Case(payload, target, wire, judge(target, wire, checker.schema))
+        assert latest.request is not None
+        return latest.target, latest.request
+
     def check(wire: Wire) -> Checked:
-        target = before.target if wire.path == before.target.path else checker.session.resolve(payload, wire.path)
-        return Checked(
-            target.server or server_for("tfserving"), target.model, target.route, judge(target, wire, checker.schema)
-        )
+        target, request = judged(wire)
+        return Checked(target.server or server_for("tfserving"), target.model, target.route, request)
 
     wire, applied = mend(before.wire, check, unsafe, checker.ignored)
     applied = [finding for finding in payload.findings if finding.repair] + applied
     if not applied:
         return prepared(before, [], checker.ignored)
-    target = before.target if wire.path == before.target.path else checker.session.resolve(payload, wire.path)
-    request = judge(target, wire, checker.schema)
+    target, request = judged(wire)
     # What reading the data found still holds, unless it was an error that the repairs dealt with.
     earlier = [
         f

@@ -87,17 +87,17 @@ def send_payload(checker: Checker, payload: Payload, how: Sending) -> Sent:
         target.link = checker.session.local_link(payload, target.server.kind if target.server else None)
     if target.server is None or (target.route.model is None and target.path is None and not target.front):
         raise UsageError("where should this go? Pass the whole inference URL as --url, or --server and --model.")
-    size, notes = batching.chunk_size(case, how.batch_size)
-    if size:
+    split, notes = batching.plan(case, how.batch_size)
+    if split:
         case.findings = [f for f in case.findings if not (f.cause == "over-limit" or f.code == "too-large")]
     report = report_of(case, checker.ignored)
     if case.wire is None or (has_errors(report.findings) and not how.force):
         return Sent(report, _not_sent(report, "the request has errors, so it wasn't sent"), applied)
-    if size and how.raw:
+    if split and how.raw:
         raise UsageError("--raw prints one response, and --batch-size makes several. Leave one out.")
     reply = None
-    if size:
-        result = _send_chunks(checker, case, size, how)
+    if split:
+        result = _send_chunks(checker, case, split, how)
     else:
         reply = _transmit(case, _for_transport(case), how)
         result = (
@@ -165,10 +165,10 @@ def _read(case: Case, reply: Reply) -> Result:
     return result
 
 
-def _send_chunks(checker: Checker, case: Case, size: int, how: Sending) -> Result:
+def _send_chunks(checker: Checker, case: Case, split: batching.Split, how: Sending) -> Result:
     target = case.target
     assert target.server is not None and target.link is not None
-    whole, total = batching.whole_call(case)
+    whole, total, size = split
     parts = []
     for start in range(0, total, size):
         stop = min(start + size, total)

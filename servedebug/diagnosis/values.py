@@ -146,9 +146,10 @@ def _wrong_dtype(request: Request, tensor: Tensor, dtype: str) -> None:
         cause, help = "bytes-for-numbers", "Decode the file or tokenize the text yourself, and send the numbers."
     elif str(tensor.dtype).endswith("64") and not dtype.endswith("64"):
         cause, help = "default-64-bit", f'NumPy and pandas default to 64 bits. Use astype("{dtype}"), and declare that.'
-    if values is not None and (dtype == "bytes" or convertible(values, dtype) is not None):
+    exact = None if values is None else convertible(values, dtype)
+    if values is not None and (dtype == "bytes" or exact is not None):
         lost = losses(values, dtype)
-        safe = not lost and convertible(values, dtype) is True
+        safe = not lost and exact is True
         if safe and values.typed and dtypes.is_float(dtype) and values.numbers.dtype.kind == "f":
             safe = bool(np.array_equal(narrowed(values.numbers, dtype), values.numbers, equal_nan=True))
         if lost:
