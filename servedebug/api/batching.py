@@ -28,7 +28,7 @@ def _why_not(case: Case) -> str | None:
     signature = request.signature if request else None
     if model is None or request is None or signature is None:
         return "without a signature, its rows can't be told"
-    if model.sequence or request.parameters.get("sequence_id"):
+    if case.is_step:
         return "it is a step of a sequence"
     per_row = all(spec.shape and spec.shape[0] == -1 and not spec.layout for spec in signature.inputs)
     if (

@@ -9,7 +9,7 @@ from servedebug.core.wire import Reply
 from servedebug.servers import PROTOCOLS, USUAL_PORTS, server_for
 from servedebug.servers.base import Identity
 from servedebug.transport.address import Address
-from servedebug.transport.link import Link, Settings
+from servedebug.transport.link import NO_USABLE_ANSWER, Link, Settings
 
 _LOCAL_TIMEOUT = 2.0
 
@@ -50,7 +50,7 @@ def not_a_model_server(link: Link) -> ServerError:
         reply: Reply = link.call("/inference.GRPCInferenceService/ServerLive", b"")
         return link.refusal(reply._replace(body=reply.body or b"no answer"))
     reply = link.fetch("/v2")[0]
-    if reply.status not in (401, 403, 407, 429, 502, 503, 504):
+    if reply.status not in NO_USABLE_ANSWER:
         metrics = link.fetch("/metrics")[0]
         if metrics.status == 200 and (
             b"# HELP" in metrics.body[:4096] or "version=0.0.4" in (metrics.header("Content-Type") or "")

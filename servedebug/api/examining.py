@@ -33,6 +33,12 @@ class Case:
     findings: list[Finding] = field(default_factory=list)
     encoded: bool = False  # we wrote the bytes; the user didn't
 
+    @property
+    def is_step(self) -> bool:
+        """Whether it is a step of a sequence."""
+        model, request = self.target.model, self.request
+        return bool((model and model.sequence) or (request and request.parameters.get("sequence_id")))
+
 
 def requests_in(session: Session, payload: Payload) -> Iterator[Payload]:
     """perf_analyzer's input is JSON too, and only the model's input names tell it from a wrong body."""
@@ -137,7 +143,7 @@ def _signature_for(target: Resolved, data: Data) -> Signature | None:
     model = target.model
     if model is None or (chosen := model.signature(target.route.signature)) or target.route.signature:
         return chosen if model else None
-    names = {name for name in (*data.columns, *((data.table and data.table.header) or ())) if name}
+    names = data.names
     fitting = [
         s for s in model.signatures if (names <= {spec.name for spec in s.inputs} if names else len(s.inputs) == 1)
     ]

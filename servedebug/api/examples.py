@@ -99,7 +99,7 @@ def _shape(spec: TensorSpec, batch: int, dims: Mapping[str | None, int | Sequenc
 
 def _feeds(signature: Signature, batch: int, dims: Mapping[str | None, int | Sequence[int]], seed: int) -> list[Feed]:
     generator = np.random.default_rng(seed)
-    ragged = {spec.name: column for column in signature.ragged_columns() for spec in (column.values, column.offsets)}
+    ragged = signature.ragged_by_input()
     for name in dims.keys() - {
         None,
         *(spec.name for spec in signature.inputs),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from servedebug.api.options import Spec, Target
 from servedebug.core.catalogue import CODES
+from servedebug.core.findings import faults_in
 from servedebug.core.text import shorten
 from servedebug.servers import server_for
 from servedebug.servers.common_errors import CLIENT_PATTERNS, MODEL_PATTERNS, PARSER_PATTERNS
@@ -137,7 +138,7 @@ def explain_text(text: str, report: Report | None = None) -> Explanation:
     if report is None or not causes:
         return Explanation(causes)
     codes, tensors = [cause.code for cause in causes], {cause.tensor for cause in causes}
-    faults = [finding for finding in report.findings if finding.severity != "note"]
+    faults = faults_in(report.findings)
     tied = [finding for finding in faults if finding.code in codes]
     if not tied and "model-failed" in codes:
         tied = faults

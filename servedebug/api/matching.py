@@ -34,8 +34,7 @@ def choose_model(
 def _names(payload: Payload, server: Server) -> set[str]:
     if payload.wire:
         return {tensor.name for tensor in server.parse(payload.wire, None, Route()).tensors if tensor.name}
-    data = payload.data
-    return {name for name in (*data.columns, *((data.table and data.table.header) or ())) if name} if data else set()
+    return payload.data.names if payload.data else set()
 
 
 def _best_matches(

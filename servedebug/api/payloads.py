@@ -10,7 +10,7 @@ from typing import Any
 from servedebug.core import limits
 from servedebug.core.binary import as_bytes, image_format
 from servedebug.core.errors import UsageError, unreadable
-from servedebug.core.wire import Wire, describes_body
+from servedebug.core.wire import INFERENCE_RPCS, Wire, describes_body
 from servedebug.readers import FORMATS
 from servedebug.readers.document import BOM
 from servedebug.readers.files import decode_text, opened, pasted_text, read_bytes, wide_encoding
@@ -219,7 +219,7 @@ def _from_object(value: Any, input_format: str | None, exact: bool) -> Payload:
         rpc = {"ClassificationRequest": "Classify", "RegressionRequest": "Regress"}.get(
             name := type(value).__name__, name.removesuffix("Request")
         )
-        if rpc not in ("Classify", "Regress", "Predict", "ModelInfer"):
+        if rpc not in INFERENCE_RPCS:
             raise UsageError(f"a {name} is no inference request. Pass a ModelInferRequest or a PredictRequest.")
         return Payload("request", "objects", Wire(value.SerializeToString(), rpc=rpc), start=None)
     if hasattr(value, "columns") and hasattr(value, "to_numpy"):

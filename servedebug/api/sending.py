@@ -22,7 +22,7 @@ from servedebug.core.findings import has_errors
 from servedebug.core.wire import JSON_HEADERS, Reply, Wire, merged
 from servedebug.readers.payload import Payload
 from servedebug.servers.patterns import Cause
-from servedebug.transport.link import Link
+from servedebug.transport.link import NO_USABLE_ANSWER, Link
 from servedebug.transport.retry import with_retries
 
 if TYPE_CHECKING:
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 BatchSize = int | Literal["auto"] | None
 DEFAULT_RETRIES = 5
-_NO_USABLE_ANSWER = (401, 403, 407, 429, 502, 503, 504)
 
 
 class Sending(NamedTuple):
@@ -141,11 +140,8 @@ def _transmit(case: Case, wire: Wire, how: Sending) -> Reply:
         return link.exchange(wire.method, path_of(case) or "", wire.body, merged(JSON_HEADERS, wire.headers))
 
     # A step of a sequence may have run before the connection failed, and must not run twice.
-    is_step = bool(request and request.parameters.get("sequence_id")) or bool(
-        case.target.model and case.target.model.sequence
-    )
-    reply = with_retries(attempt, 0 if is_step else how.retries, link.settings.timeout)
-    if reply.status in _NO_USABLE_ANSWER or (reply.status == 404 and not reply.body.strip()):
+    reply = with_retries(attempt, 0 if case.is_step else how.retries, link.settings.timeout)
+    if reply.status in NO_USABLE_ANSWER or (reply.status == 404 and not reply.body.strip()):
         raise link.refusal(reply)
     return reply
 

@@ -91,6 +91,11 @@ def thinned(findings: list[Finding]) -> list[Finding]:
     return [finding for kind in kinds.values() for finding in kind]
 
 
+def faults_in(findings: list[Finding]) -> list[Finding]:
+    """The errors and warnings."""
+    return [finding for finding in findings if finding.severity != "note"]
+
+
 def has_errors(findings: list[Finding]) -> bool:
     return any(finding.severity == "error" for finding in findings)
 

@@ -73,6 +73,10 @@ class Signature(NamedTuple):
                     columns.append(RaggedColumn(name, spec, companion))
         return columns
 
+    def ragged_by_input(self) -> dict[str, RaggedColumn]:
+        """The column that each input of a pair belongs to."""
+        return {spec.name: column for column in self.ragged_columns() for spec in (column.values, column.offsets)}
+
 
 class Listing(NamedTuple):
     """One version of a model, and its state."""

@@ -7,6 +7,7 @@ HEADER_LENGTH = "Inference-Header-Content-Length"
 CONTENT_ENCODING = "Content-Encoding"
 CONTENT_TYPE = "Content-Type"
 JSON_HEADERS = {CONTENT_TYPE: "application/json"}
+INFERENCE_RPCS = ("ModelInfer", "Predict", "Classify", "Regress")
 _BODY_HEADERS = {name.lower() for name in (HEADER_LENGTH, CONTENT_ENCODING, CONTENT_TYPE)}
 
 

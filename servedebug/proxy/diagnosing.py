@@ -15,7 +15,9 @@ from servedebug.api.options import Options
 from servedebug.api.report import Report, report_of
 from servedebug.api.session import Session
 from servedebug.core.errors import ServedebugError
+from servedebug.core.findings import faults_in
 from servedebug.core.text import one_line, plural
+from servedebug.core.wire import INFERENCE_RPCS
 from servedebug.proxy.exchanges import Backlog, Exchange, Screen
 from servedebug.readers.curl import Curl
 from servedebug.readers.payload import Payload
@@ -30,7 +32,6 @@ from servedebug.transport.credentials import redact_url, scrub, secrets_of
 SIGNATURE_SECONDS = 5.0
 MOST_SAVED_OF_A_KIND = 100
 _SECONDS_BETWEEN_DOUBTS = 0.25  # or a model that fails on every request would double the traffic
-_INFERENCE_RPCS = ("ModelInfer", "Predict", "Classify", "Regress")
 _MANAGEMENT = re.compile(r"/v2/(repository|logging|trace|\w+sharedmemory)|/trace/setting$")
 _RELOAD = re.compile(r"/(un)?load$|RepositoryModel(Load|Unload)|ReloadConfig")
 
@@ -67,7 +68,7 @@ class Diagnoser:
         if _RELOAD.search(path) or time.monotonic() - self._fetched > SIGNATURE_SECONDS:
             self._refresh()
         posts = wire.method != "GET" and not _MANAGEMENT.search(path) and bool(wire.body or wire.method == "POST")
-        if not (wire.rpc in _INFERENCE_RPCS if wire.rpc else posts or read_route(split_prefix(path)[1]).verb):
+        if not (wire.rpc in INFERENCE_RPCS if wire.rpc else posts or read_route(split_prefix(path)[1]).verb):
             if not self.job.json:
                 self.screen.result(paint("faint", line))
             return
@@ -103,7 +104,7 @@ class Diagnoser:
         if said is None and (reply.status or 200) >= 400:
             said = reply.body.decode(errors="replace") or f"<Response [{reply.status}]>"
         said = said and one_line(scrub(said, secrets_of(exchange.credentials)), 600)
-        faults = [finding for finding in report.findings if finding.severity != "note"]
+        faults = faults_in(report.findings)
         times, first = self.tally.add(report, None if faults or not said else re.sub(r"\d+", "", said))
         saved = self._save(report, exchange) if (faults or said) and times <= MOST_SAVED_OF_A_KIND else None
         if self.job.json:

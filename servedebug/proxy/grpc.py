@@ -7,12 +7,11 @@ from typing import Any
 
 import grpc
 
-from servedebug.core.wire import Reply, Wire
+from servedebug.core.wire import INFERENCE_RPCS, Reply, Wire
 from servedebug.proxy.exchanges import Backlog, Exchange, credentials_in
 from servedebug.transport.grpc import HTTP_STATUS, channel_arguments
 from servedebug.transport.link import Link
 
-_UNARY = ("ModelInfer", "Predict", "Classify", "Regress")
 _STREAMS = {"ModelStreamInfer": "ModelInfer"}
 _UNLIMITED = [("grpc.max_send_message_length", -1), ("grpc.max_receive_message_length", -1)]
 _QUICK_RECONNECT = [(f"grpc.{name}_reconnect_backoff_ms", 200) for name in ("initial", "max")]
@@ -51,7 +50,7 @@ class Forwarder(grpc.GenericRpcHandler):  # type: ignore[misc]
         async def stream(requests: AsyncIterator[bytes], context: Any) -> None:
             await self._stream(method, requests, context)
 
-        if method.rpartition("/")[2] in _UNARY:
+        if method.rpartition("/")[2] in INFERENCE_RPCS:
             return grpc.unary_unary_rpc_method_handler(unary)
         return grpc.stream_stream_rpc_method_handler(stream)  # on the wire, every other kind is one too
 

@@ -33,6 +33,10 @@ class Data(NamedTuple):
     table: Table | None = None
     by_column: bool = False  # from a data frame, so columns may belong together in one matrix
 
+    @property
+    def names(self) -> set[str]:
+        return {name for name in (*self.columns, *((self.table and self.table.header) or ())) if name}
+
 
 @dataclass
 class Payload:

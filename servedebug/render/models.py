@@ -39,7 +39,7 @@ def _remarks(spec: TensorSpec) -> str:
 
 
 def _signature_text(signature: Signature, named: bool) -> str:
-    ragged = {spec.name: column for column in signature.ragged_columns() for spec in (column.values, column.offsets)}
+    ragged = signature.ragged_by_input()
     rows: list[tuple[str | None, ...]] = []
     for spec in signature.inputs:
         column = ragged.get(spec.name)

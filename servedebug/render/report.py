@@ -6,7 +6,7 @@ import shlex
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from servedebug.core.findings import Finding
+from servedebug.core.findings import Finding, faults_in, has_errors
 from servedebug.core.text import plural, shape_text
 from servedebug.core.values import FLOAT, INT, KIND_NAMES
 from servedebug.render.layout import labelled, number, table
@@ -33,7 +33,7 @@ def _verdict(report: Report) -> str:
     server = report.title
     if report.outcome == "rejected":
         return paint("error", f"{server} will reject this request")
-    if not all(finding.severity != "error" for finding in report.findings):
+    if has_errors(report.findings):
         return paint(
             "error",
             "the model runs this request, and it breaks the signature"
@@ -87,8 +87,8 @@ def _cells(row: Row, faults: dict[str | None, list[Finding]], absent: str) -> li
 
 def _table_rows(report: Report) -> list[list[str]]:
     faults: dict[str | None, list[Finding]] = {}
-    for finding in report.findings:
-        if finding.severity != "note" and finding.tensor is not None:
+    for finding in faults_in(report.findings):
+        if finding.tensor is not None:
             faults.setdefault(finding.tensor, []).append(finding)
     absent = "-" if any(finding.code == "unknown-input" for finding in report.findings) else ""
     return [_cells(row, faults, absent) for row in report.rows]

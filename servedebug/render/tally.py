@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from servedebug.core.findings import faults_in
 from servedebug.core.text import plural
 from servedebug.render.layout import table
 
@@ -25,7 +26,7 @@ class Tally:
     def add(self, report: Report, extra: Hashable = None) -> tuple[int, int]:
         """How often these very faults have now been seen, and in which request first."""
         self.outcomes[report.outcome] += 1
-        faults = [finding for finding in report.findings if finding.severity != "note"]
+        faults = faults_in(report.findings)
         for key in {(finding.code, finding.severity) for finding in faults}:
             self.codes[key] += 1
             self.first_seen.setdefault(key, report.index)

@@ -21,6 +21,9 @@ NOT_JSON = Cause(
     "the body isn't valid JSON",
     "`servedebug check` shows the line and column, and `fix` mends most such faults.",
 )
+ENCODED_TWICE = Cause(
+    "double-encoded", None, "the JSON is encoded twice", "Use json=body or data=json.dumps(body), not both."
+)
 _FRAMING = Cause(
     "wrong-framing",
     "header-length",

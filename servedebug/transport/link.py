@@ -17,6 +17,8 @@ from servedebug.transport.address import Address
 from servedebug.transport.credentials import scrub, secrets_of
 
 DEFAULT_TIMEOUT = 30.0
+_UNAUTHORIZED, _UNAVAILABLE = (401, 403, 407), (429, 502, 503, 504)
+NO_USABLE_ANSWER = _UNAUTHORIZED + _UNAVAILABLE
 
 
 class Settings(NamedTuple):
@@ -93,14 +95,14 @@ class Link:
         """Why a reply that isn't the model server's own is of no use."""
         where, status = self.address, reply.status or 0
         text = one_line(reply.body[:2000].decode(errors="replace"), 120)
-        if status in (401, 403, 407):
+        if status in _UNAUTHORIZED:
             sent = "refused the credentials" if secrets_of(self.settings.headers) else "wants credentials"
             message = f"{where} {sent} ({status}). Pass a valid --token, or a cookie with -H."
             return ServerError(message, "unauthorized")
         if status == 400 and re.search(r"HTTPS|SSL|TLS|certificate", text):
             help = "Pass --cert and --key." if where.secure else f"Use https://{where.authority}."
             return ServerError(f"{where} expects {'a client certificate' if where.secure else 'TLS'}. {help}", "tls")
-        if status in (429, 502, 503, 504):
+        if status in _UNAVAILABLE:
             message = f"{where} is overloaded, or can't reach the model server ({status}). Try again, or pass --wait."
             return ServerError(message, "unavailable")
         if status == 404 and not text:

@@ -4,7 +4,7 @@ from typing import Any
 
 from servedebug.core.findings import Effect
 from servedebug.core.model import Model
-from servedebug.core.repairs import Path, Put, Rewrite, Wrap, repair
+from servedebug.core.repairs import Path, Put, Rewrite, repair
 from servedebug.core.request import Request, Rules
 from servedebug.core.text import quote
 from servedebug.core.values import Values
@@ -15,7 +15,7 @@ from servedebug.readers.literal_json import to_body
 from servedebug.readers.nested import expanded
 from servedebug.servers.envelope import decompress, report_type
 from servedebug.servers.v2.datatypes import DTYPES
-from servedebug.servers.v2.entries import Entry, find_entries, report_unknown_body_keys
+from servedebug.servers.v2.entries import Entry, find_entries, report_unknown_body_keys, report_unnamed_output
 from servedebug.servers.v2.framing import binary_size, from_bytes, json_end
 
 _UNCHECKED = dict.fromkeys(("shape", "dtype", "missing", "extra", "ragged", "value", "non_finite"), Effect.BREAKS)
@@ -122,11 +122,6 @@ def _read_rest(request: Request, root: dict[str, Any]) -> None:
             report_unknown_output(request, output["name"], ("outputs", index, "name"), Effect.RISKY)
             request.outputs.append(expanded(output))
         else:
-            mend = (
-                repair('wrote an output as {"name": ...}', Wrap(("outputs", index), "name"), safe=True)
-                if isinstance(output, str)
-                else None
-            )
-            report_type(request, output, ("outputs", index), 'an object with a "name"', repair=mend)
+            report_unnamed_output(request, output, ("outputs", index))
             break
     report_unknown_body_keys(request, root)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from servedebug.servers.common_errors import ENCODED_TWICE
 from servedebug.servers.patterns import Cause, Pattern, pattern
 
 _DESCRIBE = "`servedebug describe MODEL` lists the right ones."
 _LET_THROUGH = "TF Serving doesn't check shapes, so a layer failed instead. `servedebug check` names the input."
 _FORMAT = 'Send {{"instances": [one item a sample]}} or {{"inputs": {{"NAME": whole tensor}}}}.'
 _ENVELOPE = Cause("wrong-envelope", "other-format", "the body isn't in TF Serving's format", _FORMAT)
-_TWICE = Cause("double-encoded", None, "the JSON is encoded twice", "Use json=body or data=json.dumps(body), not both.")
 _EXAMPLE = Cause(
     "wrong-feature",
     "tf-example-expected",
@@ -66,7 +66,7 @@ def _value_type(found: dict[str, str]) -> Sequence[Cause]:
                 "the input takes {want}, and got a string: a quoted number, raw text or base64",
                 "Send plain numbers.",
             ),
-            _TWICE,
+            ENCODED_TWICE,
         ]
     if got == "number" and "int" in want:
         return [
@@ -307,11 +307,11 @@ PATTERNS = (
         _ENVELOPE,
         _EXAMPLE,
     ),
-    pattern(r"Is not object", _TWICE, _ENVELOPE),
+    pattern(r"Is not object", ENCODED_TWICE, _ENVELOPE),
     pattern(
         r"Expecting '(?P<key>\w+)' (?:value )?to be an list",
         Cause("wrong-envelope", None, '"{key}" must be a list', 'An object of whole tensors goes under "inputs".'),
-        _TWICE,
+        ENCODED_TWICE,
     ),
     pattern(
         r"No values in 'instances'|'examples' value is an empty|Input is empty|ExampleList is empty",

@@ -66,10 +66,9 @@ class Triton(V2Server):
         )
 
     def example_call(self, call: Call, model: Model) -> Call:
-        if not model.sequence:
-            return call
-        sequence_id = "1" if model.sequence_id_dtype == "bytes" else 1
-        return call._replace(parameters={"sequence_id": sequence_id, "sequence_start": True, "sequence_end": True})
+        from servedebug.servers.triton.parameters import lone_step
+
+        return call._replace(parameters=lone_step(model)) if model.sequence else call
 
     def patterns(self) -> Sequence[Pattern]:
         from servedebug.servers.triton.errors import PATTERNS

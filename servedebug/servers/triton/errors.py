@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from servedebug.core.model import TensorSpec
 from servedebug.core.shapes import fits
 from servedebug.diagnosis.shapes import read_difference
+from servedebug.servers.common_errors import ENCODED_TWICE
 from servedebug.servers.patterns import Cause, Pattern, pattern, wrapper
 
 _NAME = r"'?(?P<name>[^'\s]{1,200})'?"
 _DESCRIBE = "`servedebug describe MODEL` lists the right ones."
 _FORMAT = 'Send {{"inputs": [{{"name", "shape", "datatype", "data"}}]}}; `servedebug fix` converts other formats.'
 _ENVELOPE = Cause("wrong-envelope", "other-format", "the body isn't in Triton's format", _FORMAT)
-_TWICE = Cause("double-encoded", None, "the JSON is encoded twice", "Use json=body or data=json.dumps(body), not both.")
 _RAGGED = Cause("ragged-rows", None, "the rows differ in length", "Pad them to one length.")
 _COUNT = "Take the shape from the array itself, as list(array.shape)."
 
@@ -324,7 +324,7 @@ PATTERNS = (
     pattern(
         r"'data': attempt to access JSON non-array",
         Cause("wrong-envelope", None, '"data" is a single value, a string or an object', "Make it a list."),
-        _TWICE,
+        ENCODED_TWICE,
     ),
     pattern(
         r"(?:parse 'shape'|member 'shape')|invalid shape for input|invalid dimension",
@@ -341,7 +341,7 @@ PATTERNS = (
         ),
         Cause("wrong-envelope", "misspelt-key", 'the key "datatype" is misspelt', "Rename it."),
     ),
-    pattern(r"(?:parse|member) 'inputs'", _ENVELOPE, _TWICE),
+    pattern(r"(?:parse|member) 'inputs'", _ENVELOPE, ENCODED_TWICE),
     pattern(
         r"(?:parse|member) '(?P<key>name|outputs|data)'",
         Cause(
@@ -392,7 +392,7 @@ PATTERNS = (
     pattern(
         r"Expected JSON object for keyword",
         Cause("invalid-parameter", None, '"parameters" isn\'t an object', "Make it one."),
-        _TWICE,
+        ENCODED_TWICE,
     ),
     pattern(
         r"Unable to (?:parse|set) '(?P<key>\w+)'|invalid value (?:type )?for '(?P<other>\w+)'|"

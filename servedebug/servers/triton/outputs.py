@@ -15,6 +15,7 @@ from servedebug.diagnosis.syntax import report_ignored, report_repeated
 from servedebug.readers.nested import as_list, expanded, is_list
 from servedebug.servers.envelope import report_type
 from servedebug.servers.triton.parameters import COUNT, FLAG, SCALAR, SHARED_MEMORY, note_shared_memory, read_known
+from servedebug.servers.v2.entries import report_unnamed_output
 
 _KINDS = {"classification": COUNT, "binary_data": FLAG, **SHARED_MEMORY}
 
@@ -32,12 +33,7 @@ def read(request: Request, root: dict[str, Any], model: Model | None, grpc: bool
         here = (*path, index)
         name = entry.get("name") if isinstance(entry, dict) else None
         if not isinstance(name, str):
-            mend = (
-                repair('wrote an output as {"name": ...}', Wrap(here, "name"), safe=True)
-                if isinstance(entry, str)
-                else None
-            )
-            report_type(request, entry, here, 'an object with a "name"', repair=mend)
+            report_unnamed_output(request, entry, here)
             return
         if name in named:
             _report_repeat(request, name, here, model, expanded(listed[:index] + listed[index + 1 :]))

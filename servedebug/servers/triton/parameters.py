@@ -148,6 +148,15 @@ def _report_misplaced(request: Request, key: str) -> None:
         report_ignored(request, key, ("parameters",), ("parameters", meant))
 
 
+def lone_step(model: Model) -> dict[str, Any]:
+    """The parameters of a sequence that has one step."""
+    return {
+        "sequence_id": "1" if model.sequence_id_dtype == "bytes" else 1,
+        "sequence_start": True,
+        "sequence_end": True,
+    }
+
+
 def check_sequence(request: Request, root: dict[str, Any], model: Model) -> None:
     given = root.get("parameters") if isinstance(root.get("parameters"), dict) else {}
     assert isinstance(given, dict)
@@ -166,11 +175,7 @@ def check_sequence(request: Request, root: dict[str, Any], model: Model) -> None
             safe=True,
         )
         if "sequence_id" not in strays:
-            alone = {
-                "sequence_id": "1" if model.sequence_id_dtype == "bytes" else 1,
-                "sequence_start": True,
-                "sequence_end": True,
-            }
+            alone = lone_step(model)
             puts = (
                 Put(("parameters", key), value)
                 for key, value in alone.items()

@@ -339,6 +339,13 @@ def _axis_order(nested: Shape, declared: Shape) -> Shape | None:
     return tuple(free.pop(next(place for place, axis in enumerate(free) if nested[axis] == size)) for size in declared)
 
 
+def report_unnamed_output(request: Request, output: Any, path: Path) -> None:
+    mend = (
+        repair('wrote an output as {"name": ...}', Wrap(path, "name"), safe=True) if isinstance(output, str) else None
+    )
+    report_type(request, output, path, 'an object with a "name"', repair=mend)
+
+
 def report_unknown_body_keys(request: Request, root: dict[str, Any], parameters: tuple[str, ...] = ()) -> None:
     for key in [key for key in root if key not in BODY_KEYS and (key,) != request.container][:20]:
         absent = [known for known in BODY_KEYS if known not in root]
