@@ -145,7 +145,7 @@ def _check_batch(model: Model, signature: Signature, batch: int) -> None:
         raise UsageError(f"the model takes {takes}. Pass a smaller --batch.")
 
 
-def example_with(options: Options, batch: int, dim: Dims, seed: int, grpc: bool = False) -> Prepared:
+def example_with(options: Options, batch: int, dim: Dims, seed: int) -> Prepared:
     target = Session(options).resolve()
     model = require_model(target)
     signature = model.signature(target.route.signature)
@@ -160,7 +160,7 @@ def example_with(options: Options, batch: int, dim: Dims, seed: int, grpc: bool 
     _check_batch(model, signature, batch)
     assert target.server is not None
     feeds = _feeds(signature, batch, {None: dim} if isinstance(dim, int) else dim or {}, seed)
-    call = target.server.example_call(Call(feeds, signature, verb=target.route.verb, grpc=grpc), model)
+    call = target.server.example_call(Call(feeds, signature, verb=target.route.verb), model)
     if call.verb in ("classify", "regress"):
         call = call._replace(examples=[_features(signature.inputs[0].features)] * batch)
     target.route = target.route._replace(verb=call.verb, signature=signature.name)

@@ -62,8 +62,8 @@ class Session:
     ) -> Resolved:
         """`path` is a corrected inference path, which outranks every other."""
         wire = payload and payload.wire
-        own = self._own_kind(payload, lazily=True)
-        in_body = server_for(own).route_of(wire) if wire and wire.rpc and own else None
+        own = self._own_kind(payload) if wire and wire.rpc else None
+        in_body = server_for(own).route_of(wire) if wire and own else None
         url, curl = (payload.url, payload.curl) if payload else (None, None)
         naming = self._once((url, repr(curl), in_body), lambda: name_target(self.options, url, curl, in_body))
         if path and path != naming.path:
@@ -88,9 +88,9 @@ class Session:
             return endpoint.link
         raise discovery.nothing_found()
 
-    def _own_kind(self, payload: Payload | None, lazily: bool = False) -> str | None:
+    def _own_kind(self, payload: Payload | None) -> str | None:
         wire = payload and payload.wire
-        if not wire or (lazily and not wire.rpc):
+        if not wire:
             return None
         return next((kind for kind in PROTOCOLS if server_for(kind).claims(wire)), None)
 
@@ -226,8 +226,9 @@ class Session:
         def load(route: Route) -> Model:
             return self._describe(server, link, identity, route)
 
-        if resolved.route.model is None and not server.single_model:
+        if not server.single_model:
             resolved.path = resolved.path or rest or None
+        if resolved.route.model is None and not server.single_model:
             models = self._once(("list", link), lambda: tuple(server.list_models(link, identity)))
             if listing_will_do:
                 resolved.models = ModelList(
@@ -240,8 +241,6 @@ class Session:
             resolved.route = resolved.route._replace(
                 model=self._choose(ready or sorted({entry.name for entry in models}), server, load, payload)
             )
-        elif not server.single_model:
-            resolved.path = resolved.path or rest or None
         resolved.model = load(Route() if server.single_model else resolved.route)
         self._settle_single(resolved, rest)
 
@@ -265,13 +264,9 @@ class Session:
                     continue
                 # Only Triton has a configuration; without one, its rules can't be assumed.
                 return Identity("kserve" if not kind and guess == "triton" and found.max_batch_size is None else guess)
-        raise self._once(("diagnosis", link), lambda: _raise(discovery.not_a_model_server(link)))
+        raise self._once(("diagnosis", link), lambda: discovery.not_a_model_server(link))
 
     def _choose(
         self, names: list[str], server: Server, load: Callable[[Route], Model | ModelList], payload: Payload | None
     ) -> str:
         return choose_model(names, server, load, payload if self.picks_among_several else None)
-
-
-def _raise(error: ServedebugError) -> ServedebugError:
-    raise error

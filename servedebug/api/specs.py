@@ -4,7 +4,7 @@ import json
 import os
 from dataclasses import replace
 
-from servedebug.api.options import Spec, is_pasted
+from servedebug.api.options import is_pasted
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.model import DEFAULT_SIGNATURES, Model, ModelList
 from servedebug.core.text import listing
@@ -19,9 +19,7 @@ _FORMS = (
 )
 
 
-def load_spec(spec: Spec, route: Route) -> Model | ModelList:
-    if isinstance(spec, Model):
-        return spec
+def load_spec(spec: str | os.PathLike[str], route: Route) -> Model | ModelList:
     path = os.fspath(spec)
     pasted = path != "-" and is_pasted(path)
     label = "pasted text" if pasted else path

@@ -84,9 +84,9 @@ class Terminal:
 
         self.line(json_line(document))
 
-    def say(self, text: str, end: str = "\n") -> None:
+    def say(self, text: str) -> None:
         with suppress(OSError, AttributeError):
-            sys.stderr.write(self._for(sys.stderr, text) + end)
+            sys.stderr.write(self._for(sys.stderr, text) + "\n")
             sys.stderr.flush()
 
     def failure(self, code: str, message: str, **context: Any) -> None:
@@ -97,12 +97,12 @@ class Terminal:
         if self.json:
             self.document(error_document(code, message, **context))
 
-    def finish(self, succeeded: bool, show_otherwise: bool = True) -> None:
+    def finish(self, succeeded: bool) -> None:
         """A file is written only on success; what it would have held is printed instead."""
         path, held, self._file, self._held = self._file, b"".join(self._held), None, []
         if path and succeeded:
             write_atomically(path, held)
         elif path:
-            if show_otherwise and held:
+            if held:
                 self.body(held)
             self.say(f"{path} wasn't written.")

@@ -30,7 +30,7 @@ def check(request: Request, tensor: Tensor) -> None:
     spec, actual = tensor.spec, tensor.shape
     if spec is None or spec.shape is None or actual is None or fits(actual, spec.shape):
         return
-    if (not spec.shape and None in tensor.data) or (not spec.shape and request.form == "rows"):
+    if not spec.shape and (None in tensor.data or request.form == "rows"):
         reading = Reading(
             "scalar-in-rows",
             "is a scalar, and a list of rows gives every input a batch dimension",

@@ -26,7 +26,6 @@ _INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?")
 
 
 class Table(NamedTuple):
-    label: str
     header: list[str] | None
     rows: list[list[str]]
     lines: list[int]
@@ -145,7 +144,7 @@ def read_table(text: str, label: str, delimiter: str | None = None) -> Payload:
             header = None
     if not rows or not rows[0]:
         raise UsageError(f"{label} has a header and no data, so there is no request to check.", "no-request")
-    payload.data = Data({}, Table(label, header, rows, lines, _decimal_mark(rows, delimiter)), by_column=True)
+    payload.data = Data({}, Table(header, rows, lines, _decimal_mark(rows, delimiter)), by_column=True)
     return payload
 
 

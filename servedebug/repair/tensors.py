@@ -114,7 +114,7 @@ def _decoded(value: Any) -> bytes:
 
 
 def decode_base64(editor: Editor, tensor: Tensor) -> None:
-    _store(editor, tensor, _each(editor.read(tensor), lambda value: _decoded(value)), "bytes")
+    _store(editor, tensor, _each(editor.read(tensor), _decoded), "bytes")
 
 
 def mend_base64(editor: Editor, tensor: Tensor) -> None:
