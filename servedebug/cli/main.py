@@ -11,6 +11,7 @@ from importlib import import_module
 import click
 
 from servedebug.cli.terminal import Terminal
+from servedebug.core import progress
 from servedebug.core.errors import Exit, ServedebugError, UsageError
 from servedebug.core.text import closest, quote
 from servedebug.core.version import VERSION
@@ -119,6 +120,7 @@ def run(arguments: Sequence[str]) -> int:
     for argument in arguments:
         remember_url(argument)  # so that not even an error about the arguments prints its password
     terminal = Terminal(_wants_json(arguments))
+    progress.show_on_terminal()
     try:
         return _invoke(arguments, terminal)
     except (click.Abort, KeyboardInterrupt):

@@ -1,42 +1,77 @@
-"""Advice is written for the command line. This rewords it for a Python caller, who has no flags."""
+"""Advice that names one of our options, which is a flag on the command line and a keyword in Python.
 
+The code that makes a message marks the option, as in f"Pass {option('--url')}.", and a renderer words it for its
+reader. Text without a mark is never touched, so another program's flags and the user's own text stay as they are.
+"""
+
+import json
 import re
 
-_COMMANDS = "check|compare|decode|describe|diff|example|explain|fix|lint|send"
-_SWITCHES = "bgr|big-endian|find-cause|fix|force|insecure|no-header|no-model|run|softmax|unsafe"
-_WITH_VALUES = (
-    "atol|batch|batch-size|cacert|cert|charset|columns|concurrency|dim|dtype|encoding|fit|ignore|input-format|key|"
-    "labels|model|model-version|normalize|output|parameter|payload|retries|rtol|schema|server|server-version|set|"
-    "shape|signature|skip-index|spec|timeout|token|top|url|wait"
-)
-_FLAG = (
-    rf"(?<![\w-])--(?:(?P<switch>{_SWITCHES})|(?P<name>{_WITH_VALUES}))(?![\w-])(?:\s+(?P<value>auto|[A-Z]{{1,8}})\b)?"
-)
-_ADVICE = (  # compiled on first use, which the command line never makes
-    # The user's own text comes in quotes or in an excerpt, and stays as it is.
-    r'(?m)(?P<users>"(?:[^"\\\n]|\\.)*"|^ *[0-9]+ \| .*$)'
-    rf"|`servedebug\s+(?P<command>{_COMMANDS})(?P<arguments>[^`]*)`|{_FLAG}"
-)
+# A mark holds both wordings. Unicode sets these three characters aside for a program's internal use.
+_OPEN, _OR, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"
+_MARK = f"{_OPEN}([^{_OPEN}-{_CLOSE}]*){_OR}([^{_OPEN}-{_CLOSE}]*){_CLOSE}"
+_KEYWORDS = {"-m": "model", "-H": "headers", "--header": "headers", "-k": "insecure"}
+
+
+def either(command_line: str, python: str) -> str:
+    """Words that differ between the two kinds of reader."""
+    return f"{_OPEN}{for_command_line(command_line)}{_OR}{for_python(python)}{_CLOSE}"
+
+
+def option(flag: str, value: str | None = None) -> str:
+    """`--url` or `url=...`; with a value, `--charset gbk` or `charset="gbk"`."""
+    if value is None:
+        return either(flag, f"{_keyword(flag)}=...")
+    is_placeholder_or_number = re.fullmatch(r"[A-Z]+|-?[0-9.]+(e-?[0-9]+)?", value)
+    literal = value if is_placeholder_or_number else json.dumps(value, ensure_ascii=False)
+    return either(f"{flag} {value}", f"{_keyword(flag)}={literal}")
+
+
+def switch(flag: str) -> str:
+    """An option without a value: `--unsafe` or `unsafe=True`."""
+    return either(flag, f"{_keyword(flag)}=True")
+
+
+def command(name: str, *options: str) -> str:
+    """`servedebug fix --unsafe` or `servedebug.fix(..., unsafe=True)`, in backticks, from marked options."""
+    return either(
+        "`" + " ".join(["servedebug", name, *options]) + "`",
+        f"`servedebug.{name}(" + ", ".join(["...", *options]) + ")`",
+    )
+
+
+def _keyword(flag: str) -> str:
+    return _KEYWORDS.get(flag) or flag.lstrip("-").replace("-", "_")
+
+
+class Advice(str):
+    """Text in a public attribute. It reads as the command line words it, and keeps its marks for the renderer."""
+
+    marked: str
+
+    def __str__(self) -> str:
+        return self
+
+
+def public(text: str) -> str:
+    """Text that may have marks, as a result's attribute should hold it."""
+    if _OPEN not in text:
+        return text
+    advice = Advice(for_command_line(text))
+    advice.marked = text
+    return advice
+
+
+def marked(source: object) -> str:
+    """The text of an attribute or an error with its marks, for building a longer message on it."""
+    text = str(source)
+    return text.marked if isinstance(text, Advice) else text
+
+
+def for_command_line(text: str) -> str:
+    return re.sub(_MARK, r"\1", text) if _OPEN in text else text
 
 
 def for_python(text: str) -> str:
-    """`servedebug fix --unsafe FILE` becomes `fix(..., unsafe=True)`, and --url becomes url=."""
-    return re.sub(_ADVICE, _reworded, text)
-
-
-def _reworded(match: re.Match[str]) -> str:
-    if match["users"]:
-        return match["users"]
-    if match["command"]:
-        keywords = map(_keyword, re.finditer(_FLAG, match["arguments"]))
-        return f"`servedebug.{match['command']}({', '.join(['...', *keywords])})`"
-    return _keyword(match)
-
-
-def _keyword(flag: re.Match[str]) -> str:
-    value = flag["value"] or ""
-    if flag["switch"]:
-        return f"{flag['switch'].replace('-', '_')}=True {value}".strip()
-    if value == "auto":
-        value = '"auto"'
-    return f"{flag['name'].replace('-', '_')}={value or '...'}"
+    text = marked(text)
+    return re.sub(_MARK, r"\2", text) if _OPEN in text else text

@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from servedebug.core.advice import marked, public
+
 
 class Exit(IntEnum):
     OK = 0
@@ -18,7 +20,7 @@ class ServedebugError(Exception):
     code = "error"
 
     def __init__(self, message: str, code: str | None = None) -> None:
-        super().__init__(message)
+        super().__init__(public(message))
         if code:
             self.code = code
 
@@ -40,9 +42,9 @@ class NotConvertible(UsageError):
     code = "not-convertible"
 
     def __init__(self, problem: str, help: str, tensor: str | None = None) -> None:
-        super().__init__(f"{problem}. {help}")
-        self.problem = problem
-        self.help = help
+        super().__init__(f"{marked(problem)}. {marked(help)}")
+        self.problem = public(problem)
+        self.help = public(help)
         self.tensor = tensor
 
 
@@ -59,9 +61,9 @@ class ModelError(ServedebugError):
     code = "unknown-model"
 
     def __init__(self, problem: str, help: str, code: str | None = None, suggestion: str | None = None) -> None:
-        super().__init__(f"{problem}. {help}", code)
-        self.problem = problem
-        self.help = help
+        super().__init__(f"{marked(problem)}. {marked(help)}", code)
+        self.problem = public(problem)
+        self.help = public(help)
         self.suggestion = suggestion
 
 

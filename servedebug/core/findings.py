@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Enum
 from typing import Any, NamedTuple, TypedDict
 
+from servedebug.core.advice import public
 from servedebug.core.catalogue import CODES, Stage
 from servedebug.core.limits import MOST_OF_A_KIND
 from servedebug.core.repairs import Path, Repair
@@ -85,7 +86,8 @@ class Finding:
     def __post_init__(self) -> None:
         if self.code not in CODES or not self.help:
             raise ValueError(f"finding {self.code!r} needs a catalogued code and help")
-        object.__setattr__(self, "message", shorten(self.message, _LONGEST_MESSAGE))
+        object.__setattr__(self, "message", shorten(public(self.message), _LONGEST_MESSAGE))
+        object.__setattr__(self, "help", public(self.help))
 
     @property
     def severity(self) -> str:

@@ -6,7 +6,11 @@ neutralise every control character, and hide every credential, without knowing w
 
 import os
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
+from servedebug.core.advice import for_command_line, for_python
 from servedebug.transport.credentials import scrub
 
 _TAG = "<" + os.urandom(6).hex()
@@ -14,14 +18,30 @@ _MARK = re.compile(_TAG + r"([0-9;]+)>")
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "good": "1;32", "strong": "1", "faint": "2"}
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*):(?=:)|(#)(?=#\[)", re.M)
+_wording: ContextVar[Callable[[str], str]] = ContextVar("wording", default=for_command_line)
+
+
+@contextmanager
+def in_pythons_terms() -> Iterator[None]:
+    """What is rendered inside this block names keywords where it would name flags."""
+    token = _wording.set(for_python)
+    try:
+        yield
+    finally:
+        _wording.reset(token)
+
+
+def worded(text: object) -> str:
+    """The text with the options that it names worded for the present reader."""
+    return _wording.get()(str(text))
 
 
 def paint(style: str, text: str) -> str:
-    return f"{_TAG}{_STYLES[style]}>{text}{_TAG}0>"
+    return f"{_TAG}{_STYLES[style]}>{worded(text)}{_TAG}0>"
 
 
 def visible_length(text: str) -> int:
-    return len(_MARK.sub("", text))
+    return len(_MARK.sub("", worded(text)))
 
 
 def _escape(match: re.Match[str]) -> str:
@@ -31,7 +51,7 @@ def _escape(match: re.Match[str]) -> str:
 
 def inert(text: object) -> str:
     """One line, for a table cell or a heading."""
-    return _CONTROL.sub(_escape, str(text)).replace("\n", "\\n")
+    return _CONTROL.sub(_escape, worded(text)).replace("\n", "\\n")
 
 
 def without_commands(text: str) -> str:
@@ -39,8 +59,8 @@ def without_commands(text: str) -> str:
 
 
 def plain_text(text: str) -> str:
-    return without_commands(_CONTROL.sub(_escape, _MARK.sub("", scrub(text))))
+    return without_commands(_CONTROL.sub(_escape, _MARK.sub("", scrub(worded(text)))))
 
 
 def coloured_text(text: str) -> str:
-    return _MARK.sub("\x1b[\\1m", without_commands(_CONTROL.sub(_escape, scrub(text))))
+    return _MARK.sub("\x1b[\\1m", without_commands(_CONTROL.sub(_escape, scrub(worded(text)))))

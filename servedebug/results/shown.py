@@ -3,8 +3,6 @@
 from pkgutil import resolve_name
 from typing import ClassVar
 
-from servedebug.core.advice import for_python
-
 _RENDER = "servedebug.render"
 _MOST_LINES, _LONGEST_LINE = 40, 300
 
@@ -17,8 +15,9 @@ class Shown:
     renderer: ClassVar[str]  # a function of `render`, as "module:function"
 
     def __str__(self) -> str:
-        text = resolve_name(f"{_RENDER}.{self.renderer}")(self)
-        return for_python(resolve_name(f"{_RENDER}.safety:plain_text")(text))
+        safety = resolve_name(f"{_RENDER}.safety")
+        with safety.in_pythons_terms():
+            return str(safety.plain_text(resolve_name(f"{_RENDER}.{self.renderer}")(self)))
 
     def __repr__(self) -> str:
         """The same, cut to what fits a notebook's cell."""

@@ -10,7 +10,6 @@ import pytest
 
 import servedebug
 from servedebug.cli.main import COMMANDS
-from servedebug.core.advice import for_python
 from tests.support.cli import COMMAND, IRIS, cli, entry, infer_body
 from tests.support.mocks import answering
 from tests.support.scripts import execute
@@ -108,19 +107,6 @@ def test_a_script_reads_a_querys_key_from_the_environment(monkeypatch):
             assert b"sesame99" not in script
             execute(form, script)
     assert [call.path for call in mock.calls] == ["/v2/models/iris/infer?api_key=sesame99"] * 2
-
-
-@pytest.mark.parametrize(
-    ("advice", "reworded"),
-    [
-        ("`servedebug fix --unsafe x.json` repairs it.", "`servedebug.fix(..., unsafe=True)` repairs it."),
-        ("as `servedebug send --batch-size auto` does", 'as `servedebug.send(..., batch_size="auto")` does'),
-        ("Pass --model NAME, or --model-version with it.", "Pass model=NAME, or model_version=... with it."),
-        ('it has "--url x" and --http-max-input-size', 'it has "--url x" and --http-max-input-size'),
-    ],
-)
-def test_advice_in_pythons_terms(advice, reworded):
-    assert for_python(advice) == reworded
 
 
 def test_a_python_caller_gets_no_shell_command():

@@ -1,0 +1,74 @@
+"""A progress bar for long work. Only a command shows it, on a terminal, and after two seconds."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+T = TypeVar("T")
+DELAY = 2.0  # seconds
+
+
+class _Screen:
+    """What the process knows about its terminal."""
+
+    wanted = False  # a Python caller's standard error isn't ours to draw on
+    bar: "tqdm[Any] | None" = None
+
+
+def show_on_terminal() -> None:
+    """The command line calls this once."""
+    _Screen.wanted = sys.stderr is not None and sys.stderr.isatty()
+
+
+def clear() -> None:
+    """Make room for a line of output. The bar comes back with the next step."""
+    if _Screen.bar is not None:
+        _Screen.bar.clear()
+
+
+@contextmanager
+def progress(unit: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with each amount of work done. `unit` is a plural such as "rows", or "B" for bytes."""
+    if not _Screen.wanted:
+        yield lambda amount: None
+        return
+    started, done = time.monotonic(), 0
+    bar: tqdm[Any] | None = None
+
+    def advance(amount: int) -> None:
+        nonlocal bar, done
+        done += amount
+        if bar is not None:
+            bar.update(amount)
+        elif _Screen.bar is None and time.monotonic() - started >= DELAY:
+            bar = _Screen.bar = _new_bar(unit, total, done)
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.close()
+            _Screen.bar = None
+
+
+def tracked(items: Iterable[T], unit: str, total: int | None = None) -> Iterator[T]:
+    """The items, with progress shown as each one is finished with."""
+    if total is None and isinstance(items, Sized):
+        total = len(items)
+    with progress(unit, total) as advance:
+        for item in items:
+            yield item
+            advance(1)
+
+
+def _new_bar(unit: str, total: int | None, done: int) -> "tqdm[Any]":
+    from tqdm import tqdm
+
+    in_bytes = unit == "B"
+    label = unit if in_bytes else f" {unit}"
+    return tqdm(total=total, initial=done, unit=label, unit_scale=in_bytes, leave=False, dynamic_ncols=True)
