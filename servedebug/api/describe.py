@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from servedebug.core.advice import option
 from servedebug.core.errors import ServedebugError, UsageError
 from servedebug.core.model import Model, ModelList
 from servedebug.core.options import Options, Spec, TargetKeywords, options_from
@@ -69,5 +70,5 @@ def _description(options: Options, name: str, version: str | None) -> Model | No
 def config_of(model: Model | ModelList) -> str:
     """A config that serves an ONNX file or a SavedModel."""
     if isinstance(model, ModelList):
-        raise UsageError("a config is for one model. Name its ONNX file or SavedModel, or pass --model.")
+        raise UsageError(f"a config is for one model. Name its ONNX file or SavedModel, or pass {option('--model')}.")
     return str(FOR_ONNX.part("loading").config_text(model))

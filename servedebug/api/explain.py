@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
+from servedebug.core.advice import option
 from servedebug.core.errors import unreadable
 from servedebug.core.options import Options, RequestKeywords, Spec, options_from
 from servedebug.core.text import quote
@@ -30,7 +31,9 @@ def explain(
     explanation = explain_text(text_of(error), options.server, _on_disk(options), check)
     wants_the_files = any(cause.is_of_loading for cause in explanation.causes)
     if wants_the_files and check is None and isinstance(options.spec, (str, os.PathLike)) and not _on_disk(options):
-        raise unreadable(f"can't read {quote(options.spec, 200)}. Pass the model repository's path as --spec.")
+        raise unreadable(
+            f"can't read {quote(options.spec, 200)}. Pass the model repository's path as {option('--spec')}."
+        )
     return explanation
 
 

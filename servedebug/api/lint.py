@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection
 
+from servedebug.core.advice import option
 from servedebug.core.catalogue import CODES
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.findings import Finding, outcome_of
@@ -23,7 +24,7 @@ def lint(
     """A report for each model in a repository, a model's folder or a config. It needs no server, and runs nothing."""
     ignored = _known_codes(ignore)
     if server_version is not None and not re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){1,2}", str(server_version)):
-        raise UsageError("--server-version takes the server's own release number, such as 2.44.")
+        raise UsageError(f"{option('--server-version')} takes the server's own release number, such as 2.44.")
     by_server: dict[Server, list[str]] = {}
     for each in dict.fromkeys(map(_existing, (path, *more))):
         by_server.setdefault(_server_of(each), []).append(each)

@@ -36,7 +36,7 @@ def command(name: str, *options: str) -> str:
     """`servedebug fix --unsafe` or `servedebug.fix(..., unsafe=True)`, in backticks, from marked options."""
     return either(
         "`" + " ".join(["servedebug", name, *options]) + "`",
-        f"`servedebug.{name}(" + ", ".join(["...", *options]) + ")`",
+        f"`servedebug.{name}(" + ", ".join(["...", *filter(for_python, options)]) + ")`",
     )
 
 

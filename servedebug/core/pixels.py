@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from servedebug.core.advice import option
 from servedebug.core.errors import UsageError
 from servedebug.core.shapes import Shape
 from servedebug.core.text import quote
@@ -44,7 +45,7 @@ def scaling_named(text: str) -> Scaling:
     name = text.strip().lower()
     if name in SCALINGS:
         return SCALINGS[name]
-    refusal = UsageError(f"--normalize doesn't take {quote(text)}. Use {SCALING_CHOICES}.")
+    refusal = UsageError(f"{option('--normalize')} doesn't take {quote(text)}. Use {SCALING_CHOICES}.")
     means, _, deviations = name.partition("/")
     try:
         mean, deviation = _numbers(means), _numbers(deviations)
@@ -53,9 +54,11 @@ def scaling_named(text: str) -> Scaling:
     if len(mean) != len(deviation) or not all(map(math.isfinite, mean + deviation)):
         raise refusal
     if min(deviation) <= 0:
-        raise UsageError("--normalize divides by each deviation, so give ones above 0.")
+        raise UsageError(f"{option('--normalize')} divides by each deviation, so give ones above 0.")
     if max(mean) > 1:
-        raise UsageError("--normalize applies its numbers to pixels from 0 to 1. Divide each of them by 255.")
+        raise UsageError(
+            f"{option('--normalize')} applies its numbers to pixels from 0 to 1. Divide each of them by 255."
+        )
     return Scaling(mean, deviation, f"0 to 1, less the mean {list(mean)}, over the deviation {list(deviation)}")
 
 

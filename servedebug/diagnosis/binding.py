@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from servedebug.core import dtypes, schemas
+from servedebug.core.advice import option
 from servedebug.core.binary import split_strings, unpack
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect, Finding
@@ -70,7 +71,7 @@ def _name_for(given: str | None, spec: TensorSpec | None, signature: Signature |
         return required[0]
     raise UsageError(
         f"the data has no name, and the model takes {listing(each.name for each in signature.inputs)}. "
-        "Name each input: in a header row, with --columns, in a .npz, or with --input NAME=FILE."
+        f"Name each input: in a header row, with {option('--columns')}, in a .npz, or with --input NAME=FILE."
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from servedebug.core import dtypes, schemas
+from servedebug.core.advice import option
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.model import TensorSpec
 from servedebug.core.payload import Tabular
@@ -18,7 +19,9 @@ from servedebug.readers.literal_json import plain
 from servedebug.readers.table_numbers import CellError
 from servedebug.readers.tables import Table
 
-_PLAIN_NUMBERS = "Save numbers with a decimal point, and no separators, units or totals; --columns leaves a column out."
+_PLAIN_NUMBERS = (
+    f"Save numbers with a decimal point, and no separators, units or totals; {option('--columns')} leaves a column out."
+)
 _CELL_FAULTS = {
     "ambiguous-number": ("could have a decimal mark or a thousands separator", _PLAIN_NUMBERS),
     "text-for-numbers": ("isn't a plain number", _PLAIN_NUMBERS),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from servedebug.core import schemas
+from servedebug.core.advice import option, switch
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.model import Signature, TensorSpec
 from servedebug.core.payload import Tabular
@@ -175,7 +176,8 @@ def _with_first_row_guessed(binding: Binding, table: Table, only: TensorSpec) ->
             "unknown-input",
             Effect.BREAKS,
             f"the first row, {quote(first, 40)}, isn't the input's name, so it may be a header or a row of data",
-            f"Pass --no-header if it is data. If it is a header, write {quote(only.name)} there, or pass --columns.",
+            f"Pass {switch('--no-header')} if it is data. "
+            f"If it is a header, write {quote(only.name)} there, or pass {option('--columns')}.",
             cause="first-row",
             repair=repair(f"took {quote(first, 40)} for {'a header' if is_header else 'data'}", Rewrite(), safe=False),
         )
@@ -195,7 +197,7 @@ def _features_among(binding: Binding, table: Tabular, places: list[int], only: T
     if width is None or len(places) <= width:
         if ids := [name for name in names if table.header and len(places) > 1 and name.lower() in _ID_WORDS]:
             message = f"the column {quote(ids[0])} looks like an id, and goes into {quote(only.name)} as a feature"
-            help = "If it is none, pick the features with --columns."
+            help = f"If it is none, pick the features with {option('--columns')}."
             binding.findings.append(Finding("suspect-values", Effect.ALTERED, message, help, cause="id-column"))
         return places
     if not doubtful and only.dtype != "bytes":
@@ -209,7 +211,9 @@ def _features_among(binding: Binding, table: Tabular, places: list[int], only: T
             "wrong-shape",
             Effect.BREAKS,
             f"{quote(only.name)} takes {plural(width, 'value')} a row, and the table has {listing(table.names)}",
-            f"Say which to send, and in which order: --columns {example}" if guess else "Pick them with --columns.",
+            f"Say which to send, and in which order: {option('--columns')} {example}"
+            if guess
+            else f"Pick them with {option('--columns')}.",
             cause="spare-column",
             repair=guess,
         )

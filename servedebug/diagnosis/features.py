@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
+from servedebug.core.advice import option
 from servedebug.core.binary import as_bytes
 from servedebug.core.findings import Effect, Finding, counted
 from servedebug.core.model import Feature, TensorSpec
@@ -32,7 +33,7 @@ def report_unseen(request: Request, spec: TensorSpec) -> None:
         "unchecked",
         Effect.UNKNOWN,
         "the features that the model parses can't be seen from here, so their names and types weren't checked",
-        "Pass the SavedModel's folder as --spec.",
+        f"Pass the SavedModel's folder as {option('--spec')}.",
         cause="hidden-features",
         tensor=spec.name,
     )

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from math import prod
 
+from servedebug.core.advice import command, option
 from servedebug.core.findings import Effect, Subject
 from servedebug.core.model import Model, TensorSpec
 from servedebug.core.repairs import Change, repair
@@ -84,7 +85,7 @@ def _limit(request: Request, sized: list[Sized], limit: int) -> None:
     allowed, sent = f"1 to {limit} rows", plural(shape[0], "row")
     if shape[0] > limit:
         message = f"{quote(tensor.label)} has {plural(shape[0], 'row')}, and the model takes at most {limit} a request"
-        help = "Split it, as `servedebug send --batch-size auto` does, or raise max_batch_size."
+        help = f"Split it, as {command('send', option('--batch-size', 'auto'))} does, or raise max_batch_size."
         request.add(
             "batch-size",
             request.rules.shape,

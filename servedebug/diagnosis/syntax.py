@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from servedebug.core.advice import command, option
 from servedebug.core.findings import Effect
 from servedebug.core.repairs import Move, Path, Repair, Rewrite, repair
 from servedebug.core.request import Request
@@ -60,7 +61,7 @@ _FLAWS: dict[str, tuple[str, str, bool | None]] = {
     "trailing-text": ("{} follows the end of the JSON document", "Remove it.", UNSAFE),
     "several-documents": (
         "the body holds more than one JSON document",
-        "Send one a request. To check each line as a request, pass --input-format jsonl.",
+        f"Send one a request. To check each line as a request, pass {option('--input-format', 'jsonl')}.",
         NONE,
     ),
     "truncated": ("the body ends in the middle of the JSON", "Copy or write the whole of it again.", NONE),
@@ -68,15 +69,23 @@ _FLAWS: dict[str, tuple[str, str, bool | None]] = {
     "ellipsis": ("an array was cut short with ... when it was printed, so values are missing", _DUMPS, NONE),
     "bad-token": ("{} is no JSON value", "Quote it if it is text, or replace it by its value.", NONE),
     "syntax": ("the JSON breaks off at {}", "Check the brackets, commas and quotes just before it.", NONE),
-    "empty": ("the body is empty", "Send the request's JSON; `servedebug example` prints one.", NONE),
+    "empty": ("the body is empty", f"Send the request's JSON; {command('example')} prints one.", NONE),
     "compressed": ("the body is compressed data, not JSON", "Decompress it, or name its Content-Encoding.", NONE),
     "multipart": ("the body is a multipart form, not JSON", "Use json= and not files=, or -d and not -F.", NONE),
     "form-encoded": ("the body is a web form, not JSON", "Use requests.post(url, json=body), not data=body.", NONE),
     "file-name": ("the body is a file's name, {}, not its contents", "Put @ before the name in curl's -d.", NONE),
-    "csv": ("the body is CSV, not JSON", "Pass --input-format csv to `servedebug fix` to encode it.", NONE),
+    "csv": (
+        "the body is CSV, not JSON",
+        f"Pass {option('--input-format', 'csv')} to {command('fix')} to encode it.",
+        NONE,
+    ),
     "image-file": ("the body is an image file, not JSON", "Use `servedebug fix --input NAME=FILE` to wrap it.", NONE),
-    "binary": ("the body is binary data, not JSON", "Send JSON, or say what this is with --input-format.", NONE),
-    "not-json": ("the body isn't JSON: it starts with {}", "`servedebug example` prints a valid body.", NONE),
+    "binary": (
+        "the body is binary data, not JSON",
+        f"Send JSON, or say what this is with {option('--input-format')}.",
+        NONE,
+    ),
+    "not-json": ("the body isn't JSON: it starts with {}", f"{command('example')} prints a valid body.", NONE),
 }
 _CODES = {"double-encoded": "double-encoded"} | dict.fromkeys(
     ("trailing-text", "trailing-comment", "several-documents"), "trailing-data"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from servedebug.core.advice import option
 from servedebug.core.dtypes import is_int
 from servedebug.core.model import Model, TensorSpec
 
@@ -20,7 +21,10 @@ def hidden_graph_line(model: Model, inputs: Iterable[TensorSpec]) -> str | None:
     concerns = dict.fromkeys(concern for spec in specs for concern in _concerns(spec))
     if not (is_live and has_graph and concerns):
         return None
-    return f"the server hides the graph's limits on {' and '.join(concerns)}; --spec MODEL_FOLDER shows them"
+    return (
+        f"the server hides the graph's limits on {' and '.join(concerns)}; "
+        f"{option('--spec', 'MODEL_FOLDER')} shows them"
+    )
 
 
 def _concerns(spec: TensorSpec) -> Iterable[str]:

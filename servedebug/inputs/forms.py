@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from servedebug.core import limits
+from servedebug.core.advice import option
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.options import Options
@@ -120,7 +121,7 @@ def _grpc_or_body(data: bytes, label: str, options: Options) -> list[Payload]:
             payload = Payload(label, "grpc", wire, start=None)
             if data.lstrip().startswith(b"{"):
                 message = "the file was read as a gRPC request in protobuf's JSON form, which no HTTP port takes"
-                help = "If you post these bytes, pass the whole inference URL, or --input-format json."
+                help = f"If you post these bytes, pass the whole inference URL, or {option('--input-format', 'json')}."
                 payload.findings.append(Finding("converted", Effect.NOTE, message, help, cause="protobuf-json"))
             return [payload]
     return _body(data, label, options)
@@ -233,7 +234,7 @@ def _large_body(path: str, form: str | None, options: Options) -> bytes | None:
 def refuse_idle_columns(payload: Payload, options: Options) -> None:
     """Sending every column when some were picked would be a silent change of meaning."""
     if options.columns and not (payload.data and payload.data.table):
-        raise UsageError(f"--columns picks from a table, and {payload.label} isn't one. Leave it out.")
+        raise UsageError(f"{option('--columns')} picks from a table, and {payload.label} isn't one. Leave it out.")
 
 
 def _is_declared_a_body(options: Options) -> bool:

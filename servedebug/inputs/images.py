@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from servedebug.core import dtypes
+from servedebug.core.advice import option, switch
 from servedebug.core.binary import image_format
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect, Finding
@@ -70,7 +71,10 @@ def prepared(payload: Payload, signature: Signature | None, options: PhotoOption
     data = payload.data
     if data is None or not any(map(holds_photos, data.columns.values())):
         if options != PhotoOptions():
-            raise UsageError(f"--normalize, --fit and --bgr are for photos, and {payload.label} has none. Drop them.")
+            raise UsageError(
+                f"{option('--normalize')}, {option('--fit')} and {switch('--bgr')} are for photos, "
+                f"and {payload.label} has none. Drop them."
+            )
         return payload
     columns: dict[str | None, Any] = {}
     notes: list[Finding] = []
@@ -114,7 +118,10 @@ def _input_for(name: str | None, signature: Signature | None) -> TensorSpec | No
 def _for_input(files: Files, spec: TensorSpec | None, options: PhotoOptions, notes: list[Finding]) -> Files | Array:
     if spec is None or spec.dtype not in dtypes.SIZES:
         if options != PhotoOptions():
-            message = "--normalize, --fit and --bgr weren't applied, as no input is known to take pixels"
+            message = (
+                f"{option('--normalize')}, {option('--fit')} and {switch('--bgr')} weren't applied, "
+                "as no input is known to take pixels"
+            )
             notes.append(_note(message, "The file's own bytes were used, for the model to decode.", spec))
         return files
     if spec.dtype == "uint8" and spec.shape in _UNDECODED_SHAPES:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 from urllib.parse import quote as quote_path
 
+from servedebug.core.advice import command
 from servedebug.core.binary import as_text
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect, Finding
@@ -72,7 +73,7 @@ def _perf_analyzer_requests(payload: Payload) -> Iterator[Payload]:
 
     assert payload.wire is not None
     message = "the file was read as perf_analyzer input, which isn't itself a request body"
-    note = Finding("converted", Effect.NOTE, message, "`servedebug fix` prints the body.", cause="perf-analyzer")
+    note = Finding("converted", Effect.NOTE, message, f"{command('fix')} prints the body.", cause="perf-analyzer")
     for each in read_perf_analyzer(decode_text(payload.wire.body), payload.label):
         yield replace(each, findings=[*each.findings, note])
 

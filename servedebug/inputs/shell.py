@@ -4,6 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
+from servedebug.core import advice
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.payload import Curl, Payload
@@ -20,7 +21,7 @@ from servedebug.readers.shell_syntax import ShellError
 # Our own client sets these for the connection that it makes.
 _CONNECTION_HEADERS = ("content-length", "accept-encoding", "connection", "transfer-encoding", "expect")
 _OTHER_ROUTE = ("resolve", "connect-to", "unix-socket", "abstract-unix-socket", "unix")
-_PASTE_HELP = "Correct that, or pass the body as a file, with --url."
+_PASTE_HELP = f"Correct that, or pass the body as a file, with {advice.option('--url')}."
 _POWERSHELL_FAULTS = {
     "bare": "PowerShell before 7.3 drops the double quotes inside the body",
     "backslash": 'in PowerShell, \\" ends a string in double quotes, so curl gets only the start of the body',
@@ -115,7 +116,13 @@ def _read_address(payload: Payload, transfer: Transfer) -> None:
     payload.url = address.url
     if address.unknown:
         message = f"the text doesn't say what {listing(address.unknown)} stands for, so that part of the URL isn't used"
-        payload.findings.append(_note(message, "--url and --model say where the request goes.", "unknown-address"))
+        payload.findings.append(
+            _note(
+                message,
+                f"{advice.option('--url')} and {advice.option('--model')} say where the request goes.",
+                "unknown-address",
+            )
+        )
     for option in transfer.given(OPERAND):
         # Alone as a word, it may hold any number of options.
         if option.text in option.value.unknown and option.value is not transfer.address:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import TypeVar
 
+from servedebug.core.advice import option
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.options import Options
 from servedebug.core.payload import Data, Payload
@@ -57,13 +58,15 @@ def _picked(table: AnyTable, wanted: list[str], label: str) -> AnyTable:
     if not wanted:
         return table
     if len(set(wanted)) < len(wanted):
-        raise UsageError(f"--columns has {listing(wanted)}, with one of them twice. Name each once.")
+        raise UsageError(f"{option('--columns')} has {listing(wanted)}, with one of them twice. Name each once.")
     names = table.names
     if table.header is None and len(wanted) == len(names) and not any(map(_POSITION.fullmatch, wanted)):
         return table.picked(range(len(names)), wanted)  # they name the columns of a table that has no header
     places = [_place_of(name, names, label) for name in wanted]
     if len(set(places)) < len(places):
-        raise UsageError(f"--columns has {listing(wanted)}, and two of them are the same column. Name each once.")
+        raise UsageError(
+            f"{option('--columns')} has {listing(wanted)}, and two of them are the same column. Name each once."
+        )
     return table.picked(places, table.header and [names[place] for place in places])
 
 

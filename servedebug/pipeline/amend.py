@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from servedebug.core.advice import command, option
 from servedebug.core.errors import UsageError
 from servedebug.core.options import Options, Typed
 from servedebug.core.payload import Payload
@@ -45,21 +46,22 @@ def amended_bytes(case: Case, options: Options) -> Wire | None:
     request = case.request
     if not (request.complete and request.form not in ("lifted", "raw")) or request.partial:
         raise UsageError(
-            f"--set and --parameter add to a request in the server's format, and {case.payload.label} isn't one. "
-            "Run `servedebug fix` on it first."
+            f"{option('--set')} and {option('--parameter')} add to a request in the server's format, "
+            f"and {case.payload.label} isn't one. "
+            f"Run {command('fix')} on it first."
         )
     editor = (case.target.server or MOST_FORGIVING).requests.editor(case.wire, request)
     try:
         for name, value in (parameters or {}).items():
             editor.set_parameter(name, value)
     except (CannotRepair, TypeError):
-        raise UsageError("this request has no place for parameters. Leave out --parameter.") from None
+        raise UsageError(f"this request has no place for parameters. Leave out {option('--parameter')}.") from None
     try:
         _set_inputs(editor, request, settings or {})
         return editor.wire()
     except (CannotRepair, LookupError, TypeError, ValueError):
         names = listing(settings or ())
-        raise UsageError(f"--set can't add {names} to this request. Write that into the file.") from None
+        raise UsageError(f"{option('--set')} can't add {names} to this request. Write that into the file.") from None
 
 
 def _parameters(options: Options) -> dict[str, Any]:

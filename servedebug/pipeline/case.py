@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from servedebug.core.advice import public
 from servedebug.core.errors import ServerError
 from servedebug.core.findings import Finding, outcome_of
 from servedebug.core.payload import Payload
@@ -67,7 +68,7 @@ def report_of(case: Case, ignored: Collection[str] = ()) -> Report:
         title=target.title,
         location=_location(payload),
         one_of_many=payload.one_of_many,
-        unseen=unseen,
+        unseen=unseen and public(unseen),
     )
 
 

@@ -3,6 +3,7 @@
 from math import prod
 from typing import Any
 
+from servedebug.core.advice import option
 from servedebug.core.catalogue import Stage
 from servedebug.core.errors import NotConvertible, UsageError
 from servedebug.core.findings import Effect, Finding
@@ -85,7 +86,7 @@ def signature_for(target: Target, data: Data) -> Signature | None:
     fitting = [signature for signature in model.signatures if _fits(data.names, signature)]
     if len(fitting) != 1:
         names = listing((signature.name for signature in model.signatures), 30)
-        raise UsageError(f"which signature is this for? Pass --signature with one of {names}.")
+        raise UsageError(f"which signature is this for? Pass {option('--signature')} with one of {names}.")
     return fitting[0]
 
 
@@ -122,7 +123,9 @@ def _feed(tensor: Tensor) -> Feed:
     dtype = tensor.dtype or (tensor.spec.dtype if tensor.spec else None)
     if dtype is None:
         problem = f"the data type of {quote(tensor.label)} isn't known, so the request can't be rewritten"
-        raise NotConvertible(problem, "Pass the model as --spec, or send it whole to its own port.", tensor.key)
+        raise NotConvertible(
+            problem, f"Pass the model as {option('--spec')}, or send it whole to its own port.", tensor.key
+        )
     return Feed(tensor.label, _data(tensor, dtype), dtype, tensor.parameters)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from servedebug.core import dtypes, limits
+from servedebug.core.advice import option
 from servedebug.core.errors import UsageError
 from servedebug.core.facts import Facts
 from servedebug.core.findings import Effect, Finding, outcome_of
@@ -60,22 +61,23 @@ def _signature_of(model: Model, name: str | None) -> Signature:
     signature = model.signature(name)
     if signature is None:
         names = listing((each.name for each in model.signatures), 30)
-        raise UsageError(f"which signature? Pass --signature with one of {names}.")
+        raise UsageError(f"which signature? Pass {option('--signature')} with one of {names}.")
     if not signature.inputs_known:
         raise UsageError(
-            "the model declares no inputs, so there is nothing to build an example from. Pass a signature as --spec."
+            "the model declares no inputs, so there is nothing to build an example from. "
+            f"Pass a signature as {option('--spec')}."
         )
     return signature
 
 
 def _check_batch(model: Model, signature: Signature, batch: int) -> None:
     if batch < 1:
-        raise UsageError("--batch must be 1 or more.")
+        raise UsageError(f"{option('--batch')} must be 1 or more.")
     limit = 1 if model.sequence else model.max_batch_size
     if limit and batch > limit:
-        raise UsageError(f"the model takes at most {plural(limit, 'row')}. Pass a smaller --batch.")
+        raise UsageError(f"the model takes at most {plural(limit, 'row')}. Pass a smaller {option('--batch')}.")
     if batch > 1 and not any(spec.shape is None or spec.shape[:1] == (-1,) for spec in signature.inputs):
-        raise UsageError("the model takes no batch. Pass a smaller --batch.")
+        raise UsageError(f"the model takes no batch. Pass a smaller {option('--batch')}.")
 
 
 def _warm_up(model: Model, signature: Signature, verb: str | None) -> Call | None:
@@ -114,7 +116,7 @@ def _guesses(call: Call, model: Model, sizes: Sizes) -> Iterator[Finding]:
             open_sized.append(spec.name)
     if open_sized:
         message = f"the example guesses the variable sizes of {listing(open_sized)}"
-        yield _guess(open_sized[0], message, "If the model needs others, pass them with --dim.")
+        yield _guess(open_sized[0], message, f"If the model needs others, pass them with {option('--dim')}.")
 
 
 def _guess(tensor: str, message: str, help: str) -> Finding:
@@ -126,7 +128,7 @@ def _feeds(signature: Signature, batch: int, sizes: Sizes, seed: int) -> list[Fe
     ragged = signature.ragged_by_input()
     names = [spec.name for spec in signature.inputs]
     for name in sizes.keys() - {None, *names, *(column.name for column in ragged.values())}:
-        raise UsageError(f"--dim names {quote(name)}, and the inputs are {listing(names)}.")
+        raise UsageError(f"{option('--dim')} names {quote(name)}, and the inputs are {listing(names)}.")
 
     specs = [spec for spec in signature.inputs if not spec.optional or spec.needed_by or spec.name in sizes]
     if not specs and signature.body_schema is None:  # all are optional, and an empty request teaches nothing
@@ -185,7 +187,8 @@ def _shape(spec: TensorSpec, batch: int, sizes: Sizes) -> Shape:
         chosen = [given] if isinstance(given, int) else list(given)
     if len(chosen) not in (1, len(free)):
         raise UsageError(
-            f"{quote(spec.name)} has {plural(len(free), 'variable size')} beside its batch. Give --dim that many, "
+            f"{quote(spec.name)} has {plural(len(free), 'variable size')} beside its batch. "
+            f"Give {option('--dim')} that many, "
             "or one for all."
         )
     for axis, size in zip(free, chosen * len(free)):

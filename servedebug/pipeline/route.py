@@ -1,5 +1,6 @@
 """Findings about where a request goes, and about what we couldn't see there."""
 
+from servedebug.core.advice import option
 from servedebug.core.errors import ModelError
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.repairs import Rewrite, repair
@@ -72,23 +73,32 @@ def _about_the_model(target: Target, request: Request) -> list[Finding]:
     if model is None and target.front:
         message = f"{target.front.title} shows no signature that we can read, so only the request's form was checked"
         return [
-            _unchecked(message, "Send it to see what the server says, or pass the model as --spec.", "no-signature")
+            _unchecked(
+                message,
+                f"Send it to see what the server says, or pass the model as {option('--spec')}.",
+                "no-signature",
+            )
         ]
     if model is None:
-        help = "Pass --url and --model, or --spec, to check names, shapes and types too."
+        help = (
+            f"Pass {option('--url')} and {option('--model')}, or {option('--spec')}, to check names, "
+            "shapes and types too."
+        )
         return [_unchecked("without a signature, only the request's own form was checked", help, "no-signature")]
     if model.load_failure:
         help = f"Run `servedebug lint {model.source}` for every fault."
         return [Finding("model-unavailable", Effect.REFUSED, f"the model won't load: {model.load_failure}", help)]
     if request.signature and not request.signature.inputs_known:
         message = "the model declares no inputs, so names, shapes and types weren't checked"
-        help = "Declare them in the model's settings, or pass a signature as --spec."
+        help = f"Declare them in the model's settings, or pass a signature as {option('--spec')}."
         return [_unchecked(message, help, "no-signature")]
     if target.front:
         message = f"{target.front.title} passes the body to a backend that can't be seen from here"
         return [_unchecked(message, "The findings hold if it serves this signature unchanged.", "hidden-backend")]
     if model.provisional:
-        return [_unchecked(model.provisional, "Check against the running server with --url.", "provisional")]
+        return [
+            _unchecked(model.provisional, f"Check against the running server with {option('--url')}.", "provisional")
+        ]
     return []
 
 

@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 
+from servedebug.core.advice import option, switch
 from servedebug.core.binary import as_bytes
 from servedebug.core.catalogue import Stage
 from servedebug.core.dtypes import is_known
@@ -27,7 +28,8 @@ from servedebug.target.target import Target
 def runner_for(model: Model | None, seconds: float) -> Runner:
     if model is None or model.file is None:
         raise UsageError(
-            "--run needs a SavedModel on disk, or an ONNX file. Pass it, or its model's folder, as --spec."
+            f"{switch('--run')} needs a SavedModel on disk, or an ONNX file. "
+            f"Pass it, or its model's folder, as {option('--spec')}."
         )
     return open_runner(model.file, seconds)
 
@@ -68,7 +70,9 @@ class Runs(AbstractContextManager["Runs"]):
 
         if outcome.status == "timeout":
             message = f"the model didn't finish within {runner.seconds:g} s"
-            request.add("model-failed", Effect.BREAKS, message, "Send less, or raise --timeout.", cause="timeout")
+            request.add(
+                "model-failed", Effect.BREAKS, message, f"Send less, or raise {option('--timeout')}.", cause="timeout"
+            )
             return Proof()
         if outcome.status == "crashed":
             message = f"the request crashed {runner.runtime.title} ({outcome.error}), and could take a server down"

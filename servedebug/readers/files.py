@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple
 
 from servedebug.core import limits
+from servedebug.core.advice import option
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import quote
@@ -89,7 +90,9 @@ def _decode_as(data: bytes, charset: str) -> str:
         text = data.decode(charset)
         text.encode()  # some codecs let lone surrogates through
     except UnicodeDecodeError as error:
-        raise unreadable(f"the file isn't {charset}: byte {error.start:,} doesn't fit. Correct --charset.") from None
+        raise unreadable(
+            f"the file isn't {charset}: byte {error.start:,} doesn't fit. Correct {option('--charset')}."
+        ) from None
     except (LookupError, ValueError):
         raise UsageError(f"{quote(charset)} is no text encoding. Name one such as cp1251, gbk or shift_jis.") from None
     return text.removeprefix("\ufeff")
@@ -103,7 +106,8 @@ def guessed_text(example: str) -> Finding:
         "invalid-text",
         Effect.ALTERED,
         f"the file isn't UTF-8, so its encoding is a guess, which gives {shown}",
-        "Name it with --charset, such as cp1252 if that reads rightly, cp1251 or gbk; or save the file as UTF-8.",
+        f"Name it with {option('--charset')}, such as cp1252 if that reads rightly, cp1251 or gbk; "
+        "or save the file as UTF-8.",
         cause="guessed-encoding",
     )
 

@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from servedebug.core import dtypes, limits
+from servedebug.core.advice import option, switch
 from servedebug.core.errors import UsageError
 from servedebug.core.model import TensorSpec
 from servedebug.core.payload import Files
@@ -80,9 +81,11 @@ def _layout(spec: TensorSpec) -> Layout:
 
 def _check_options(options: PhotoOptions, layout: Layout, spec: TensorSpec) -> None:
     if options.fit not in (None, *FITS):
-        raise UsageError(f"--fit doesn't take {quote(options.fit)}. Use one of {', '.join(FITS)}.")
+        raise UsageError(f"{option('--fit')} doesn't take {quote(options.fit)}. Use one of {', '.join(FITS)}.")
     if options.bgr and layout.channels == 1:
-        raise UsageError(f"{quote(spec.name)} takes grey pictures, which have no channel order. Drop --bgr.")
+        raise UsageError(
+            f"{quote(spec.name)} takes grey pictures, which have no channel order. Drop {switch('--bgr')}."
+        )
 
 
 def _scaling(normalize: str | None, layout: Layout, spec: TensorSpec) -> Scaling:
@@ -91,17 +94,19 @@ def _scaling(normalize: str | None, layout: Layout, spec: TensorSpec) -> Scaling
         if not dtypes.is_int(spec.dtype) or spec.dtype == "int8":
             raise UsageError(f"{name} is {spec.dtype}, which can't hold 0 to 255. Make the array yourself, as a .npy.")
         if normalize is not None and scaling_named(normalize) is not SCALINGS["none"]:
-            raise UsageError(f"{name} is {spec.dtype}, so it takes whole pixels from 0 to 255. Drop --normalize.")
+            raise UsageError(
+                f"{name} is {spec.dtype}, so it takes whole pixels from 0 to 255. Drop {option('--normalize')}."
+            )
         return SCALINGS["none"]
     if normalize is None:
         raise UsageError(
             f"{name} is {spec.dtype}, and a signature doesn't say how pixels are scaled. "
-            f"Pass --normalize as the model was trained: {SCALING_CHOICES}."
+            f"Pass {option('--normalize')} as the model was trained: {SCALING_CHOICES}."
         )
     scaling = scaling_named(normalize)
     if len(scaling.mean) not in (1, layout.channels):
         raise UsageError(
-            f"--normalize has numbers for {len(scaling.mean)} channels, and {name} takes "
+            f"{option('--normalize')} has numbers for {len(scaling.mean)} channels, and {name} takes "
             f"{plural(layout.channels, 'channel')}. Give one mean and deviation for each, or one for all, as 0.5/0.25."
         )
     return scaling

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from servedebug.core.advice import option, switch
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import quote
 from servedebug.readers.table_numbers import INTEGER, is_missing, is_number
@@ -57,9 +58,14 @@ def judge_first_row(first: Row, below: list[Row]) -> FirstRow:
         return FirstRow(False)
     are_years = all(map(_YEAR.fullmatch, numbers)) and not any(_YEAR.fullmatch(cell[:4]) for cell in under_numbers)
     if are_years or text_above_numbers:
-        return FirstRow(True, finding=_about(f"{shown} was read as the header", "Pass --no-header if it is data."))
+        return FirstRow(
+            True, finding=_about(f"{shown} was read as the header", f"Pass {switch('--no-header')} if it is data.")
+        )
     if len(numbers) > 2 and _evenly_spaced(numbers) and not any(map(INTEGER.fullmatch, under_numbers)):
-        help = "Pass --no-header if it is data, or name its columns with --columns if it is the header."
+        help = (
+            f"Pass {switch('--no-header')} if it is data, "
+            f"or name its columns with {option('--columns')} if it is the header."
+        )
         return FirstRow(False, finding=_about(f"{shown} was read as data, and may be a header", help, Effect.ALTERED))
     return FirstRow(False)
 
@@ -68,9 +74,9 @@ def _pandas_numbers(shown: str, is_sure: bool) -> FirstRow:
     """pandas writes 0,1,2,... for columns without names."""
     if is_sure:
         message = f"{shown} was read as pandas' column numbers"
-        return FirstRow(True, finding=_about(message, "Pass --no-header if it is data."))
+        return FirstRow(True, finding=_about(message, f"Pass {switch('--no-header')} if it is data."))
     message = f"{shown} was read as data, and may be pandas' column numbers"
-    help = "If so, save with header=False; if not, pass --no-header."
+    help = f"If so, save with header=False; if not, pass {switch('--no-header')}."
     return FirstRow(False, finding=_about(message, help, Effect.ALTERED))
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from servedebug.core.advice import switch
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import plural, quote
@@ -172,7 +173,7 @@ def _table(rows: Rows, text: str, label: str, delimiter: str, header: bool | Non
     if first.is_header:
         cells, lines = cells[1:], lines[1:]
     if not cells:
-        help = "" if first.certain else " Pass --no-header if that line is data."
+        help = "" if first.certain else f" Pass {switch('--no-header')} if that line is data."
         raise UsageError(f"{label} has a header and no data, so there is no request to check.{help}", "no-request")
 
     titles = [row[0].strip() for row in top[:skipped]]
@@ -185,7 +186,11 @@ def _table(rows: Rows, text: str, label: str, delimiter: str, header: bool | Non
 
 def _left_out(what: str, cause: str) -> Finding:
     verb = "was" if what.startswith("1 ") else "were"
-    help = "Pass --no-header if it is data." if cause == "title" else "Fill in a row that is meant to be sent."
+    help = (
+        f"Pass {switch('--no-header')} if it is data."
+        if cause == "title"
+        else "Fill in a row that is meant to be sent."
+    )
     return Finding("converted", Effect.NOTE, f"{what} {verb} left out", help, cause=cause)
 
 
@@ -250,7 +255,9 @@ def _name_columns(table: Table) -> None:
     table.places, header = places, [names[place] for place in places]
     for name, count in Counter(header).items():
         if count > 1:
-            help = "Rename or remove one." if table.header_is_certain else "Rename one, or pass --no-header."
+            help = (
+                "Rename or remove one." if table.header_is_certain else f"Rename one, or pass {switch('--no-header')}."
+            )
             raise unreadable(f"{table.label} has two columns named {quote(name)}. {help}")
     if header != table.names:
         table.header = header

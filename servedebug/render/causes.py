@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.render.layout import labelled
 from servedebug.render.safety import inert, paint
@@ -17,7 +18,7 @@ def explanation_text(explanation: Explanation) -> str:
 
 def causes_text(causes: Sequence[Cause]) -> str:
     if not causes:
-        return "This text is not recognised. With the request itself, `servedebug check` can say what is wrong."
+        return f"This text is not recognised. With the request itself, {command('check')} can say what is wrong."
     if not all(cause.model and cause.is_of_loading for cause in causes):
         return _alternatives(causes)
     by_model = groupby(causes, key=lambda cause: cause.model)

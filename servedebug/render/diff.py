@@ -1,5 +1,6 @@
 """The differences between two models or repositories, for people and for GitHub."""
 
+from servedebug.core.advice import command
 from servedebug.core.model import Model, ModelList
 from servedebug.core.text import plural, quote
 from servedebug.render.models import list_name, name_text
@@ -34,7 +35,7 @@ def _verdict(diff: Diff) -> str:
         return f"{plural(count, 'breaking change')}: update the clients first."
     if diff.changes:
         return "No breaking change."
-    return "No change. This compares signatures; `servedebug compare` compares answers."
+    return f"No change. This compares signatures; {command('compare')} compares answers."
 
 
 def diff_text(diff: Diff) -> str:

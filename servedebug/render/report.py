@@ -6,6 +6,7 @@ import shlex
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from servedebug.core import advice
 from servedebug.core.findings import Finding, faults_in, has_errors
 from servedebug.core.text import plural, shape_text
 from servedebug.core.values import FLOAT, INT, KIND_NAMES
@@ -129,7 +130,8 @@ def _footer(report: Report) -> str:
     if report.promise is None:
         return f"{summary}." if summary else ""
     repaired, unsafe = report.promise
-    command = f"`servedebug fix {'--unsafe ' if unsafe else ''}{inert(shlex.quote(report.payload))}`"
+    switches = [advice.switch("--unsafe")] if unsafe else []
+    command = advice.command("fix", *switches, advice.either(inert(shlex.quote(report.payload)), ""))
     if repaired is None:
         return f"{summary}. Try {command}."
     mixed = bool(counts["error"] and counts["warning"])

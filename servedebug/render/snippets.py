@@ -5,6 +5,7 @@ import re
 import shlex
 from urllib.parse import quote
 
+from servedebug.core.advice import option
 from servedebug.core.binary import as_text
 from servedebug.core.errors import UsageError
 from servedebug.core.request import Call
@@ -37,7 +38,7 @@ def _http_url(request: Prepared, case: Case) -> tuple[str, bool]:
     """The URL, and whether it ends where the query's credentials go."""
     url = _url(request, case)
     if url.startswith("grpc"):
-        raise UsageError("that form needs the server's HTTP port. Pass it as --url.")
+        raise UsageError(f"that form needs the server's HTTP port. Pass it as {option('--url')}.")
     if not keys_in(request.url or ""):
         return url, False
     return url + ("&" if "?" in url else "?"), True
@@ -165,7 +166,9 @@ def tritonclient_script(request: Prepared, case: Case) -> str:
     target = case.target
     streams = bool(target.model and target.model.decoupled)
     if streams and not target.grpc:
-        raise UsageError("tritonclient streams only over gRPC. Pass the gRPC port as --url, or use --as curl.")
+        raise UsageError(
+            f"tritonclient streams only over gRPC. Pass the gRPC port as {option('--url')}, or use --as curl."
+        )
     call = call_of(case.request) if case.request else None
     if call is None or not (streams or call.verb == "infer"):
         raise UsageError("tritonclient's infer() can't make this request. Use --as curl or --as python.")

@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from servedebug.core.advice import switch
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.model import Signature
 from servedebug.core.text import one_line
@@ -52,7 +53,8 @@ def open_runner(path: str, seconds: float) -> Runner:
     runtime = TENSORFLOW if os.path.isdir(path) else ONNX_RUNTIME
     if importlib.util.find_spec(runtime.module) is None:
         raise UsageError(
-            f'--run needs {runtime.title}. Install it with `pip install ".[{runtime.extra}]"` in a checkout, '
+            f"{switch('--run')} needs {runtime.title}. "
+            f'Install it with `pip install ".[{runtime.extra}]"` in a checkout, '
             f"or `pip install {runtime.module}`."
         )
     return Runner(runtime, path, seconds)

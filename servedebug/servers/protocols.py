@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from servedebug.core.advice import option
 from servedebug.core.errors import ServerError
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def understood(link: Link) -> Iterator[None]:
     except MALFORMED:
         raise ServerError(
             f"{link.address} answered with metadata that can't be read. Check that it is the model server, "
-            "or pass --spec.",
+            f"or pass {option('--spec')}.",
             "bad-response",
         ) from None
 

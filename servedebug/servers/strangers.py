@@ -3,6 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
+from servedebug.core.advice import option
 from servedebug.core.errors import ServerError
 from servedebug.core.schemas import as_schema
 from servedebug.core.text import listing, quote
@@ -28,7 +29,7 @@ class Stranger(NamedTuple):
         """For a URL that is none of its routes."""
         message = f"{link.address} is {self.name}, whose rules and signatures servedebug doesn't know."
         if self.routes:
-            message += f" To post a body to it, put one of its routes in --url: {listing(self.routes)}."
+            message += f" To post a body to it, put one of its routes in {option('--url')}: {listing(self.routes)}."
         return ServerError(message, "not-a-model-server")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from servedebug.core.advice import option
 from servedebug.core.errors import ServedebugError, UsageError
 from servedebug.core.model import Model, ModelList, Signature
 from servedebug.core.payload import Payload
@@ -27,11 +28,13 @@ class Choice(NamedTuple):
     def among(self, names: list[str], server: Server, load: Load) -> str:
         if not names:
             lack = "has no models to choose from" if server.lists_models else "lists no models"
-            raise UsageError(f"{server.title} {lack}. Pass --model NAME.", "no-model")
+            raise UsageError(f"{server.title} {lack}. Pass {option('--model', 'NAME')}.", "no-model")
         if self.payload and self.picks_among_several and 1 < len(names) <= _MOST_CANDIDATES:
             names = _best_matches(_input_names(self.payload, server), names, load) or names
         if len(names) > 1:
-            raise UsageError(f"which model is this for? Pass --model with one of {listing(names, 40)}.", "no-model")
+            raise UsageError(
+                f"which model is this for? Pass {option('--model')} with one of {listing(names, 40)}.", "no-model"
+            )
         return names[0]
 
 

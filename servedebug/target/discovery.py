@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from servedebug.core.advice import option
 from servedebug.core.errors import ServerError, UsageError
 from servedebug.core.options import from_environment
 from servedebug.core.wire import Reply
@@ -102,4 +103,7 @@ def search(settings: Settings, first: str | None, only: str | None) -> Iterator[
 def nothing_found() -> ServerError:
     ports = ", ".join(str(port) for _, port in usual_ports())
     where = f"no model server answers on localhost (ports {ports})" if ports else "no server was named"
-    return ServerError(f"{where}. Pass --url, set SERVEDEBUG_URL, or pass a model on disk as --spec.", "no-server")
+    return ServerError(
+        f"{where}. Pass {option('--url')}, set SERVEDEBUG_URL, or pass a model on disk as {option('--spec')}.",
+        "no-server",
+    )

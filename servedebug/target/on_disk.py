@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from servedebug.core.advice import option
 from servedebug.core.errors import ModelError, ServerError, UsageError
 from servedebug.core.model import DEFAULT_SIGNATURES, Model, ModelList, TensorSpec
 from servedebug.core.options import Options
@@ -79,7 +80,7 @@ def _adapted(model: Model, server: Server, signature: str | None) -> Model:
     chosen = model.signature(signature)
     if chosen is None:
         names = listing(each.name for each in model.signatures)
-        raise UsageError(f"which signature is this for? Pass --signature with one of {names}.")
+        raise UsageError(f"which signature is this for? Pass {option('--signature')} with one of {names}.")
     named_default, unnamed_default = DEFAULT_SIGNATURES
     if not server.names_signatures:
         chosen = chosen._replace(name=unnamed_default)

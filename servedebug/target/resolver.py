@@ -3,6 +3,7 @@
 import re
 import time
 
+from servedebug.core.advice import option
 from servedebug.core.errors import ModelError, UsageError
 from servedebug.core.options import Options
 from servedebug.core.payload import Payload
@@ -24,7 +25,7 @@ class Resolver:
         if options.server and options.server not in FRONTS:
             server_for(options.server)
         if options.server_version and not re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){1,2}", options.server_version):
-            raise UsageError("--server-version takes the server's own release number, such as 2.44.")
+            raise UsageError(f"{option('--server-version')} takes the server's own release number, such as 2.44.")
         self.options = options
         self.memo = Memo()
         self._picks_among_several = picks_among_several

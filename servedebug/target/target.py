@@ -3,6 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
+from servedebug.core.advice import option
 from servedebug.core.errors import ModelError, ServedebugError, UsageError
 from servedebug.core.model import Model, ModelList
 from servedebug.core.options import Spec
@@ -63,7 +64,7 @@ class Target(NamedTuple):
             raise self.error
         if self.model is None:
             who = self.front.title if self.front else "the server"
-            raise UsageError(f"{who} doesn't show the model's signature. Pass the model on disk as --spec.")
+            raise UsageError(f"{who} doesn't show the model's signature. Pass the model on disk as {option('--spec')}.")
         name = self.route.signature
         if name and not self.model.signature(name):
             _, help = suggest(name, [signature.name for signature in self.model.signatures], "signature")

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from servedebug.core.advice import option
 from servedebug.core.errors import UsageError
 from servedebug.core.model import Model, Signature
 from servedebug.core.text import closest, listing
@@ -41,7 +42,10 @@ def api_for(wire: Wire, model: Model, route: Route) -> Signature | None:
     fitting = [api for api in model.signatures if keys and keys <= {spec.name for spec in api.inputs}]
     if len(fitting) != 1:
         names = listing((api.name for api in fitting or model.signatures), 30)
-        raise UsageError(f"which API is this for? Pass --signature with one of {names}, or put its route in --url.")
+        raise UsageError(
+            f"which API is this for? Pass {option('--signature')} with one of {names}, "
+            f"or put its route in {option('--url')}."
+        )
     return fitting[0]
 
 

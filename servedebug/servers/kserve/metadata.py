@@ -3,6 +3,7 @@
 from dataclasses import replace
 from urllib.parse import quote as escape
 
+from servedebug.core.advice import option
 from servedebug.core.errors import ModelError
 from servedebug.core.model import Listing, Model
 from servedebug.core.text import quote
@@ -63,6 +64,6 @@ def describe(link: Link, identity: Identity, route: Route) -> Model:
     if not isinstance(identity.document, dict) or identity.document.get("name") != "kserve":
         return model
     if not _is_ready(link, route.model or ""):  # it gives the metadata all the same
-        help = "Its load() failed or hasn't finished. Read the server's log, or pass --wait."
+        help = f"Its load() failed or hasn't finished. Read the server's log, or pass {option('--wait')}."
         raise ModelError(f"the model {quote(route.model)} isn't ready", help, "model-unavailable")
     return replace(model, platform=_PYTHON_SERVER)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from servedebug.core import limits
+from servedebug.core.advice import option
 from servedebug.core.errors import ModelError, ServerError
 from servedebug.core.model import Listing, Model
 from servedebug.core.text import listing, one_line, quote
@@ -112,7 +113,9 @@ def _absence(link: Link, route: Route) -> Exception:
     exact = [entry for entry in known if route.version in (None, entry.version)]
     ready = [entry.version for entry in known if entry.state == "AVAILABLE"]
     if any(entry.state in ("START", "LOADING") for entry in exact):
-        return ServerError(f"the model {name} is still loading. Try again, or pass --wait SECONDS.", "model-loading")
+        return ServerError(
+            f"the model {name} is still loading. Try again, or pass {option('--wait', 'SECONDS')}.", "model-loading"
+        )
     if ready and route.version:
         noun = "version" if route.version.isdecimal() else "label"
         help = f"Use the version {listing(ready)}, or leave it out."

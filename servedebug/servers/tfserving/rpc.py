@@ -4,6 +4,7 @@ from math import prod
 from typing import Any
 
 from servedebug.core import dtypes
+from servedebug.core.advice import option
 from servedebug.core.binary import unpack
 from servedebug.core.errors import unreadable
 from servedebug.core.findings import Effect
@@ -54,7 +55,9 @@ def message_of(wire: Wire) -> Any:
     )
     message = parse_binary(messages()[kind], wire.body) if kind else None
     if message is None:
-        raise unreadable("the request isn't a PredictRequest, which is what TF Serving's gRPC API takes. Check --url.")
+        raise unreadable(
+            f"the request isn't a PredictRequest, which is what TF Serving's gRPC API takes. Check {option('--url')}."
+        )
     return message
 
 

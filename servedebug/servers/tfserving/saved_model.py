@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 
+from servedebug.core.advice import option
 from servedebug.core.errors import ModelError, unreadable
 from servedebug.core.model import Listing, Model, ModelList
 from servedebug.core.text import listing, quote, suggest
@@ -49,7 +50,9 @@ def load_folder(path: str, route: Route) -> Model | ModelList | None:
 
 def _load_version(base: str, folders: dict[int, str], version: str | None) -> Model:
     if version and not version.isdecimal():
-        raise unreadable(f"labels such as {quote(version)} are set on the server. Pass --model-version with a number.")
+        raise unreadable(
+            f"labels such as {quote(version)} are set on the server. Pass {option('--model-version')} with a number."
+        )
     number = int(version) if version else max(folders)
     if number not in folders:
         raise ModelError(f"{base} has no version {number}", f"Use {listing(folders)}.", "unknown-version")

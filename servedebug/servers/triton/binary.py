@@ -7,6 +7,7 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from servedebug.core import dtypes
+from servedebug.core.advice import command
 from servedebug.core.findings import Details, Effect, Subject, has_errors
 from servedebug.core.model import Model
 from servedebug.core.repairs import Change, Put, Rewrite, repair
@@ -132,7 +133,7 @@ def _read_raw(request: Request, body: bytes, model: Model | None) -> None:
     what = (
         "the body is a raw binary request" if body else "the body is empty, so Triton reads it as a raw binary request"
     )
-    help = "Send JSON; `servedebug example` prints some."
+    help = f"Send JSON; {command('example')} prints some."
     code = "wrong-framing" if body else "invalid-json"
     cause = "raw" if body else "empty"
     if model is None or signature is None or not signature.inputs_known or model.max_batch_size is None:

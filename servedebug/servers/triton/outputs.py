@@ -4,6 +4,7 @@ from math import prod
 from typing import Any
 
 from servedebug.core import dtypes
+from servedebug.core.advice import command, option
 from servedebug.core.findings import Effect
 from servedebug.core.model import Model, TensorSpec
 from servedebug.core.repairs import Move, Path, Put, Wrap, repair
@@ -185,7 +186,9 @@ def _review_classes(request: Request, model: Model, spec: TensorSpec, wanted: in
             "unwritable-output",
             version.effect(Rule.LIMITS_CLASSIFICATION, otherwise=Effect.ALTERED),
             f"the output {name} has over {_MOST_RANKED:,} values, which is too many to rank",
-            version.advice(Rule.LIMITS_CLASSIFICATION, "Remove classification, and use `servedebug send --top K`."),
+            version.advice(
+                Rule.LIMITS_CLASSIFICATION, f"Remove classification, and use {command('send', option('--top', 'K'))}."
+            ),
             cause="classification",
             tensor=spec.name,
             path=path,
@@ -193,7 +196,7 @@ def _review_classes(request: Request, model: Model, spec: TensorSpec, wanted: in
     one_row = any(pair.marks.size == 2 for pair in pairs(request))
     if model.max_batch_size == 0 and len(shape) > 1 and shape[0] != 1 and not one_row:
         message = f"the model doesn't batch, so Triton ranks all the rows of {name} together"
-        help = "Remove classification, and rank each row with `servedebug send --top K`."
+        help = f"Remove classification, and rank each row with {command('send', option('--top', 'K'))}."
         request.warn("ignored-key", message, help, cause="ranked-across-rows", tensor=spec.name, path=path)
     elif -1 not in shape and wanted > prod(shape):
         message = f"classification asks for {wanted} classes, and {name} has {prod(shape)}"

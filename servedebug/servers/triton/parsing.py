@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from servedebug.core import dtypes
+from servedebug.core.advice import option
 from servedebug.core.findings import Effect
 from servedebug.core.model import Model
 from servedebug.core.repairs import Change, Reencode, Rewrite, repair
@@ -248,6 +249,8 @@ def review(request: Request, model: Model | None) -> None:
     ]
     if model.max_batch_size is None and batched:
         message = "the model's batch limit isn't in its metadata"
-        request.add("unchecked", Effect.UNKNOWN, message, "Pass its config.pbtxt as --spec.", cause="batch-limit")
+        request.add(
+            "unchecked", Effect.UNKNOWN, message, f"Pass its config.pbtxt as {option('--spec')}.", cause="batch-limit"
+        )
     sequences.check_rows(request, model)
     outputs.review(request, model)

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from servedebug.core.advice import option
 from servedebug.core.errors import ModelError, unreadable
 from servedebug.core.model import Listing, Model, ModelList
 from servedebug.core.text import quote, suggest
@@ -72,7 +73,9 @@ def _load(folder: str, route: Route, named_by_config: bool = False) -> Model:
         subject = inspector.variant(folder, version=version_number(route.version or ""))
     model = Describer(inspector).model(subject, config_alone=named_by_config and not has_versions)
     if subject.text is None and not (model.signatures[0].inputs_known or model.load_failure):
-        raise unreadable(f"{folder} has no {CONFIG}, so only a running Triton knows its signature. Pass --url.")
+        raise unreadable(
+            f"{folder} has no {CONFIG}, so only a running Triton knows its signature. Pass {option('--url')}."
+        )
     return replace(model, version=route.version or model.version)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import quote as escape
 
 from servedebug.core import dtypes, limits
+from servedebug.core.advice import command, option
 from servedebug.core.errors import ModelError, ServerError
 from servedebug.core.model import Listing, Model, Signature, TensorSpec
 from servedebug.core.snapshot import optional, read_shape, typed
@@ -107,7 +108,9 @@ def _absence(models: list[Listing], route: Route) -> Exception:
 
     asked = [entry for entry in mine if route.version in (None, entry.version)]
     if any(entry.state == "LOADING" for entry in asked):
-        return ServerError(f"the model {name} is still loading. Try again, or pass --wait SECONDS.", "model-loading")
+        return ServerError(
+            f"the model {name} is still loading. Try again, or pass {option('--wait', 'SECONDS')}.", "model-loading"
+        )
     ready = [entry for entry in mine if entry.state == "READY"]
     if route.version and ready and not any(map(_failed, asked)):
         versions = [entry.version for entry in ready if entry.version]
@@ -126,13 +129,13 @@ def _unavailable(versions: list[Listing]) -> ModelError:
     load = f"POST /v2/repository/models/{escape(versions[0].name)}/load"
     if failed := next(filter(_failed, versions), None):
         problem = f"the model {name} failed to load: {one_line(failed.reason or '', _LONGEST_REASON)}"
-        help = "Run `servedebug lint` on its repository, correct the fault, and restart the server."
+        help = f"Run {command('lint')} on its repository, correct the fault, and restart the server."
     elif any(entry.reason for entry in versions):
         problem, help = f"the model {name} was unloaded", f"Load it with {load}."
     else:
         problem = f"the model {name} is in the repository, and isn't loaded"
         help = (
-            "The server gives no reason, so read its log, and run `servedebug lint` on the repository. "
+            f"The server gives no reason, so read its log, and run {command('lint')} on the repository. "
             "With --model-control-mode=explicit, only the models named by --load-model are loaded at the start."
         )
     return ModelError(problem, help, "model-unavailable")

@@ -8,6 +8,7 @@ import numpy as np
 from tritonclient.grpc import service_pb2
 
 from servedebug.core import dtypes
+from servedebug.core.advice import option
 from servedebug.core.binary import pack
 from servedebug.core.errors import NotConvertible, unreadable
 from servedebug.core.request import Request, Unsigned
@@ -52,7 +53,8 @@ def _request(wire: Wire) -> Any:
     message = parse_binary(service_pb2.ModelInferRequest, wire.body) if wire.rpc in (RPC, v2.STREAM_RPC) else None
     if message is None:
         raise unreadable(
-            "the request isn't a ModelInferRequest, which is what this server's gRPC API takes. Check --url."
+            "the request isn't a ModelInferRequest, which is what this server's gRPC API takes. "
+            f"Check {option('--url')}."
         )
     return message
 

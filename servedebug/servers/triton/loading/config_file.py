@@ -3,6 +3,7 @@
 import codecs
 import os
 
+from servedebug.core.advice import option
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect
 from servedebug.core.text import quote
@@ -89,7 +90,7 @@ def _check_new_fields(subject: Subject) -> None:
         if subject.older_than(since):
             subject.refuse("config-field", block.at(name), message, "Remove it, or upgrade the server.")
         elif subject.release is None and since > BASELINE:
-            subject.doubt(block.at(name), message, "Pass --server-version with your server's release.")
+            subject.doubt(block.at(name), message, f"Pass {option('--server-version')} with your server's release.")
 
 
 def _look_for_stray_config(subject: Subject) -> None:

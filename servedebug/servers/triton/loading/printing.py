@@ -3,6 +3,7 @@
 import json
 import os
 
+from servedebug.core.advice import option
 from servedebug.core.errors import UsageError
 from servedebug.core.model import Model
 from servedebug.core.text import listing, quote
@@ -55,7 +56,7 @@ def _for_saved_model(model: Model) -> str:
     signature = model.signature()
     if signature is None:
         names = listing(each.name for each in model.signatures)
-        raise UsageError(f"Triton serves one signature of a model. Pass --signature with one of {names}.")
+        raise UsageError(f"Triton serves one signature of a model. Pass {option('--signature')} with one of {names}.")
     for spec in signature.inputs + signature.outputs:
         if spec.layout or spec.dtype == "bfloat16":
             raise _unservable(spec.name, spec.layout or "bfloat16")
