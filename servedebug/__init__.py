@@ -1,6 +1,8 @@
 """Explain and repair the requests that a model server refuses or silently damages."""
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from servedebug.core.version import VERSION
@@ -41,53 +43,53 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from servedebug.api.check import check
-    from servedebug.api.compare import compare
-    from servedebug.api.decode import decode
-    from servedebug.api.describe import describe
-    from servedebug.api.diff import diff
-    from servedebug.api.example import example
-    from servedebug.api.explain import explain
-    from servedebug.api.fix import fix
-    from servedebug.api.lint import lint
-    from servedebug.api.send import send
+    from servedebug.check.api import check
+    from servedebug.check.repair.api import fix
+    from servedebug.check.repair.prepared import Prepared
+    from servedebug.check.report import Report
+    from servedebug.compare.api import compare
+    from servedebug.compare.result import Comparison
     from servedebug.core.cause import Cause
     from servedebug.core.errors import ModelError, RequestError, ServedebugError, ServerError, UsageError
     from servedebug.core.findings import Finding
     from servedebug.core.model import Listing, Model, ModelList, Signature, TensorSpec
     from servedebug.core.output import Output
-    from servedebug.results.comparison import Comparison
-    from servedebug.results.diff import Diff, Difference
-    from servedebug.results.explanation import Explanation
-    from servedebug.results.lint import LintReport
-    from servedebug.results.prepared import Prepared
-    from servedebug.results.report import Report
-    from servedebug.results.result import Result
+    from servedebug.core.result import Result
+    from servedebug.decode.api import decode
+    from servedebug.describe.api import describe
+    from servedebug.diff.api import diff
+    from servedebug.diff.result import Diff, Difference
+    from servedebug.example.api import example
+    from servedebug.explain.api import explain
+    from servedebug.explain.result import Explanation
+    from servedebug.lint.api import lint
+    from servedebug.lint.result import LintReport
+    from servedebug.send.api import send
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
-    "api.check": ("check",),
-    "api.compare": ("compare",),
-    "api.decode": ("decode",),
-    "api.describe": ("describe",),
-    "api.diff": ("diff",),
-    "api.example": ("example",),
-    "api.explain": ("explain",),
-    "api.fix": ("fix",),
-    "api.lint": ("lint",),
-    "api.send": ("send",),
+    "check.api": ("check",),
+    "compare.api": ("compare",),
+    "decode.api": ("decode",),
+    "describe.api": ("describe",),
+    "diff.api": ("diff",),
+    "example.api": ("example",),
+    "explain.api": ("explain",),
+    "check.repair.api": ("fix",),
+    "lint.api": ("lint",),
+    "send.api": ("send",),
     "core.cause": ("Cause",),
     "core.errors": ("ModelError", "RequestError", "ServedebugError", "ServerError", "UsageError"),
     "core.findings": ("Finding",),
     "core.model": ("Listing", "Model", "ModelList", "Signature", "TensorSpec"),
     "core.output": ("Output",),
-    "results.comparison": ("Comparison",),
-    "results.diff": ("Diff", "Difference"),
-    "results.explanation": ("Explanation",),
-    "results.lint": ("LintReport",),
-    "results.prepared": ("Prepared",),
-    "results.report": ("Report",),
-    "results.result": ("Result",),
+    "compare.result": ("Comparison",),
+    "diff.result": ("Diff", "Difference"),
+    "explain.result": ("Explanation",),
+    "lint.result": ("LintReport",),
+    "check.repair.prepared": ("Prepared",),
+    "check.report": ("Report",),
+    "core.result": ("Result",),
 }
 
 if not TYPE_CHECKING:
@@ -96,11 +98,20 @@ if not TYPE_CHECKING:
         for module, names in _HOMES.items():
             if name in names:
                 found = getattr(import_module(f"{__name__}.{module}"), name)
-                if module.startswith("api."):
-                    found = import_module(f"{__name__}.api.calling").for_python_callers(found)
+                if module.endswith(".api"):
+                    found = import_module(f"{__name__}.core.calling").for_python_callers(found)
                 globals()[name] = found
                 return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]
+
+    class _Package(ModuleType):
+        """Importing the folder `check` would bind it here, over the function `check`. The public name wins."""
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if not (name in __all__ and isinstance(value, ModuleType)):
+                super().__setattr__(name, value)
+
+    sys.modules[__name__].__class__ = _Package

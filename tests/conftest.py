@@ -43,10 +43,10 @@ recorded_tfserving_grpc = _server(replaying_grpc, "tfserving")
 @pytest.fixture(scope="session")
 def run_locally():
     """Checks a request with --run, keeping each model's TensorFlow process for the next one."""
+    from servedebug.check.pipeline import Pipeline
     from servedebug.core.options import Options
     from servedebug.core.payload import Payload
     from servedebug.core.wire import Wire
-    from servedebug.pipeline.pipeline import Pipeline
 
     pipelines = {}
 

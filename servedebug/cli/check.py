@@ -12,7 +12,7 @@ from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit, ServedebugError
 
 if TYPE_CHECKING:
-    from servedebug.results.report import Report
+    from servedebug.check.report import Report
 
 
 @click.command(
@@ -46,9 +46,9 @@ def command(terminal: Terminal, /, payloads: tuple[str, ...], strict: bool, quie
     A PAYLOAD is a request body, a curl command, a .jsonl log, or data in a .npy, .npz, .csv, .tsv, .parquet or .py
     file; - is standard input.
     """
+    from servedebug.check.pipeline import Pipeline
+    from servedebug.check.repair.promise import report_with_promise
     from servedebug.core.options import Options
-    from servedebug.pipeline.pipeline import Pipeline
-    from servedebug.pipeline.promise import report_with_promise
 
     printer = _Printer(terminal, start(terminal, arguments), strict, quiet)
     with Pipeline(Options(**arguments, only_checks=True)) as pipeline:

@@ -39,9 +39,9 @@ def command(terminal: Terminal, /, a: str, b: str | None, paths: tuple[str, ...]
     Each is a saved answer (a response, .npy or .npz), a served model's URL or name, or with --run, a model on disk.
     Without B, the model is compared with itself: twice, and a batch against its rows.
     """
-    from servedebug.api.compare import criteria_of, sides_of
+    from servedebug.compare.api import criteria_of, sides_of
+    from servedebug.compare.comparing import Question, comparisons
     from servedebug.core.options import Options
-    from servedebug.pipeline.comparison import Question, comparisons
     from servedebug.render.comparison import comparison_text
 
     start(terminal, arguments)

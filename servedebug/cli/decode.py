@@ -11,7 +11,7 @@ from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit
 
 if TYPE_CHECKING:
-    from servedebug.results.result import Result
+    from servedebug.core.result import Result
 
 
 def _shape(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
@@ -46,7 +46,7 @@ def command(terminal: Terminal, /, path: str, **arguments: Any) -> int:
     """
     from pathlib import Path
 
-    from servedebug.api.decode import decode
+    from servedebug.decode.api import decode
 
     format_ = result_format(terminal, arguments)
     return print_result(terminal, decode(Path(path), **arguments), format_)

@@ -30,9 +30,9 @@ def command(terminal: Terminal, /, subject: str | None, form: str | None, **argu
 
     MODEL is a URL, a path or a name. With --json, the result is a snapshot that works as --spec, and as a side of diff.
     """
-    from servedebug.api.describe import config_of, describe_with, with_descriptions
     from servedebug.core.model import Model
     from servedebug.core.options import Options
+    from servedebug.describe.api import config_of, describe_with, with_descriptions
     from servedebug.render.models import list_text, model_text
     from servedebug.target.naming import with_subject
 

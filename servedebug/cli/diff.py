@@ -26,7 +26,7 @@ def command(terminal: Terminal, /, old: str, new: str, **arguments: Any) -> int:
 
     Two repositories, servers or snapshots of them are compared model by model.
     """
-    from servedebug.api.diff import diff
+    from servedebug.diff.api import diff
     from servedebug.render.diff import diff_text, github_lines
 
     format_ = start(terminal, arguments)

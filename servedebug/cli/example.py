@@ -49,11 +49,11 @@ def command(
     terminal: Terminal, /, subject: str | None, batch: int, dim: Any, seed: int, form: str, **arguments: Any
 ) -> int:
     """Print the smallest valid request for MODEL, which is a URL, a path or a name."""
+    from servedebug.check.pipeline import Pipeline
+    from servedebug.check.repair.mend import Mended, prepared
     from servedebug.cli.fix import print_body
     from servedebug.core.options import Options
-    from servedebug.pipeline.example import example_case
-    from servedebug.pipeline.mend import Mended, prepared
-    from servedebug.pipeline.pipeline import Pipeline
+    from servedebug.example.building import example_case
     from servedebug.render import snippets
     from servedebug.render.multipart import parts_of
     from servedebug.render.report import finding_text, target_text

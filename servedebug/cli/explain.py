@@ -31,8 +31,8 @@ def command(terminal: Terminal, /, words: tuple[str, ...], payload: str | None, 
     import os
     from pathlib import Path
 
-    from servedebug.api.explain import explain
-    from servedebug.readers.files import read_text
+    from servedebug.explain.api import explain
+    from servedebug.formats.files import read_text
     from servedebug.render.causes import explanation_text
 
     start(terminal, arguments)

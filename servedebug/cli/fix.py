@@ -10,10 +10,10 @@ from servedebug.cli.terminal import Terminal, write_atomically
 from servedebug.core.errors import Exit, UsageError
 
 if TYPE_CHECKING:
+    from servedebug.check.case import Case
+    from servedebug.check.repair.mend import Mended
+    from servedebug.check.repair.prepared import Prepared
     from servedebug.core.payload import Payload
-    from servedebug.pipeline.case import Case
-    from servedebug.pipeline.mend import Mended
-    from servedebug.results.prepared import Prepared
 
 
 @click.command(
@@ -46,9 +46,9 @@ def command(
 
     It exits 0 only if the result passes `check`.
     """
+    from servedebug.check.pipeline import Pipeline
+    from servedebug.check.repair.mend import mend, prepared
     from servedebug.core.options import Options
-    from servedebug.pipeline.mend import mend, prepared
-    from servedebug.pipeline.pipeline import Pipeline
 
     if in_place and (arguments["out"] or not paths or "-" in paths):
         raise UsageError("--in-place needs a file, and no -o.")
@@ -157,7 +157,7 @@ def _replace(terminal: Terminal, payload: Payload, case: Case, result: Prepared)
 
 
 def _print_diff(terminal: Terminal, label: str, old: bytes, new: bytes) -> None:
-    from servedebug.readers.files import decode_text
+    from servedebug.formats.files import decode_text
     from servedebug.render.changes import diff_text
 
     if text := diff_text(decode_text(old).splitlines(), decode_text(new).splitlines(), label):

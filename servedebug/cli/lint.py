@@ -35,7 +35,7 @@ def command(
 
     A PATH is a Triton repository, a model's folder or its config.pbtxt, or a folder of SavedModels for TF Serving.
     """
-    from servedebug.api.lint import lint
+    from servedebug.lint.api import lint
 
     format_ = start(terminal, arguments)
     codes = [code for listed in ignore for code in listed.split(",")]

@@ -32,7 +32,7 @@ def command(terminal: Terminal, /, listen: str, save: str | None, ignore: tuple[
     Point the client at --listen. --token and -H are for fetching signatures, and aren't added to its traffic.
     """
     from servedebug.core.options import Options
-    from servedebug.proxy.serving import serve
+    from servedebug.traffic.proxy.serving import serve
 
     start(terminal, arguments)
     codes = [code for each in ignore for code in each.split(",")]

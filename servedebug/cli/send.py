@@ -13,8 +13,8 @@ from servedebug.core.errors import Exit, UsageError
 from servedebug.transport.credentials import may_end_in_credential
 
 if TYPE_CHECKING:
-    from servedebug.pipeline.ranking import Ranking
-    from servedebug.pipeline.send import Sending, Sent
+    from servedebug.decode.ranking import Ranking
+    from servedebug.send.sending import Sending, Sent
 
 
 def _batch_size(context: click.Context, parameter: click.Parameter, text: str | None) -> int | str | None:
@@ -63,13 +63,13 @@ def command(terminal: Terminal, /, paths: tuple[str, ...], **arguments: Any) -> 
 
     A request with errors isn't sent without --force. -o takes .npz and .npy.
     """
+    from servedebug.check.pipeline import Pipeline
     from servedebug.cli.decode import result_format
     from servedebug.core.options import Options
-    from servedebug.pipeline.exchange import Delivery
-    from servedebug.pipeline.labels import label
-    from servedebug.pipeline.pipeline import Pipeline
-    from servedebug.pipeline.ranking import Ranking
-    from servedebug.pipeline.send import Sending, send_each
+    from servedebug.decode.ranking import Ranking
+    from servedebug.send.exchange import Delivery
+    from servedebug.send.labels import label
+    from servedebug.send.sending import Sending, send_each
 
     format_ = result_format(terminal, arguments)
     terminal.keeps_everything = True  # a request that has run may not be repeatable
@@ -159,7 +159,7 @@ def _show_progress(done: int, total: int) -> None:
 def _print(terminal: Terminal, sent: Sent, how: Sending, ranking: Ranking, format_: str, named: bool) -> int:
     from servedebug.cli.decode import print_result
     from servedebug.cli.fix import say_applied
-    from servedebug.pipeline.ranking import rank
+    from servedebug.decode.ranking import rank
     from servedebug.render.report import report_text
 
     report, result = sent.report, sent.result

@@ -100,7 +100,7 @@ class Listing(NamedTuple):
     reason: str | None = None
 
 
-class Step(NamedTuple):
+class EnsembleStep(NamedTuple):
     """One model of an ensemble; the maps go from its own tensor names to the ensemble's."""
 
     model: str
@@ -126,7 +126,7 @@ class Model:
     sequence: bool | None = None
     sequence_id_dtype: str | None = None
     decoupled: bool | None = None
-    steps: tuple[Step, ...] = ()
+    steps: tuple[EnsembleStep, ...] = ()
     problems: tuple[str, ...] = ()
     iterative_sequence: bool | None = None
     load_failure: str | None = None  # why the server is certain not to load this model on disk

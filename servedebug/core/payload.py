@@ -26,7 +26,7 @@ class Sample(NamedTuple):
     shape: tuple[int, ...] | None
 
 
-class Step(NamedTuple):
+class SequencePlace(NamedTuple):
     """A request's place in a sequence, should the model turn out to keep state."""
 
     sequence: int
@@ -69,7 +69,7 @@ class Data(NamedTuple):
 
     columns: dict[str | None, Any]
     table: Tabular | None = None
-    step: Step | None = None
+    step: SequencePlace | None = None
     set_later: frozenset[str] = frozenset()  # the inputs that --set adds to a table's request
 
     @property

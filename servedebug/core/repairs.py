@@ -1,4 +1,4 @@
-"""Repairs, as plain data. `servedebug.repair` carries them out."""
+"""Repairs, as plain data. `servedebug.check.repair` carries them out."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -42,7 +42,7 @@ class Unquote(NamedTuple):
 
 
 class Change(NamedTuple):
-    """An operation of `servedebug.repair.tensors` on the request's tensor of that name."""
+    """An operation of `servedebug.check.repair.tensors` on the request's tensor of that name."""
 
     tensor: str | None
     operation: str

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 from servedebug.core.errors import unreadable
 from servedebug.core.facts import read_facts
-from servedebug.core.model import SNAPSHOT_SCHEMA, Feature, Listing, Model, Signature, Step, TensorSpec
+from servedebug.core.model import SNAPSHOT_SCHEMA, EnsembleStep, Feature, Listing, Model, Signature, TensorSpec
 from servedebug.core.shapes import Shape
 
 _MODEL_FIELDS = {
@@ -101,7 +101,7 @@ def from_snapshot(document: dict[str, Any]) -> Model:
             for entry in document.get("versions", ())
         ),
         steps=tuple(
-            Step(typed(step["model"], str), step.get("version"), dict(step["inputs"]), dict(step["outputs"]))
+            EnsembleStep(typed(step["model"], str), step.get("version"), dict(step["inputs"]), dict(step["outputs"]))
             for step in document.get("steps", ())
         ),
         problems=tuple(map(str, document.get("problems", ()))),

@@ -6,7 +6,7 @@ from typing import Any
 
 from servedebug.core.request import Request, Tensor
 from servedebug.core.shapes import Shape, fits
-from servedebug.readers.literal_json import dumps
+from servedebug.formats.json.literal import dumps
 
 _MOST_AXES = 10  # beyond it there are too many places for a 1 to try them all
 _MOST_CHANNELS = 4

@@ -5,7 +5,7 @@ from servedebug.core.request import Request, Tensor
 from servedebug.core.text import listing, plural, quote
 from servedebug.core.values import Array, first_of
 from servedebug.diagnosis.ragged_columns import pairs, row_lengths
-from servedebug.readers.merlin_schema import Column
+from servedebug.formats.proto.merlin_schema import Column
 
 
 def check(request: Request, schema: dict[str, Column]) -> None:

@@ -15,7 +15,7 @@ from servedebug.core.text import quote
 from servedebug.core.values import BYTES, EXACT_FLOAT, FLOAT, INT, NULL, OBJECT, TEXT, Values
 from servedebug.diagnosis.features import takes_examples
 from servedebug.diagnosis.objects import contents_of, holds_tensor
-from servedebug.readers.nested import gather
+from servedebug.formats.json.nested import gather
 
 NUMERIC_TEXT = re.compile(r"\s*(?:[-+]?(?:[0-9]{1,300}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?|NaN|-?Infinity)\s*")
 _WHOLE_TEXT = re.compile(r"\s*[-+]?[0-9]+(\.0*)?\s*")

@@ -182,7 +182,7 @@ def _value_fault(feature: Feature, values: list[Any], path: Path) -> Finding | N
 
 
 def check_serialized(request: Request, tensor: Tensor) -> None:
-    from servedebug.readers.tf_example import is_framed, read_example
+    from servedebug.formats.proto.tf_example import is_framed, read_example
 
     values = tensor.values
     assert values is not None and tensor.spec is not None and tensor.spec.features is not None

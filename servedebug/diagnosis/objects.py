@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from servedebug.readers.literal_json import plain
-from servedebug.readers.nested import expanded, nest
+from servedebug.formats.json.literal import plain
+from servedebug.formats.json.nested import expanded, nest
 
 
 def _is_typed_array(value: dict[str, Any]) -> bool:

@@ -10,7 +10,7 @@ from servedebug.core.request import Request
 from servedebug.core.text import closest, quote
 from servedebug.core.wire import CONTENT_ENCODING
 from servedebug.diagnosis.spelling import same_letters, words_of
-from servedebug.readers.document import Document, Repeated
+from servedebug.formats.json.document import Document, Repeated
 
 
 class Parser(NamedTuple):

@@ -21,7 +21,7 @@ from servedebug.diagnosis.conversions import (
     unquoted,
     unquoting,
 )
-from servedebug.readers.nested import gather
+from servedebug.formats.json.nested import gather
 
 _LAST_EXACT = {"float16": 2**11, "bfloat16": 2**8, "float32": 2**24, "float64": EXACT_FLOAT}
 _LARGEST = {"float16": 65504.0, "bfloat16": 3.38e38, "float32": 3.4e38}

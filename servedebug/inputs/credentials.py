@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from servedebug.formats.shell.curl_options import OPERAND, Option, curl_options, grpcurl_options
+from servedebug.formats.shell.script import Call, Script
+from servedebug.formats.shell.syntax import ShellError, Word
+from servedebug.formats.shell.values import Argument
 from servedebug.inputs.quoting import Edit, environment_variable, written
 from servedebug.inputs.unknowns import placeholders_in
-from servedebug.readers.curl_options import OPERAND, Option, curl_options, grpcurl_options
-from servedebug.readers.shell import Call, Script
-from servedebug.readers.shell_syntax import ShellError, Word
-from servedebug.readers.shell_values import Argument
 from servedebug.transport.credentials import HIDDEN, is_credential
 
 _HEADER_OPTIONS = ("header", "proxy-header", "H", "rpc-header", "reflect-header")

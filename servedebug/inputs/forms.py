@@ -11,13 +11,13 @@ from servedebug.core.findings import Effect, Finding
 from servedebug.core.options import Options
 from servedebug.core.payload import Data, Payload
 from servedebug.core.wire import CONTENT_TYPE, Wire, header_of
+from servedebug.formats import files
+from servedebug.formats.http.saved_request import is_saved, read_saved
+from servedebug.formats.json.document import BOM
+from servedebug.formats.mapped import mapped
 from servedebug.inputs import images, messages
 from servedebug.inputs.named_files import with_inputs
 from servedebug.inputs.names import FORMATS
-from servedebug.readers import files
-from servedebug.readers.document import BOM
-from servedebug.readers.mapped import mapped
-from servedebug.readers.saved_request import is_saved, read_saved
 
 Reader = Callable[[bytes, str, Options], list[Payload]]  # takes the file's bytes and its name
 
@@ -57,19 +57,19 @@ def _shell(data: bytes, label: str, options: Options) -> list[Payload]:
 
 
 def _python(data: bytes, label: str, options: Options) -> list[Payload]:
-    from servedebug.readers.python_literal import read_python
+    from servedebug.formats.python_literal import read_python
 
     return _from_text(lambda text, name: [read_python(text, name)], data, label, options)
 
 
 def _perf_analyzer(data: bytes, label: str, options: Options) -> list[Payload]:
-    from servedebug.readers.perf_analyzer import read_perf_analyzer
+    from servedebug.formats.perf_analyzer import read_perf_analyzer
 
     return _from_text(read_perf_analyzer, data, label, options)
 
 
 def _arrays(data: bytes, label: str, options: Options) -> list[Payload]:
-    from servedebug.readers.arrays import read_arrays
+    from servedebug.formats.arrays import read_arrays
 
     arrays = read_arrays(data, label)
     only = arrays.get(None)
@@ -176,7 +176,7 @@ def _reader_by_content(data: bytes, label: str, options: Options) -> Reader:
 
 def _has_a_call(data: bytes) -> bool:
     """Also one that the reader can't find, as behind a wrapper that it doesn't know: then it refuses the text."""
-    from servedebug.readers.shell import read_script
+    from servedebug.formats.shell.script import read_script
 
     text = files.pasted_text(data)
     return bool(_CALL_WITH_OPTIONS.search(text) or read_script(text).calls)

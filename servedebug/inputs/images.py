@@ -16,7 +16,7 @@ from servedebug.core.model import Signature, TensorSpec
 from servedebug.core.payload import Data, Files, Payload
 from servedebug.core.pixels import PhotoOptions, layout_of
 from servedebug.core.text import listing, quote
-from servedebug.readers.files import read_bytes
+from servedebug.formats.files import read_bytes
 
 if TYPE_CHECKING:
     from servedebug.core.values import Array
@@ -61,7 +61,7 @@ def _has_image_suffix(path: str) -> bool:
 def _as_file(item: Any) -> tuple[bytes, str]:
     if isinstance(item, os.PathLike):
         return read_bytes(os.fspath(item)), os.fspath(item)
-    from servedebug.readers.images import as_png
+    from servedebug.formats.images.decoding import as_png
 
     return as_png(item, "the PIL image"), "the PIL image"
 
@@ -128,7 +128,7 @@ def _for_input(files: Files, spec: TensorSpec | None, options: PhotoOptions, not
         message = f"{quote(spec.name)} is a list of uint8, so it got the file's own bytes, undecoded and unscaled"
         notes.append(_note(message, "That is what a model that decodes images itself takes.", spec))
         return _undecoded(files, spec)
-    from servedebug.readers.image_tensors import as_tensor
+    from servedebug.formats.images.tensors import as_tensor
 
     tensor, accounts = as_tensor(files, spec, options)
     for account in accounts:

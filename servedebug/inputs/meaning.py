@@ -14,8 +14,8 @@ from servedebug.core.model import Model
 from servedebug.core.payload import ANY_MODEL, Data, Payload, Sample
 from servedebug.core.text import quote, shape_text
 from servedebug.core.wire import Wire
-from servedebug.readers.files import decode_text
-from servedebug.readers.literal_json import to_body
+from servedebug.formats.files import decode_text
+from servedebug.formats.json.literal import to_body
 
 _PERF_ANALYZER = re.compile(rb'\s*\{\s*"data"\s*:\s*\[[\s\[]*\{\s*"([^"\\]{1,200})"')
 _JSON_TYPES = (dict, list, str, int, float, type(None))
@@ -69,7 +69,7 @@ def _is_perf_analyzer(payload: Payload, resolve: Callable[[Payload], Destination
 
 
 def _perf_analyzer_requests(payload: Payload) -> Iterator[Payload]:
-    from servedebug.readers.perf_analyzer import read_perf_analyzer
+    from servedebug.formats.perf_analyzer import read_perf_analyzer
 
     assert payload.wire is not None
     message = "the file was read as perf_analyzer input, which isn't itself a request body"

@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from servedebug.core.wire import Wire
-from servedebug.readers.files import pasted_text
-from servedebug.readers.proto_forms import parse_json
+from servedebug.formats.files import pasted_text
+from servedebug.formats.proto.printed import parse_json
 from servedebug.servers.registry import parts
 
 TEXT_START = re.compile(
@@ -35,7 +35,7 @@ def _request_class(rpc: str) -> Any:
 
 
 def from_text(text: str, rpc: str) -> Wire:
-    from servedebug.readers.protos import parse_text
+    from servedebug.formats.proto.classes import parse_text
 
     return Wire(parse_text(_request_class(rpc), text).SerializeToString(deterministic=True), rpc=rpc)
 
@@ -50,7 +50,7 @@ def _from_json(text: str, rpc: str) -> Wire:
 
 def from_grpcurl(text: str, rpc: str, lenient: bool) -> Wire:
     """`lenient` passes over unknown fields. Raises ValueError."""
-    from servedebug.readers.grpcurl_json import standard_json
+    from servedebug.formats.json.grpcurl import standard_json
 
     return _from_document(standard_json(_request_class(rpc), text, lenient), rpc)
 

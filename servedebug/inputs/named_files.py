@@ -7,8 +7,8 @@ from servedebug.core.errors import UsageError
 from servedebug.core.findings import Finding
 from servedebug.core.options import Options
 from servedebug.core.payload import Data, Files, Payload, Whole
+from servedebug.formats.files import read_bytes, suffix_of
 from servedebug.inputs import images
-from servedebug.readers.files import read_bytes, suffix_of
 
 Parse = Callable[[bytes, str, str, Options], list[Payload]]  # takes the bytes, their name and their form
 

@@ -16,11 +16,11 @@ from servedebug.core.options import Options
 from servedebug.core.payload import Curl, Data, Files, Payload, Whole
 from servedebug.core.text import one_line
 from servedebug.core.wire import INFERENCE_RPCS, Wire, describes_body
+from servedebug.formats.tables.frames import Frame, frame_columns, is_frame
 from servedebug.inputs import images
 from servedebug.inputs.forms import from_bytes, read_payloads, refuse_idle_columns, single
 from servedebug.inputs.named_files import file_value
-from servedebug.readers.frames import Frame, frame_columns, is_frame
-from servedebug.servers.v2.client_objects import requested_output, wire_of
+from servedebug.servers.openinference.client_objects import requested_output, wire_of
 from servedebug.transport.credentials import is_credential
 
 _LABEL = "request"

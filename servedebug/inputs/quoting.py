@@ -6,10 +6,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from servedebug.core.errors import UsageError
-from servedebug.readers.curl_options import Option
-from servedebug.readers.shell import Script
-from servedebug.readers.shell_syntax import PLACEHOLDER, Style
-from servedebug.readers.shell_values import Argument
+from servedebug.formats.shell.curl_options import Option
+from servedebug.formats.shell.script import Script
+from servedebug.formats.shell.syntax import PLACEHOLDER, Style
+from servedebug.formats.shell.values import Argument
 
 _NEEDS_NO_QUOTES = re.compile(rf"(?:{PLACEHOLDER}|\{{\{{\w+\}}\}}|[\w@%+=:,./-])*", re.A)
 _CONTEXT = 6  # characters before a variable's value, by which it is found again

@@ -10,15 +10,15 @@ from servedebug.core.binary import as_text
 from servedebug.core.errors import UsageError
 from servedebug.core.payload import Payload
 from servedebug.core.wire import CONTENT_ENCODING, HEADER_LENGTH, Wire, describes_body, header_of
+from servedebug.formats.http import multipart
+from servedebug.formats.shell.curl import Transfer
+from servedebug.formats.shell.curl_options import Option
+from servedebug.formats.shell.script import Script
+from servedebug.formats.shell.values import Argument
 from servedebug.inputs import messages
 from servedebug.inputs.credentials import hidden_credentials, without_stray_credentials
 from servedebug.inputs.quoting import Edit, requoted, rewritten_option, shell_quoted
 from servedebug.inputs.shell import Pasted
-from servedebug.readers import multipart
-from servedebug.readers.curl import Transfer
-from servedebug.readers.curl_options import Option
-from servedebug.readers.shell import Script
-from servedebug.readers.shell_values import Argument
 
 _LONGEST_ARGUMENT = 100_000  # Linux takes 128 KiB
 _JSON_START = re.compile(rb"\s*[{\[]")  # in JSON a raw CR is only spacing, and a command can't hold one

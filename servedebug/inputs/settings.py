@@ -9,8 +9,8 @@ from servedebug.core.model import Signature, TensorSpec
 from servedebug.core.options import Typed
 from servedebug.core.shapes import Shape, solve
 from servedebug.diagnosis.names import by_spelling
-from servedebug.readers.literal_json import plain
-from servedebug.readers.nested import flattened, nest, outline
+from servedebug.formats.json.literal import plain
+from servedebug.formats.json.nested import flattened, nest, outline
 
 
 def inputs_from(settings: Mapping[str, Any], signature: Signature | None, rows: int | None) -> dict[str, Any]:

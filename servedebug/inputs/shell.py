@@ -11,12 +11,12 @@ from servedebug.core.payload import Curl, Payload
 from servedebug.core.repairs import Rewrite, repair
 from servedebug.core.text import listing, quote
 from servedebug.core.wire import HEADER_LENGTH, Wire, describes_body
+from servedebug.formats.shell.curl import Header, Transfer, fill, transfers_of
+from servedebug.formats.shell.curl_options import OPERAND
+from servedebug.formats.shell.script import Call, Script, read_script
+from servedebug.formats.shell.syntax import ShellError
 from servedebug.inputs import messages
 from servedebug.inputs.unknowns import is_inference, known_url, placeholders_in, unknown_in_body
-from servedebug.readers.curl import Header, Transfer, fill, transfers_of
-from servedebug.readers.curl_options import OPERAND
-from servedebug.readers.shell import Call, Script, read_script
-from servedebug.readers.shell_syntax import ShellError
 
 # Our own client sets these for the connection that it makes.
 _CONNECTION_HEADERS = ("content-length", "accept-encoding", "connection", "transfer-encoding", "expect")

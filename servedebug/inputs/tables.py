@@ -9,9 +9,9 @@ from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.options import Options
 from servedebug.core.payload import Data, Payload
 from servedebug.core.text import listing, quote, suggest
-from servedebug.readers.files import text_of, without_fence
-from servedebug.readers.frames import Columns, Frame, read_parquet
-from servedebug.readers.tables import Table, read_table
+from servedebug.formats.files import text_of, without_fence
+from servedebug.formats.tables.delimited import Table, read_table
+from servedebug.formats.tables.frames import Columns, Frame, read_parquet
 
 AnyTable = TypeVar("AnyTable", Table, Frame)
 _SPREADSHEET_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from servedebug.core.payload import ANY_MODEL
 from servedebug.core.text import quote
 from servedebug.core.wire import INFERENCE_RPCS
-from servedebug.readers.curl import Transfer
-from servedebug.readers.shell_syntax import PLACEHOLDER, ShellError
+from servedebug.formats.shell.curl import Transfer
+from servedebug.formats.shell.syntax import PLACEHOLDER, ShellError
 
 _HOLE = "\0"  # stands for an unknown part; no argument can hold it
 _PLACEHOLDER = re.compile(rf"{PLACEHOLDER}|\{{\{{[ \w.-]{{1,60}}\}}\}}")

@@ -5,9 +5,9 @@ from itertools import groupby
 
 from servedebug.core.advice import command
 from servedebug.core.cause import Cause
+from servedebug.explain.result import Explanation
 from servedebug.render.layout import labelled
 from servedebug.render.safety import inert, paint
-from servedebug.results.explanation import Explanation
 
 
 def explanation_text(explanation: Explanation) -> str:

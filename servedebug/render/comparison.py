@@ -1,10 +1,10 @@
 """A comparison of answers, for people."""
 
+from servedebug.compare.result import Comparison, OutputComparison, Search
 from servedebug.core.text import plural
 from servedebug.render.layout import labelled
 from servedebug.render.report import finding_text
 from servedebug.render.safety import inert, paint
-from servedebug.results.comparison import Comparison, OutputComparison, Search
 
 
 def comparison_text(comparison: Comparison) -> str:

@@ -3,9 +3,9 @@
 from servedebug.core.advice import command
 from servedebug.core.model import Model, ModelList
 from servedebug.core.text import plural, quote
+from servedebug.diff.result import Diff, Difference
 from servedebug.render.models import list_name, name_text
 from servedebug.render.safety import inert, paint
-from servedebug.results.diff import Diff, Difference
 
 
 def _side_text(side: Model | ModelList) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from servedebug.core.findings import Finding
 from servedebug.core.text import plural
+from servedebug.lint.result import LintReport
 from servedebug.render.report import annotation, finding_text
 from servedebug.render.safety import inert, paint
-from servedebug.results.lint import LintReport
 
 
 def _verdict(report: LintReport) -> str:

@@ -3,7 +3,7 @@
 import re
 
 from servedebug.core import schemas
-from servedebug.core.model import Listing, Model, ModelList, Signature, Step, TensorSpec
+from servedebug.core.model import EnsembleStep, Listing, Model, ModelList, Signature, TensorSpec
 from servedebug.core.text import one_line, plural, shape_text, shorten
 from servedebug.graphs.hidden import hidden_graph_line
 from servedebug.render.layout import labelled, table
@@ -139,7 +139,7 @@ def _summary(model: Model) -> str:
     return "\n".join([name_text(model), *(labelled(name, text) for name, text in facts.items() if text)])
 
 
-def _step_row(step: Step) -> _Row:
+def _step_row(step: EnsembleStep) -> _Row:
     takes = ", ".join(f"{shared} -> {own}" for own, shared in sorted(step.inputs.items()))
     gives = ", ".join(f"{own} -> {shared}" for own, shared in sorted(step.outputs.items()))
     return step.model, step.version or "latest", takes, gives

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from servedebug.core.binary import as_text
 from servedebug.core.wire import Wire
-from servedebug.readers.multipart import MULTIPART, BrokenForm, Part, media_type, read_form
+from servedebug.formats.http.multipart import MULTIPART, BrokenForm, Part, media_type, read_form
 
 # What curl's -F takes without giving any of it a meaning.
 _PLAIN_WORD = re.compile(r"[\w./+ -]+")

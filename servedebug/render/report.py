@@ -14,8 +14,8 @@ from servedebug.render.layout import cropped, labelled, number, table, width
 from servedebug.render.safety import inert, paint, plain_text
 
 if TYPE_CHECKING:
+    from servedebug.check.report import Report, Row
     from servedebug.core.request import Tensor
-    from servedebug.results.report import Report, Row
 
 _MOST_ROWS = 40
 _REMARKS = {"unpadded": "too short", "extra": "not in the model", "other-name": "wrong name"}

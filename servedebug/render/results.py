@@ -9,6 +9,7 @@ import numpy as np
 
 from servedebug.core.binary import as_text, image_format
 from servedebug.core.output import Output, Ranked
+from servedebug.core.result import Result
 from servedebug.core.text import plural, quote, shape_text, shorten
 from servedebug.core.values import Array
 from servedebug.diagnosis.content import decoded_base64
@@ -16,7 +17,6 @@ from servedebug.render import layout
 from servedebug.render.causes import causes_text
 from servedebug.render.layout import labelled, number
 from servedebug.render.safety import inert, paint
-from servedebug.results.result import Result
 
 _PREVIEW_ROWS, _PREVIEW_VALUES, _RANKED_ROWS, _BAR = 5, 8, 100, 6
 

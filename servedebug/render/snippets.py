@@ -5,17 +5,17 @@ import re
 import shlex
 from urllib.parse import quote
 
+from servedebug.check.case import Case
+from servedebug.check.encode import call_of
+from servedebug.check.repair.prepared import Prepared
 from servedebug.core.advice import option
 from servedebug.core.binary import as_text
 from servedebug.core.errors import UsageError
 from servedebug.core.request import Call
 from servedebug.core.wire import CONTENT_TYPE, HEADER_LENGTH, Wire, header_of
-from servedebug.pipeline.case import Case
-from servedebug.pipeline.encode import call_of
 from servedebug.render.array_code import MOST_WRITTEN_OUT, array_code, json_code, literal
 from servedebug.render.multipart import curl_form, parts_of, requests_files, with_piped
-from servedebug.results.prepared import Prepared
-from servedebug.servers.v2.datatypes import SPELLINGS
+from servedebug.servers.openinference.datatypes import SPELLINGS
 from servedebug.transport.address import Address, parse_url
 from servedebug.transport.credentials import is_credential, keys_in, without_keys
 from servedebug.transport.settings import Settings

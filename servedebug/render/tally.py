@@ -11,7 +11,7 @@ from servedebug.core.text import plural
 from servedebug.render.layout import table
 
 if TYPE_CHECKING:
-    from servedebug.results.report import Report
+    from servedebug.check.report import Report
 
 _MOST_KINDS = 1000
 _FATES = {"stream": "went on a stream", "stream error": "of those got an error"}

@@ -6,8 +6,8 @@ from servedebug.core.request import Feed
 from servedebug.core.text import quote
 from servedebug.core.values import BOOL, BYTES, FLOAT, INT, TEXT, Array, Values, first_of
 from servedebug.diagnosis.values import losses
-from servedebug.readers.literal_json import plain
-from servedebug.readers.nested import gather
+from servedebug.formats.json.literal import plain
+from servedebug.formats.json.nested import gather
 
 _HELP = "Correct the value, or send the request as JSON to the server's HTTP port."
 

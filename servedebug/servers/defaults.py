@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from servedebug.core.findings import Finding
     from servedebug.core.model import Model, Signature
     from servedebug.core.request import Call, Request
+    from servedebug.core.result import Result
     from servedebug.core.wire import Route
-    from servedebug.results.result import Result
     from servedebug.servers.protocols import Identity
     from servedebug.transport.link import Link
 

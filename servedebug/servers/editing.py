@@ -10,9 +10,9 @@ from servedebug.core.repairs import Path
 from servedebug.core.request import Feed, Request, Tensor
 from servedebug.core.shapes import Shape
 from servedebug.core.wire import CONTENT_ENCODING, Wire, merged
-from servedebug.readers.document import Document
-from servedebug.readers.literal_json import Editable, opened, with_blocks_opened
-from servedebug.readers.nested import flattened, nest
+from servedebug.formats.json.document import Document
+from servedebug.formats.json.literal import Editable, opened, with_blocks_opened
+from servedebug.formats.json.nested import flattened, nest
 
 
 class CannotRepair(Exception):

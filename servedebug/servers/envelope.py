@@ -8,8 +8,8 @@ from servedebug.core.request import Request
 from servedebug.core.text import quote
 from servedebug.core.wire import CONTENT_ENCODING, Wire
 from servedebug.diagnosis.spelling import same_name
-from servedebug.readers.compression import compression_of, inflate
-from servedebug.readers.nested import kind_of
+from servedebug.formats.compression import compression_of, inflate
+from servedebug.formats.json.nested import kind_of
 from servedebug.servers.layouts import lift, names_inputs
 
 _DATA_KEYS = ("instances", "inputs", "data")

@@ -6,7 +6,7 @@ from servedebug.core import dtypes
 from servedebug.core.repairs import Path
 from servedebug.core.request import Request, Tensor
 from servedebug.core.shapes import solve
-from servedebug.readers.nested import gather, is_list
+from servedebug.formats.json.nested import gather, is_list
 
 
 def is_blob(value: Any) -> bool:

@@ -6,8 +6,8 @@ from servedebug.core import dtypes
 from servedebug.core.binary import as_bytes, as_text
 from servedebug.core.output import Output
 from servedebug.core.values import BOOL, FLOAT, INT, NULL, TEXT, object_array
-from servedebug.readers.document import Document
-from servedebug.readers.nested import as_list, expanded, gather
+from servedebug.formats.json.document import Document
+from servedebug.formats.json.nested import as_list, expanded, gather
 
 _HARMLESS = {"bom", "loose-constant", "utf-16", "bytes-repr", "double-encoded", "python-repr"}
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from servedebug.core.output import Output
+from servedebug.core.result import Result
 from servedebug.core.values import object_array
-from servedebug.results.result import Result
 from servedebug.servers.outputs import output_from_json, text_or_bytes
 
 RESULT = "result"  # the name of an answer that has none

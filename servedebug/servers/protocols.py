@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from servedebug.core.findings import Finding
     from servedebug.core.model import Listing, Model, ModelList, Signature
     from servedebug.core.request import Call, Request
+    from servedebug.core.result import Result
     from servedebug.core.wire import Reply, Route, Wire
-    from servedebug.results.result import Result
     from servedebug.servers.editing import Editor
     from servedebug.transport.link import Link
 

@@ -17,7 +17,7 @@ from servedebug.core.limits import MIB
 if TYPE_CHECKING:
     from servedebug.core.model import Model
     from servedebug.core.wire import Wire
-    from servedebug.servers.protocols import Files, Metadata, Requests, Responses, Rpc, Streams
+    from servedebug.servers.protocols import Metadata, Requests, Responses, Rpc, Streams
 
 
 class Server(NamedTuple):
@@ -34,7 +34,7 @@ class Server(NamedTuple):
     names_signatures: bool = False
     names_outputs: bool = True  # a JSON request can ask for some outputs only
     binary_extension: bool = False
-    reads_in_place: bool = False  # its rules can read a body that is a readers.mapped.Mapped
+    reads_in_place: bool = False  # its rules can read a body that is a formats.mapped.Mapped
     # The largest request, in bytes, that it takes by default.
     http_limit: int | None = None
     grpc_limit: int = 2**31 - 1
@@ -53,10 +53,6 @@ class Server(NamedTuple):
         return cast("Responses", self.part("responses"))
 
     @property
-    def files(self) -> Files | None:
-        return cast("Files | None", self.part("files"))
-
-    @property
     def streams(self) -> Streams | None:
         return cast("Streams | None", self.part("streams"))
 
@@ -68,7 +64,7 @@ class Server(NamedTuple):
         return cast("Rpc", found)
 
     def part(self, name: str) -> Any:
-        """The server's module of that name, such as `errors` or `loading`; None if it has none."""
+        """The server's module of that name, such as `conventions`; None if it has none."""
         if self.front and name in ("requests", "responses"):
             return import_module(f"{__package__}.behind.{self.front}").Adapter(SERVERS.get(self.kind))
         return _first_module((self.kind, *self.shares), name)
@@ -78,7 +74,7 @@ _SERVERS = (
     Server(
         "triton",
         "Triton",
-        shares=("v2",),
+        shares=("openinference",),
         ports=(8000, 8001),
         path_prefix="/v2/",
         # As a key, and not as the user's own text inside another protocol's envelope.
@@ -101,8 +97,8 @@ _SERVERS = (
         names_outputs=False,
     ),
     Server("bentoml", "BentoML", ports=(3000,), single_model=True, names_signatures=True, names_outputs=False),
-    Server("mlserver", "MLServer", shares=("openinference", "v2"), probed=False, grpc_limit=4 * MIB),
-    Server("kserve", "The Open Inference server", shares=("openinference", "v2"), probed=False, grpc_limit=8 * MIB),
+    Server("mlserver", "MLServer", shares=("openinference",), probed=False, grpc_limit=4 * MIB),
+    Server("kserve", "The Open Inference server", shares=("openinference",), probed=False, grpc_limit=8 * MIB),
 )
 SERVERS = {server.kind: server for server in _SERVERS}
 # One server of each wire protocol.

@@ -12,7 +12,7 @@ from servedebug.core.wire import Route, describes_body, header_of, merged
 from servedebug.servers.fronts import front_of
 from servedebug.servers.registry import server_for, server_of_path
 from servedebug.servers.urls import is_stray, read_route, split_prefix
-from servedebug.sources.table import is_pasted
+from servedebug.target.disk.table import is_pasted
 from servedebug.target.target import Basis, Target
 from servedebug.transport.address import Url, looks_like_url, parse_url
 from servedebug.transport.credentials import without_credentials, without_keys

@@ -11,8 +11,8 @@ from servedebug.core.text import listing
 from servedebug.core.wire import Route
 from servedebug.servers.fronts import front_of
 from servedebug.servers.registry import FOR_ONNX, Server, server_for
-from servedebug.sources.table import label_of, load_spec
 from servedebug.target.choice import Choice, with_api
+from servedebug.target.disk.table import label_of, load_spec
 from servedebug.target.memo import Memo
 from servedebug.target.target import Basis, Target
 from servedebug.transport.link import Link

@@ -6,7 +6,7 @@ from servedebug.core.errors import ServerError
 from servedebug.core.limits import Limit
 from servedebug.core.text import one_line
 from servedebug.core.wire import Reply
-from servedebug.readers.error_body import words_in
+from servedebug.formats.http.error_body import words_in
 from servedebug.transport.address import Address
 
 UNAUTHORIZED = (401, 403, 407)

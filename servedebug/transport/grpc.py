@@ -12,7 +12,7 @@ from servedebug.core import limits
 from servedebug.core.errors import ServerError
 from servedebug.core.text import one_line
 from servedebug.core.wire import Reply, header_of
-from servedebug.readers.files import read_bytes
+from servedebug.formats.files import read_bytes
 from servedebug.transport import failures
 from servedebug.transport.address import Address
 from servedebug.transport.credentials import scrub

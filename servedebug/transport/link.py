@@ -12,7 +12,7 @@ from typing import Any
 from servedebug.core import limits
 from servedebug.core.errors import ServerError
 from servedebug.core.wire import CONTENT_ENCODING, JSON_HEADERS, Reply, header_of, merged
-from servedebug.readers.compression import compression_of, inflate
+from servedebug.formats.compression import compression_of, inflate
 from servedebug.transport import credentials, failures
 from servedebug.transport.address import Address
 from servedebug.transport.settings import DEFAULT_TIMEOUT, Settings

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from servedebug.core.errors import ServerError
 from servedebug.core.text import one_line
 from servedebug.core.wire import Reply
-from servedebug.readers.error_body import words_in
+from servedebug.formats.http.error_body import words_in
 from servedebug.transport.failures import StreamBroken
 
 DEFAULT_RETRIES = 5

@@ -8,11 +8,11 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from servedebug.graphs.onnx_plan import plan_of
-from servedebug.graphs.onnx_shapes import output_shapes
+from servedebug.formats.onnx.model import parse_onnx
+from servedebug.graphs.onnx.inferred_shapes import output_shapes
+from servedebug.graphs.onnx.plan import plan_of
 from servedebug.graphs.values import input_value
 from servedebug.graphs.walker import follow
-from servedebug.readers.onnx import parse_onnx
 from tests.support.onnx_models import build
 from tests.support.random_onnx import damaged, random_model
 

@@ -11,10 +11,10 @@ import pytest
 from PIL import Image
 
 import servedebug
+from servedebug.formats.proto.tf_example import is_framed, write_example
 from servedebug.graphs.tensorflow.table import OUTPUT_NAMES, TABLE
 from servedebug.graphs.values import input_value
 from servedebug.graphs.walker import follow
-from servedebug.readers.tf_example import is_framed, write_example
 from tests.support.graph_damage import damaged
 from tests.support.saved_models import SavedModel
 

@@ -5,10 +5,10 @@ import json
 import pytest
 
 import servedebug
-from servedebug.graphs.onnx_plan import TABLE
+from servedebug.check.inside import graph
+from servedebug.check.settle import Proof
+from servedebug.graphs.onnx.plan import TABLE
 from servedebug.graphs.shapes import misfit
-from servedebug.pipeline import graph
-from servedebug.pipeline.settle import Proof
 from tests.support.onnx_models import build, request_for, save
 
 

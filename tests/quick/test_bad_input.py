@@ -11,6 +11,7 @@ import subprocess
 import time
 import zipfile
 from functools import cache
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import servedebug
-from servedebug.readers.compression import deflate
+from servedebug.formats.compression import deflate
 from tests.support.cli import COMMAND, IRIS, cli, entry, infer_body, process
 from tests.support.mocks import on_socket
 from tests.support.proxy import wait_for
@@ -271,6 +272,6 @@ def test_usage_errors_are_json_too(arguments):
 
 def test_a_bug_is_one_line(monkeypatch):
     monkeypatch.delenv("SERVEDEBUG_TRACEBACK")
-    monkeypatch.setattr("servedebug.api.describe.describe_with", lambda options: 1 / 0)
+    monkeypatch.setattr(import_module("servedebug.describe.api"), "describe_with", lambda options: 1 / 0)
     done = cli("describe")
     assert (done.code, done.err.count("\n")) == (4, 1) and "SERVEDEBUG_TRACEBACK=1" in done.err

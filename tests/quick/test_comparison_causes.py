@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from servedebug.compare.causes import cause_of
+from servedebug.compare.differences import EXACT, Limits, measure, paired
 from servedebug.core.output import Output
-from servedebug.diagnosis.comparison import EXACT, Limits, measure, paired
-from servedebug.diagnosis.comparison_causes import cause_of
 
 SHAPES = [(1, 10), (4, 6), (1, 1000), (2, 5, 7)]
 

@@ -12,13 +12,13 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 from tritonclient.grpc import service_pb2
 
+from servedebug.check.encode import call_of, write
+from servedebug.check.pipeline import Pipeline
 from servedebug.core.errors import NotConvertible
 from servedebug.core.options import Options
 from servedebug.core.payload import Payload
 from servedebug.core.wire import HEADER_LENGTH, Wire
-from servedebug.pipeline.batches import Split
-from servedebug.pipeline.encode import call_of, write
-from servedebug.pipeline.pipeline import Pipeline
+from servedebug.send.batches import Split
 from servedebug.servers.tfserving.messages import messages
 from tests.support.signatures import model_with
 

@@ -7,7 +7,8 @@ import pytest
 
 import servedebug
 from servedebug.core.catalogue import CODES
-from servedebug.servers import common_errors, registry
+from servedebug.explain.causes import SERVER_ERRORS
+from servedebug.explain.writers import common as common_errors
 from tests.support.cli import IRIS, cli
 from tests.support.explain_share import shares
 from tests.support.servers import TRITON_MODELS
@@ -84,7 +85,7 @@ def test_every_code_has_documentation():
 
 def every_pattern():
     common = (*common_errors.BEFORE_SERVERS, *common_errors.PARSERS, *common_errors.WHILE_LOADING)
-    own = [pattern for module in registry.parts("errors") for pattern in module.PATTERNS]
+    own = [pattern for module in SERVER_ERRORS.values() for pattern in module.PATTERNS]
     return [*common, *own, *common_errors.INSIDE_MODELS, *common_errors.AROUND_SERVERS]
 
 

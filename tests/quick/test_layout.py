@@ -11,7 +11,7 @@ from servedebug.servers import protocols, registry
 from tests.support.servers import ROOT
 
 PARTS = {"metadata": protocols.Metadata, "requests": protocols.Requests, "responses": protocols.Responses}
-OPTIONAL_PARTS = {"files": protocols.Files, "rpc": protocols.Rpc}
+OPTIONAL_PARTS = {"rpc": protocols.Rpc}
 
 
 def functions_of(protocol):
@@ -29,11 +29,11 @@ def test_a_servers_modules_meet_the_protocols(kind):
             inspect.signature(getattr(module, function)).bind(*arguments)
 
 
-def test_no_code_outside_servers_names_one():
+def test_code_that_serves_every_server_names_none():
     named = [
         f"{path.relative_to(ROOT)}:{node.lineno}"
         for path in (ROOT / "servedebug").rglob("*.py")
-        if "servers" not in path.relative_to(ROOT).parts
+        if not {"servers", "lint", "explain", "disk"} & set(path.relative_to(ROOT).parts)
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value in registry.SERVERS
     ]

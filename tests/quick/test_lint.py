@@ -7,7 +7,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from tritonclient.grpc import model_config_pb2
 
 import servedebug
-from servedebug.servers.triton.loading.schema import ROOT, SCHEMA
+from servedebug.lint.triton.schema import ROOT, SCHEMA
 from tests.support.cli import cli
 from tests.support.repositories import (
     CONFIG,

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import servedebug
-from servedebug.api.describe import config_of
+from servedebug.describe.api import config_of
 from tests.support.repositories import LOADING, lint_one, recorded_loads, write_model
 
 CASES = recorded_loads()

@@ -12,8 +12,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from servedebug.core.dtypes import SIZES
 from servedebug.core.errors import UsageError
-from servedebug.readers.onnx import BadOnnx, parse_onnx, read_onnx
-from servedebug.readers.onnx_outline import outline
+from servedebug.formats.onnx.model import BadOnnx, parse_onnx, read_onnx
+from servedebug.formats.onnx.outline import outline
 from tests.support.onnx_models import build, encoder, save
 
 NUMBER_TYPES = [dtype for dtype in SIZES if not dtype.startswith(("bfloat", "complex"))]
@@ -165,7 +165,7 @@ def test_the_limit_counts_the_graph_and_not_the_weights(monkeypatch):
 
 def test_the_signature_needs_neither_onnx_nor_numpy(tmp_path):
     code = (
-        "import sys; from servedebug.readers.onnx import read_onnx; read_onnx(sys.argv[1]).inputs;"
+        "import sys; from servedebug.formats.onnx.model import read_onnx; read_onnx(sys.argv[1]).inputs;"
         "print([name for name in ('onnx', 'numpy') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code, save(encoder(), tmp_path)], text=True) == "[]\n"

@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from servedebug.diagnosis.preprocessing import applied, variants
+from servedebug.compare.preprocessing import applied, variants
 from tests.support.pictures import SCALINGS
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 6, 6, 3)).astype(np.float32)

@@ -15,8 +15,8 @@ import pytest
 
 import servedebug
 from servedebug.core.model import Feature, Model, Signature, TensorSpec
-from servedebug.readers.tables import NumberCells, read_table
-from servedebug.readers.tf_example import write_example
+from servedebug.formats.proto.tf_example import write_example
+from servedebug.formats.tables.delimited import NumberCells, read_table
 
 
 def model(*inputs, server="triton"):

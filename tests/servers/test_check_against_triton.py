@@ -12,9 +12,9 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import servedebug
-from servedebug.readers.nested import flattened
-from servedebug.servers.v2.datatypes import DTYPES, SPELLINGS
-from servedebug.servers.v2.framing import to_bytes
+from servedebug.formats.json.nested import flattened
+from servedebug.servers.openinference.datatypes import DTYPES, SPELLINGS
+from servedebug.servers.openinference.framing import to_bytes
 
 # Models whose own code takes whatever passes the server's checks.
 MODELS = [

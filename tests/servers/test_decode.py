@@ -8,7 +8,7 @@ import tritonclient.http
 from tritonclient.utils import InferenceServerException, triton_to_np_dtype
 
 import servedebug
-from servedebug.servers.v2.datatypes import DTYPES
+from servedebug.servers.openinference.datatypes import DTYPES
 
 
 def extremes(datatype):

@@ -17,7 +17,7 @@ import tritonclient.grpc
 import tritonclient.http
 from tritonclient.utils import InferenceServerException
 
-from servedebug.proxy.exchanges import MOST_WAITING
+from servedebug.traffic.exchanges import MOST_WAITING
 from tests.support import servers
 from tests.support.cli import IRIS, cli
 from tests.support.mocks import answering, on_socket

@@ -13,9 +13,9 @@ import pytest
 
 from servedebug.core.errors import UsageError
 from servedebug.core.wire import Wire
+from servedebug.formats.http.multipart import read_form
+from servedebug.formats.shell.curl_options import WITH_VALUE
 from servedebug.inputs.shell import read_shell
-from servedebug.readers.curl_options import WITH_VALUE
-from servedebug.readers.multipart import read_form
 from tests.support.cli import cli, entry, infer_body
 from tests.support.servers import TRITON_MODELS
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import servedebug
 from servedebug.core.errors import ServedebugError
-from servedebug.readers.error_body import words_in
+from servedebug.formats.http.error_body import words_in
 from servedebug.transport.address import parse_url
 from servedebug.transport.credentials import redact_url, scrub, without_keys
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 import servedebug
 from servedebug.core.errors import ServedebugError
 from servedebug.core.model import Model, Signature, TensorSpec
+from servedebug.formats.files import pasted_text
 from servedebug.inputs.rewriting import Repaired, rewritten_script
 from servedebug.inputs.shell import read_shell
-from servedebug.readers.files import pasted_text
 from tools.fuzzing import with_choice_byte
 
 _INPUTS = (

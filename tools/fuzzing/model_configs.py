@@ -5,10 +5,10 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from servedebug.api.describe import describe
-from servedebug.api.lint import lint
 from servedebug.core.errors import ServedebugError
-from servedebug.readers.torchscript import read_torch_file
+from servedebug.describe.api import describe
+from servedebug.formats.torchscript import read_torch_file
+from servedebug.lint.api import lint
 
 
 def _examine(files: dict[str, bytes]) -> None:

@@ -3,11 +3,11 @@
 from contextlib import suppress
 
 from servedebug.core.errors import ServedebugError
-from servedebug.graphs.onnx_plan import plan_of
-from servedebug.graphs.onnx_shapes import output_shapes
+from servedebug.formats.onnx.model import OnnxModel, parse_onnx
+from servedebug.graphs.onnx.inferred_shapes import output_shapes
+from servedebug.graphs.onnx.plan import plan_of
 from servedebug.graphs.values import input_value, np
 from servedebug.graphs.walker import follow
-from servedebug.readers.onnx import OnnxModel, parse_onnx
 
 
 def onnx_file(data: bytes) -> None:

@@ -9,7 +9,7 @@ from servedebug.core.errors import ServedebugError
 from servedebug.core.model import TensorSpec
 from servedebug.core.payload import Files
 from servedebug.core.pixels import FITS, PhotoOptions, scaling_named
-from servedebug.readers.image_tensors import as_tensor
+from servedebug.formats.images.tensors import as_tensor
 
 
 def photo(data: bytes) -> None:

@@ -9,10 +9,10 @@ from servedebug.core.dtypes import is_known
 from servedebug.core.errors import ServedebugError
 from servedebug.core.model import Signature, TensorSpec
 from servedebug.core.request import Feed
+from servedebug.formats.proto.classes import parse_binary
 from servedebug.graphs.survey import facts_of
 from servedebug.graphs.values import Value, input_value
 from servedebug.graphs.walker import follow
-from servedebug.readers.protos import parse_binary
 from servedebug.servers.tfserving.graph import SavedGraph
 from servedebug.servers.tfserving.messages import messages
 from servedebug.servers.tfserving.signature import from_messages

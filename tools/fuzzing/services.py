@@ -6,7 +6,7 @@ from pathlib import Path
 
 import servedebug
 from servedebug.core.schemas import fields_of
-from servedebug.readers.multipart import Part, write_form
+from servedebug.formats.http.multipart import Part, write_form
 from servedebug.servers.bentoml.signature import from_document
 from servedebug.servers.protocols import MALFORMED
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from servedebug.core.text import plural, quote
+from servedebug.formats.proto.tf_example import is_framed, read_typed_example
 from servedebug.graphs.arranging import places_of
 from servedebug.graphs.shapes import need_rank
 from servedebug.graphs.tensorflow.strings import strings_in
 from servedebug.graphs.values import Dims, Failure, UnknownError, Value, count_of, known, np
 from servedebug.graphs.walker import Operation, Step
-from servedebug.readers.tf_example import is_framed, read_typed_example
 
 
 class _Batch(NamedTuple):

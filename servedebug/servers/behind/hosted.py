@@ -2,8 +2,8 @@
 
 from servedebug.core.model import Model, Signature
 from servedebug.core.request import Call, Request
+from servedebug.core.result import Result
 from servedebug.core.wire import Reply, Route, Wire
-from servedebug.results.result import Result
 from servedebug.servers.behind import binary_type, plain
 from servedebug.servers.behind.plain import TRITON
 from servedebug.servers.editing import Editor

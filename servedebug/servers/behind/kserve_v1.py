@@ -11,8 +11,8 @@ from servedebug.core.repairs import Wrap, repair
 from servedebug.core.request import Call, Request, Rules
 from servedebug.core.wire import CONTENT_TYPE, JSON_HEADERS, Route, Wire
 from servedebug.diagnosis.syntax import Parser, open_json
-from servedebug.readers.literal_json import to_body
-from servedebug.readers.nested import gather, is_list
+from servedebug.formats.json.literal import to_body
+from servedebug.formats.json.nested import gather, is_list
 from servedebug.servers.behind import plain
 from servedebug.servers.behind.plain import TF_SERVING
 from servedebug.servers.envelope import report_type

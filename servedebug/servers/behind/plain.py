@@ -7,12 +7,12 @@ from servedebug.core.findings import Effect, Finding
 from servedebug.core.model import Model, Signature
 from servedebug.core.repairs import Rewrite, repair
 from servedebug.core.request import Call, Request, Rules
+from servedebug.core.result import Result
 from servedebug.core.wire import CONTENT_TYPE, JSON_HEADERS, Reply, Route, Wire
 from servedebug.diagnosis.syntax import Parser, open_json
-from servedebug.readers.literal_json import to_body
-from servedebug.readers.multipart import URL_ENCODED, media_type
-from servedebug.readers.nested import outline
-from servedebug.results.result import Result
+from servedebug.formats.http.multipart import URL_ENCODED, media_type
+from servedebug.formats.json.literal import to_body
+from servedebug.formats.json.nested import outline
 from servedebug.servers.editing import Editor
 from servedebug.servers.outputs import response_json
 from servedebug.servers.plain_answers import any_answer

@@ -8,8 +8,8 @@ from servedebug.core.findings import Effect
 from servedebug.core.model import Model
 from servedebug.core.request import Request
 from servedebug.core.wire import CONTENT_TYPE, JSON_HEADERS, Route, Wire
-from servedebug.readers.literal_json import to_body
-from servedebug.readers.multipart import media_type
+from servedebug.formats.http.multipart import media_type
+from servedebug.formats.json.literal import to_body
 from servedebug.servers.behind import hosted, plain
 from servedebug.servers.behind.plain import TF_SERVING
 from servedebug.servers.editing import Editor

@@ -5,9 +5,9 @@ from servedebug.core.model import Model
 from servedebug.core.repairs import Rewrite, repair
 from servedebug.core.request import Call, Request
 from servedebug.core.wire import JSON_HEADERS, Route, Wire
-from servedebug.readers.document import Document
-from servedebug.readers.literal_json import to_body
-from servedebug.readers.nested import is_list
+from servedebug.formats.json.document import Document
+from servedebug.formats.json.literal import to_body
+from servedebug.formats.json.nested import is_list
 from servedebug.servers.behind import hosted, plain
 from servedebug.servers.behind.plain import TF_SERVING
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from servedebug.core.schemas import Schema
 from servedebug.core.text import closest, quote, shorten
-from servedebug.readers.literal_json import dumps
+from servedebug.formats.json.literal import dumps
 from servedebug.servers.bentoml.scalars import FORMATS, is_number, unix_time
 
 _BOUNDS = {

@@ -13,9 +13,9 @@ from servedebug.core.request import Call, Feed
 from servedebug.core.schemas import Schema, schema_of, takes_whole_body
 from servedebug.core.text import quote
 from servedebug.core.wire import CONTENT_TYPE, JSON_HEADERS, Wire
-from servedebug.readers.literal_json import plain, to_body
-from servedebug.readers.multipart import Part, write_form
-from servedebug.readers.nested import flattened
+from servedebug.formats.http.multipart import Part, write_form
+from servedebug.formats.json.literal import plain, to_body
+from servedebug.formats.json.nested import flattened
 from servedebug.servers.bentoml.form_bodies import field
 from servedebug.servers.bentoml.samples import Sampler, placeholder
 from servedebug.servers.bentoml.uploads import ANY_FILE, file_schema, upload

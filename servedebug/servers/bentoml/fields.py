@@ -6,7 +6,7 @@ from servedebug.core.findings import Effect
 from servedebug.core.repairs import Move, Path
 from servedebug.core.schemas import Schema, names_in, properties_of
 from servedebug.core.text import bare, closest, listing, quote
-from servedebug.readers.document import Repeated
+from servedebug.formats.json.document import Repeated
 from servedebug.servers.bentoml.faults import Faults, Mend, name_at
 
 _MOST_KEYS = 50  # that are reported on, in one object

@@ -14,10 +14,10 @@ from servedebug.core.request import Request
 from servedebug.core.schemas import schema_of
 from servedebug.core.text import quote
 from servedebug.core.wire import Wire
-from servedebug.readers.document import Document
-from servedebug.readers.literal_json import to_body
-from servedebug.readers.multipart import BrokenForm, Part, read_form, write_form
-from servedebug.readers.nested import expanded, kind_of
+from servedebug.formats.http.multipart import BrokenForm, Part, read_form, write_form
+from servedebug.formats.json.document import Document
+from servedebug.formats.json.literal import to_body
+from servedebug.formats.json.nested import expanded, kind_of
 from servedebug.servers.bentoml.faults import Faults, Mend
 from servedebug.servers.bentoml.uploads import file_schema
 from servedebug.servers.bentoml.validation import validate

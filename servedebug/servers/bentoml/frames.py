@@ -7,7 +7,7 @@ from servedebug.core.findings import Effect
 from servedebug.core.repairs import Move, Path, Put
 from servedebug.core.schemas import Schema, names_in
 from servedebug.core.text import bare, closest, listing, plural, quote
-from servedebug.readers.nested import kind_of
+from servedebug.formats.json.nested import kind_of
 from servedebug.servers.bentoml.faults import Faults, Mend, name_at
 
 _RECORDS = 'Send records, [{"column": value, ...}, ...], as df.to_dict("records") gives.'

@@ -10,9 +10,9 @@ from servedebug.core.findings import Effect
 from servedebug.core.model import Signature
 from servedebug.core.repairs import Path, Put, Unquote, Wrap
 from servedebug.core.schemas import Schema, takes_whole_body
-from servedebug.readers.document import Document
-from servedebug.readers.literal_json import dumps
-from servedebug.readers.nested import is_list, kind_of
+from servedebug.formats.json.document import Document
+from servedebug.formats.json.literal import dumps
+from servedebug.formats.json.nested import is_list, kind_of
 from servedebug.servers.bentoml import scalars
 from servedebug.servers.bentoml.constraints import shown
 from servedebug.servers.bentoml.faults import Faults, Mend, name_at

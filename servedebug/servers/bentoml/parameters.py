@@ -7,8 +7,8 @@ from servedebug.core.model import Signature
 from servedebug.core.repairs import Move, repair
 from servedebug.core.request import Request, Tensor
 from servedebug.core.schemas import Schema, schema_of, takes_whole_body
-from servedebug.readers.document import Document
-from servedebug.readers.nested import expanded, is_list
+from servedebug.formats.json.document import Document
+from servedebug.formats.json.nested import expanded, is_list
 from servedebug.servers.bentoml import tensors
 from servedebug.servers.bentoml.faults import Faults
 from servedebug.servers.bentoml.signature import WHOLE_BODY

@@ -11,8 +11,8 @@ from servedebug.core.schemas import Schema, innermost, names_in, properties_of, 
 from servedebug.core.text import listing, quote
 from servedebug.core.wire import CONTENT_TYPE, JSON_HEADERS, Route, Wire
 from servedebug.diagnosis.syntax import Parser, open_json, report_repeated
-from servedebug.readers.multipart import MULTIPART, Part, is_form, media_type
-from servedebug.readers.nested import expanded, kind_of
+from servedebug.formats.http.multipart import MULTIPART, Part, is_form, media_type
+from servedebug.formats.json.nested import expanded, kind_of
 from servedebug.servers.bentoml import fields, form_bodies, routes, uploads
 from servedebug.servers.bentoml.faults import Faults
 from servedebug.servers.bentoml.signature import WHOLE_BODY

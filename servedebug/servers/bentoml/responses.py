@@ -5,11 +5,11 @@ from typing import Any
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.model import Signature
 from servedebug.core.request import Request
+from servedebug.core.result import Result
 from servedebug.core.text import plural
 from servedebug.core.wire import CONTENT_TYPE, Reply
-from servedebug.readers.document import Document
-from servedebug.readers.nested import is_list, length_of
-from servedebug.results.result import Result
+from servedebug.formats.json.document import Document
+from servedebug.formats.json.nested import is_list, length_of
 from servedebug.servers.bentoml.signature import is_stream
 from servedebug.servers.bentoml.streams import pieces_of
 from servedebug.servers.defaults import layout_changes

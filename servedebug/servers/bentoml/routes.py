@@ -7,8 +7,8 @@ from servedebug.core.errors import UsageError
 from servedebug.core.model import Model, Signature
 from servedebug.core.text import closest, listing
 from servedebug.core.wire import Route, Wire
-from servedebug.readers.document import Document
-from servedebug.readers.multipart import BrokenForm, is_form, read_form
+from servedebug.formats.http.multipart import BrokenForm, is_form, read_form
+from servedebug.formats.json.document import Document
 from servedebug.servers.bentoml.signature import is_task
 
 SUBMIT = "submit"

@@ -8,7 +8,7 @@ from typing import Any
 from servedebug.core.binary import as_text
 from servedebug.core.model import Model, Signature
 from servedebug.core.request import Request
-from servedebug.readers.document import skip_space
+from servedebug.formats.json.document import skip_space
 from servedebug.servers.bentoml.signature import is_stream
 
 

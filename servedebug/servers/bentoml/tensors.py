@@ -15,7 +15,7 @@ from servedebug.core.text import quote, shape_text
 from servedebug.core.values import NULL, OBJECT, TEXT, Values, first_of
 from servedebug.diagnosis import shapes
 from servedebug.diagnosis.values import describe_loss, losses
-from servedebug.readers.nested import gather
+from servedebug.formats.json.nested import gather
 from servedebug.servers.bentoml.faults import Faults
 from servedebug.servers.bentoml.signature import spec_of
 

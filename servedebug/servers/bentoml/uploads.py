@@ -11,8 +11,8 @@ from servedebug.core.model import Signature
 from servedebug.core.repairs import Path, Put
 from servedebug.core.schemas import Schema, innermost, schema_of
 from servedebug.core.text import quote
-from servedebug.readers.multipart import Part
-from servedebug.readers.nested import kind_of
+from servedebug.formats.http.multipart import Part
+from servedebug.formats.json.nested import kind_of
 from servedebug.servers.bentoml.faults import Faults, Mend, name_at
 
 ANY_FILE = "application/octet-stream"

@@ -9,10 +9,10 @@ from servedebug.core.model import Listing, Model
 from servedebug.core.text import quote
 from servedebug.core.wire import Route
 from servedebug.servers.defaults import detail
+from servedebug.servers.openinference import metadata
+from servedebug.servers.openinference.metadata import identify as probe
 from servedebug.servers.openinference.signature import model_from
 from servedebug.servers.protocols import Identity, understood
-from servedebug.servers.v2 import metadata
-from servedebug.servers.v2.metadata import identify as probe
 from servedebug.transport.link import Link
 
 __all__ = ["describe", "detail", "is_python_server", "list_models", "probe"]

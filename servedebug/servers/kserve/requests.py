@@ -13,11 +13,11 @@ from servedebug.servers.editing import Editor
 from servedebug.servers.envelope import report_type
 from servedebug.servers.kserve.metadata import is_python_server
 from servedebug.servers.openinference import columns, parsing
+from servedebug.servers.openinference import encode as v2_encode
 from servedebug.servers.openinference.columns import CONTENT_TYPE, TABLE
-from servedebug.servers.v2 import encode as v2_encode
-from servedebug.servers.v2.datatypes import DTYPES
-from servedebug.servers.v2.editor import EntryEditor
-from servedebug.servers.v2.paths import fault_of, path
+from servedebug.servers.openinference.datatypes import DTYPES
+from servedebug.servers.openinference.editor import EntryEditor
+from servedebug.servers.openinference.paths import fault_of, path
 
 __all__ = ["editor", "encode", "example_call", "parse", "path", "path_fault", "review"]
 

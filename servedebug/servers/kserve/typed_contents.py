@@ -8,9 +8,9 @@ from servedebug.core.repairs import Rewrite, repair
 from servedebug.core.request import Request
 from servedebug.core.text import quote
 from servedebug.core.wire import Wire
-from servedebug.servers.v2.datatypes import DTYPES
-from servedebug.servers.v2.framing import from_bytes
-from servedebug.servers.v2.rpc import CONTENTS_FIELDS
+from servedebug.servers.openinference.datatypes import DTYPES
+from servedebug.servers.openinference.framing import from_bytes
+from servedebug.servers.openinference.rpc import CONTENTS_FIELDS
 
 
 def from_raw(wire: Wire) -> Wire:

@@ -7,9 +7,9 @@ from typing import Any
 from servedebug.core.binary import as_bytes, as_text
 from servedebug.core.request import Call, Feed
 from servedebug.core.values import object_array
-from servedebug.readers.nested import outline
+from servedebug.formats.json.nested import outline
 from servedebug.servers.openinference.columns import CONTENT_TYPE, TABLE, as_table, declared_type
-from servedebug.servers.v2.framing import leaves_of
+from servedebug.servers.openinference.framing import leaves_of
 
 _MOMENT = "2024-12-31T23:59:00"
 

@@ -5,10 +5,10 @@ from typing import Any
 from servedebug.core.model import Listing, Model
 from servedebug.core.wire import Route
 from servedebug.servers.defaults import detail
+from servedebug.servers.openinference import metadata
+from servedebug.servers.openinference.metadata import identify as probe
 from servedebug.servers.openinference.signature import model_from
 from servedebug.servers.protocols import Identity, understood
-from servedebug.servers.v2 import metadata
-from servedebug.servers.v2.metadata import identify as probe
 from servedebug.transport.link import Link
 
 __all__ = ["describe", "detail", "list_models", "probe"]
@@ -46,7 +46,7 @@ def _parameters_in(message: Any, number: int) -> dict[str, str]:
     from google.protobuf.unknown_fields import UnknownFieldSet
     from tritonclient.grpc import service_pb2
 
-    from servedebug.readers.protos import parse_binary
+    from servedebug.formats.proto.classes import parse_binary
 
     unknown: Any = UnknownFieldSet(message)
     fields = (field.data for field in unknown if field.field_number == number)

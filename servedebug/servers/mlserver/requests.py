@@ -6,11 +6,11 @@ from servedebug.core.request import Call, Request
 from servedebug.core.wire import Route, Wire
 from servedebug.servers.editing import Editor
 from servedebug.servers.mlserver import content_types, conventions
+from servedebug.servers.openinference import encode as v2_encode
 from servedebug.servers.openinference import parsing
-from servedebug.servers.v2 import encode as v2_encode
-from servedebug.servers.v2.datatypes import DTYPES
-from servedebug.servers.v2.editor import EntryEditor
-from servedebug.servers.v2.paths import fault_of, path
+from servedebug.servers.openinference.datatypes import DTYPES
+from servedebug.servers.openinference.editor import EntryEditor
+from servedebug.servers.openinference.paths import fault_of, path
 
 __all__ = ["editor", "encode", "example_call", "parse", "path", "path_fault", "review"]
 

@@ -1,1 +1,4 @@
-"""What MLServer and KServe share: the wire format of Triton, and few of its rules."""
+"""The Open Inference (KServe v2) wire format, which several servers share. Their rules stay apart."""
+
+SERVICE = "/inference.GRPCInferenceService/"
+STREAM_RPC = "ModelStreamInfer"

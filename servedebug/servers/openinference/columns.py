@@ -6,7 +6,7 @@ from servedebug.core.repairs import Put, repair
 from servedebug.core.request import Call, Request, Tensor
 from servedebug.core.shapes import Shape
 from servedebug.core.text import listing, plural, quote, shape_text
-from servedebug.readers.nested import outline
+from servedebug.formats.json.nested import outline
 
 CONTENT_TYPE = "content_type"
 TABLE = "pd"

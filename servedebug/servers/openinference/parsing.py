@@ -13,12 +13,17 @@ from servedebug.core.values import Values
 from servedebug.core.wire import CONTENT_TYPE, HEADER_LENGTH, JSON_HEADERS, Wire
 from servedebug.diagnosis.output_names import report_unknown_output
 from servedebug.diagnosis.syntax import Parser, open_json, report_repeated
-from servedebug.readers.literal_json import to_body
-from servedebug.readers.nested import expanded
+from servedebug.formats.json.literal import to_body
+from servedebug.formats.json.nested import expanded
 from servedebug.servers.envelope import decompress, report_type
-from servedebug.servers.v2.datatypes import DTYPES
-from servedebug.servers.v2.entries import Entry, find_entries, report_unknown_body_keys, report_unnamed_output
-from servedebug.servers.v2.framing import binary_size, from_bytes, json_end
+from servedebug.servers.openinference.datatypes import DTYPES
+from servedebug.servers.openinference.entries import (
+    Entry,
+    find_entries,
+    report_unknown_body_keys,
+    report_unnamed_output,
+)
+from servedebug.servers.openinference.framing import binary_size, from_bytes, json_end
 
 PATH = r"/v2/models/[^/]+(/versions/[^/]+)?/(infer|infer_stream|generate|generate_stream)/?"
 _PARSER = Parser(last_key_wins=True)
@@ -43,7 +48,7 @@ def parse(wire: Wire, model: Model | None, dialect: Dialect) -> Request:
     request = Request(_rules(dialect.title), verb="infer", signature=model.signatures[0] if model else None)
     request.to_grpc, request.doubtful = wire.to_grpc, not dialect.known
     if wire.rpc:
-        from servedebug.servers.v2.rpc import from_message
+        from servedebug.servers.openinference.rpc import from_message
 
         root, request.tail = from_message(request, wire)
         body = to_body(root)

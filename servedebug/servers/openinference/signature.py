@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from servedebug.core.model import Model
-from servedebug.servers.v2 import metadata
+from servedebug.servers.openinference import metadata
 
 
 def model_from(document: Any, kind: str, version: str | None = None) -> Model:

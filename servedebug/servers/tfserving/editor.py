@@ -5,7 +5,7 @@ from typing import Any
 from servedebug.core.repairs import Path
 from servedebug.core.request import Feed, Request, Tensor
 from servedebug.core.wire import Wire
-from servedebug.readers.nested import nest
+from servedebug.formats.json.nested import nest
 from servedebug.servers.editing import CannotRepair, Editor
 from servedebug.servers.tfserving.selection import KEY
 

@@ -10,8 +10,8 @@ from servedebug.core.model import Model
 from servedebug.core.request import Call
 from servedebug.core.text import quote
 from servedebug.core.wire import JSON_HEADERS, Route, Wire
-from servedebug.readers.literal_json import to_body
-from servedebug.readers.nested import outline
+from servedebug.formats.json.literal import to_body
+from servedebug.formats.json.nested import outline
 from servedebug.servers.tfserving.selection import DEFAULT, KEY
 from servedebug.servers.tfserving.writable import rows_unwritable
 
@@ -65,7 +65,7 @@ def _common_rows(columns: dict[str, Any]) -> int:
 
 
 def _message(call: Call, route: Route, signature_name: str | None) -> Wire:
-    from servedebug.readers.tf_example import write_example
+    from servedebug.formats.proto.tf_example import write_example
     from servedebug.servers.tfserving.messages import messages
     from servedebug.servers.tfserving.metadata import set_model_spec
     from servedebug.servers.tfserving.tensor_proto import fill

@@ -12,8 +12,8 @@ from servedebug.core.repairs import Move, Path, Put, Rewrite, Wrap, repair
 from servedebug.core.request import Request
 from servedebug.core.text import quote
 from servedebug.diagnosis.features import check_examples, kind_of_feature, report_unseen
-from servedebug.readers.base64_text import fault_of, read_any, read_standard
-from servedebug.readers.nested import as_list, expanded, flattened, is_list, kind_of
+from servedebug.formats.base64_text import fault_of, read_any, read_standard
+from servedebug.formats.json.nested import as_list, expanded, flattened, is_list, kind_of
 from servedebug.servers.envelope import report_type
 from servedebug.servers.layouts import is_blob
 

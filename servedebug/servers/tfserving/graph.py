@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from servedebug.core.limits import MIB
 from servedebug.core.model import Signature
+from servedebug.formats.proto.classes import parse_binary
 from servedebug.graphs.tensorflow.control import Constant, Function
 from servedebug.graphs.tensorflow.lookups import LookupTable
 from servedebug.graphs.tensorflow.old_loops import LOOP_OPS, old_loops
 from servedebug.graphs.tensorflow.table import OUTPUT_LISTS, OUTPUT_NAMES, TABLE
 from servedebug.graphs.values import MOST_ITEMS, Dims, Value, count_of
 from servedebug.graphs.walker import Graph, Node, Plan, Ref, follow
-from servedebug.readers.protos import parse_binary
 from servedebug.servers.tfserving.datatypes import dtype_of
 from servedebug.servers.tfserving.messages import messages
 

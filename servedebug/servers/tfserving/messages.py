@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from servedebug.readers.protos import Messages
-from servedebug.readers.tf_example import EXAMPLE_MESSAGES
+from servedebug.formats.proto.classes import Messages
+from servedebug.formats.proto.tf_example import EXAMPLE_MESSAGES
 from servedebug.servers.tfserving.datatypes import NUMBERS
 
 TENSORS = {

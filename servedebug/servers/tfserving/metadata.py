@@ -30,7 +30,7 @@ def set_model_spec(spec: Any, route: Route) -> None:
 
 
 def _rpc(link: Link, method: str, route: Route, **fields: Any) -> tuple[Reply, Any]:
-    from servedebug.readers.protos import parse_binary
+    from servedebug.formats.proto.classes import parse_binary
     from servedebug.servers.tfserving.messages import messages
 
     name = method.rpartition("/")[2]
@@ -96,7 +96,7 @@ def describe(link: Link, identity: Identity, route: Route) -> Model:
 
 
 def _from_message(response: Any) -> Model:
-    from servedebug.readers.protos import parse_binary
+    from servedebug.formats.proto.classes import parse_binary
     from servedebug.servers.tfserving.messages import messages
 
     definitions: Any = parse_binary(messages()["SignatureDefMap"], response.metadata["signature_def"].value)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from servedebug.core.model import Feature, Signature, TensorSpec
-from servedebug.readers.protos import parse_binary
+from servedebug.formats.proto.classes import parse_binary
 from servedebug.servers.protocols import MALFORMED
 from servedebug.servers.tfserving.datatypes import dtype_of
 from servedebug.servers.tfserving.messages import messages

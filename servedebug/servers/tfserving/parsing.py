@@ -12,8 +12,8 @@ from servedebug.core.text import bare, listing, quote
 from servedebug.core.wire import CONTENT_ENCODING, Route, Wire
 from servedebug.diagnosis.names import by_spelling
 from servedebug.diagnosis.syntax import RAPIDJSON, misspelt_key, open_json, rename_key, report_ignored, report_repeated
-from servedebug.readers.document import Repeated
-from servedebug.readers.nested import gather, is_list, length_of
+from servedebug.formats.json.document import Repeated
+from servedebug.formats.json.nested import gather, is_list, length_of
 from servedebug.servers.envelope import decompress, report_foreign, report_stringified, report_type
 from servedebug.servers.layouts import from_columns, from_rows, is_blob, is_entry, is_record, tensor_at
 from servedebug.servers.tfserving import examples

@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from servedebug.core.wire import Reply
-from servedebug.readers.nested import expanded
-from servedebug.readers.proto_forms import parse_json, printed_message
+from servedebug.formats.json.nested import expanded
+from servedebug.formats.proto.printed import parse_json, printed_message
 from servedebug.servers.outputs import response_json
 
 _EITHER = "Classify or Regress"
@@ -40,7 +40,7 @@ def response(body: bytes) -> Reply | None:
     text = printed_message(body) or ""
     if not (_TEXT_OUTPUT.search(text) or _RESULT.search(text)) or re.search(r"\bmethod_name\s*:", text):
         return None
-    from servedebug.readers.protos import parse_text
+    from servedebug.formats.proto.classes import parse_text
 
     rpc = _rpc_of_response(text)
     return Reply(parse_text(_message_class(_RESPONSES[rpc]), text).SerializeToString(), rpc=rpc)

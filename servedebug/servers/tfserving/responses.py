@@ -7,12 +7,12 @@ import numpy as np
 
 from servedebug.core.model import Signature
 from servedebug.core.output import Output
+from servedebug.core.result import Result
 from servedebug.core.text import plural, quote
 from servedebug.core.values import object_array
 from servedebug.core.wire import Reply
-from servedebug.readers.base64_text import read_any
-from servedebug.readers.nested import expanded, is_list
-from servedebug.results.result import Result
+from servedebug.formats.base64_text import read_any
+from servedebug.formats.json.nested import expanded, is_list
 from servedebug.servers.defaults import review_result
 from servedebug.servers.layouts import is_blob, is_record
 from servedebug.servers.outputs import output_from_json, response_json, text_or_bytes
@@ -83,7 +83,7 @@ def _require_all_values(name: str, proto: Any) -> None:
 
 
 def _decode_message(reply: Reply) -> Result | None:
-    from servedebug.readers.protos import parse_binary
+    from servedebug.formats.proto.classes import parse_binary
     from servedebug.servers.tfserving.messages import messages
     from servedebug.servers.tfserving.tensor_proto import to_array
 

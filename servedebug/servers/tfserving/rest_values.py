@@ -5,7 +5,7 @@ from servedebug.core.repairs import Change, repair
 from servedebug.core.request import Request, Tensor
 from servedebug.core.text import plural, quote
 from servedebug.core.values import BYTES, OBJECT, Values
-from servedebug.readers.base64_text import fault_of, read_any, read_standard
+from servedebug.formats.base64_text import fault_of, read_any, read_standard
 from servedebug.servers.layouts import is_blob
 from servedebug.servers.tfserving.datatypes import OVER_REST
 

@@ -15,8 +15,8 @@ from servedebug.core.values import Array, Values
 from servedebug.core.wire import Route, Wire
 from servedebug.diagnosis.features import check_examples
 from servedebug.diagnosis.output_names import report_unknown_output
-from servedebug.readers.protos import parse_binary, parse_text
-from servedebug.readers.tf_example import features_of
+from servedebug.formats.proto.classes import parse_binary, parse_text
+from servedebug.formats.proto.tf_example import features_of
 from servedebug.servers.tfserving import examples
 from servedebug.servers.tfserving.datatypes import dtype_of
 from servedebug.servers.tfserving.messages import messages

@@ -8,9 +8,9 @@ from typing import Any
 from servedebug.core.limits import MIB
 from servedebug.core.model import DEFAULT_SIGNATURES, Signature
 from servedebug.core.request import Call, Feed
+from servedebug.formats.proto.classes import parse_binary
+from servedebug.formats.proto.tf_example import features_of
 from servedebug.graphs.walker import CANT_TELL
-from servedebug.readers.protos import parse_binary
-from servedebug.readers.tf_example import features_of
 from servedebug.servers.tfserving.messages import messages
 from servedebug.servers.tfserving.tensor_proto import to_array
 

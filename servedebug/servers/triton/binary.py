@@ -17,10 +17,10 @@ from servedebug.core.text import plural, quote, shape_text
 from servedebug.core.values import Values, object_array
 from servedebug.core.wire import CONTENT_ENCODING, HEADER_LENGTH, Wire
 from servedebug.diagnosis.values import Loss, losses
+from servedebug.servers.openinference.datatypes import SPELLINGS
+from servedebug.servers.openinference.entries import Entry
+from servedebug.servers.openinference.framing import binary_size, from_bytes, json_end
 from servedebug.servers.triton.versions import Rule, Version
-from servedebug.servers.v2.datatypes import SPELLINGS
-from servedebug.servers.v2.entries import Entry
-from servedebug.servers.v2.framing import binary_size, from_bytes, json_end
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from servedebug.core.model import Model, Signature, Step, TensorSpec
+from servedebug.core.model import EnsembleStep, Model, Signature, TensorSpec
 from servedebug.core.shapes import Shape
 
 
@@ -12,7 +12,7 @@ def sizes_agree(first: Shape, second: Shape) -> bool:
     return len(first) == len(second) and all(-1 in pair or pair[0] == pair[1] for pair in zip(first, second))
 
 
-def _readers(name: str, model: Model, parts: dict[str, Model]) -> Iterator[tuple[Step, Signature, TensorSpec]]:
+def _readers(name: str, model: Model, parts: dict[str, Model]) -> Iterator[tuple[EnsembleStep, Signature, TensorSpec]]:
     """Each known step that reads a tensor of the ensemble, with its signature and the input that takes it."""
     for step in model.steps:
         if step.model not in parts:

@@ -12,8 +12,8 @@ from servedebug.core.shapes import Shape
 from servedebug.core.text import plural, quote, shape_text, shorten
 from servedebug.diagnosis.names import by_spelling
 from servedebug.diagnosis.syntax import RAPIDJSON, open_json
-from servedebug.readers.literal_json import dumps
-from servedebug.readers.nested import expanded, flattened, gather, is_list, length_of, nest
+from servedebug.formats.json.literal import dumps
+from servedebug.formats.json.nested import expanded, flattened, gather, is_list, length_of, nest
 from servedebug.servers.editing import Editor
 from servedebug.servers.envelope import report_foreign, report_stringified, report_type
 from servedebug.servers.triton.parameters import SCALAR, check_custom, read_id

@@ -2,9 +2,9 @@
 
 from servedebug.core.model import Listing, Model
 from servedebug.core.wire import Route
+from servedebug.servers.openinference import metadata
 from servedebug.servers.protocols import Identity
 from servedebug.servers.triton import signature
-from servedebug.servers.v2 import metadata
 from servedebug.transport.link import Link
 
 

@@ -14,11 +14,11 @@ from servedebug.diagnosis.output_names import report_unknown_output
 from servedebug.diagnosis.ragged_columns import pairs
 from servedebug.diagnosis.spelling import words_of
 from servedebug.diagnosis.syntax import report_ignored, report_repeated
-from servedebug.readers.nested import as_list, expanded, is_list
+from servedebug.formats.json.nested import as_list, expanded, is_list
 from servedebug.servers.envelope import report_type
+from servedebug.servers.openinference.entries import report_unnamed_output
 from servedebug.servers.triton.parameters import COUNT, FLAG, SCALAR, SHARED_MEMORY, note_shared_memory, read_known
 from servedebug.servers.triton.versions import Rule, Version
-from servedebug.servers.v2.entries import report_unnamed_output
 
 _MOST_RANKED = 1_000_000
 _KINDS = {"classification": COUNT, "binary_data": FLAG, **SHARED_MEMORY}

@@ -10,11 +10,11 @@ from servedebug.core.repairs import Move, Path, Put, Repair, repair
 from servedebug.core.request import Request, Unsigned
 from servedebug.core.text import closest, quote
 from servedebug.diagnosis.syntax import report_ignored, report_repeated
-from servedebug.readers.literal_json import dumps
-from servedebug.readers.nested import expanded
+from servedebug.formats.json.literal import dumps
+from servedebug.formats.json.nested import expanded
 from servedebug.servers.envelope import report_type
+from servedebug.servers.openinference.entries import Entry
 from servedebug.servers.triton.versions import Rule, Version
-from servedebug.servers.v2.entries import Entry
 
 Kind = tuple[str, Callable[[Any], bool]]
 COUNT: Kind = ("a whole number, 0 or more", lambda value: type(value) is int and 0 <= value < 2**64)

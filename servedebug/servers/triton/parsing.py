@@ -12,13 +12,13 @@ from servedebug.core.request import Request, Rules
 from servedebug.core.text import quote
 from servedebug.core.wire import CONTENT_ENCODING, Route, Wire
 from servedebug.diagnosis.syntax import RAPIDJSON, open_json, report_repeated
-from servedebug.readers.compression import compression_of
-from servedebug.readers.literal_json import to_body
+from servedebug.formats.compression import compression_of
+from servedebug.formats.json.literal import to_body
 from servedebug.servers.envelope import decompress
+from servedebug.servers.openinference import STREAM_RPC
+from servedebug.servers.openinference.entries import Entry, find_entries, report_unknown_body_keys
 from servedebug.servers.triton import binary, generate, outputs, parameters, sequences, sizes
 from servedebug.servers.triton.versions import Rule, Version
-from servedebug.servers.v2 import STREAM_RPC
-from servedebug.servers.v2.entries import Entry, find_entries, report_unknown_body_keys
 
 RULES = Rules(
     "Triton",
@@ -55,7 +55,7 @@ def _has_enough_inputs(request: Request) -> bool:
 
 def _read(request: Request, wire: Wire, model: Model | None) -> None:
     if wire.rpc:
-        from servedebug.servers.v2.rpc import from_message
+        from servedebug.servers.openinference.rpc import from_message
 
         root, request.tail = from_message(request, wire)
         body, request.binary, request.grpc = to_body(root), True, True

@@ -4,13 +4,13 @@ from servedebug.core.model import Model
 from servedebug.core.request import Call, Request
 from servedebug.core.wire import Route, Wire
 from servedebug.servers.editing import Editor
+from servedebug.servers.openinference import STREAM_RPC
+from servedebug.servers.openinference import encode as v2_encode
+from servedebug.servers.openinference.editor import EntryEditor
+from servedebug.servers.openinference.paths import fault_of, path
 from servedebug.servers.triton.example import example_call
 from servedebug.servers.triton.generate import GenerateEditor
 from servedebug.servers.triton.parsing import parse, review
-from servedebug.servers.v2 import STREAM_RPC
-from servedebug.servers.v2 import encode as v2_encode
-from servedebug.servers.v2.editor import EntryEditor
-from servedebug.servers.v2.paths import fault_of, path
 
 __all__ = ["editor", "encode", "example_call", "parse", "path", "path_fault", "review"]
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from servedebug.core import dtypes
 from servedebug.core.errors import ModelError, ServerError
-from servedebug.core.model import Model, Signature, Step, TensorSpec
+from servedebug.core.model import EnsembleStep, Model, Signature, TensorSpec
 from servedebug.core.shapes import Shape
 from servedebug.core.snapshot import optional, read_shape, typed
 from servedebug.core.wire import Route
+from servedebug.servers.openinference import metadata
 from servedebug.servers.protocols import understood
 from servedebug.servers.triton.ensemble import with_steps
-from servedebug.servers.v2 import metadata
 from servedebug.transport.link import Link
 
 _MOST_PARTS = 200  # of one ensemble, those of its inner ensembles included
@@ -46,10 +46,10 @@ def _tensor(entry: Any, batched: bool) -> TensorSpec:
     )
 
 
-def _step(entry: Any) -> Step:
+def _step(entry: Any) -> EnsembleStep:
     version = int(entry.get("model_version", 0))
     maps = (dict(entry.get(key, {})) for key in ("input_map", "output_map"))
-    return Step(typed(entry.get("model_name", ""), str), str(version) if version >= 0 else None, *maps)
+    return EnsembleStep(typed(entry.get("model_name", ""), str), str(version) if version >= 0 else None, *maps)
 
 
 def _sequence_id_dtype(batcher: Any) -> str | None:

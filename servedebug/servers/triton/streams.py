@@ -10,10 +10,10 @@ from servedebug.core.binary import as_bytes
 from servedebug.core.model import Model, Signature
 from servedebug.core.output import Output
 from servedebug.core.request import Request
+from servedebug.core.result import Result
 from servedebug.core.values import object_array
 from servedebug.core.wire import Reply
-from servedebug.results.result import Result
-from servedebug.servers.v2 import STREAM_RPC, responses
+from servedebug.servers.openinference import STREAM_RPC, responses
 
 
 def method(model: Model) -> str | None:
@@ -69,7 +69,7 @@ class _MessageText:
 def _decoded(message: bytes, signature: Signature | None) -> Result:
     from tritonclient.grpc import service_pb2
 
-    from servedebug.readers.protos import parse_binary
+    from servedebug.formats.proto.classes import parse_binary
 
     response = parse_binary(service_pb2.ModelStreamInferResponse, message)
     if response is None:

@@ -1,1 +1,0 @@
-"""A file for each public function. `servedebug` itself exports them."""

@@ -1,0 +1,1 @@
+"""`check` and `fix`. A request flows one way: encode, judge, settle, then repair or send."""

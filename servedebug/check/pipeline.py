@@ -1,0 +1,156 @@
+"""The steps from a payload to a verdict, with what a command's payloads share."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
+from typing import Any
+
+from servedebug.check.amend import amended_bytes, amended_data
+from servedebug.check.case import Case, report_of
+from servedebug.check.encode import call_of, encode, for_the_port, signature_for
+from servedebug.check.judge import Extras, judge
+from servedebug.check.report import Report
+from servedebug.core.catalogue import CODES
+from servedebug.core.errors import NotConvertible, UsageError
+from servedebug.core.findings import Effect, Finding, has_errors
+from servedebug.core.options import Options
+from servedebug.core.payload import Data, Payload
+from servedebug.core.pixels import PhotoOptions
+from servedebug.core.text import quote, suggest
+from servedebug.core.wire import Wire, describes_body, merged
+from servedebug.inputs import forms
+from servedebug.inputs.meaning import requests_in
+from servedebug.servers.registry import MOST_FORGIVING
+from servedebug.target.naming import names_whole_url
+from servedebug.target.resolver import Resolver
+from servedebug.target.target import Target
+
+
+class Pipeline(AbstractContextManager["Pipeline"]):
+    """Takes any number of payloads through one resolver, schema and running model."""
+
+    def __init__(self, options: Options, picks_among_several: bool = True) -> None:
+        self.options = options._replace(exact=names_whole_url(options))
+        self.resolver = Resolver(options, picks_among_several)
+        self.ignored = ignored_codes(options.ignore)
+        self._resources = ExitStack()
+        self._extras = Extras()
+        if options.schema:
+            from servedebug.formats.proto.merlin_schema import read_schema
+
+            self._extras = self._extras._replace(schema=read_schema(os.fspath(options.schema)))
+        if options.run:
+            from servedebug.check.inside.run import Runs
+
+            runs = self._resources.enter_context(Runs(options.timeout))
+            self._extras = self._extras._replace(run=runs.review)
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def payloads_in(self, *paths: str | None) -> Iterator[Payload]:
+        """The requests of some files; with none, those that the options alone make."""
+        if self.options.set and not any(paths) and not self.options.inputs:
+            yield self._of_settings()
+            return
+        for path in paths or (None,):
+            for payload in forms.payloads_of(path, self.options):
+                yield from requests_in(payload, self.resolver.resolve)
+
+    def payload_of(self, value: Any, outputs: Sequence[Any] | None = None) -> Payload:
+        """The one request that a Python caller passed."""
+        if value is None and not self.options.set:
+            raise UsageError("there is no request. Pass a payload, or give the inputs with set={...}.", "no-request")
+        if value is None:
+            return self._of_settings()
+        from servedebug.inputs import objects
+
+        payload = objects.payload_of(value, outputs, self.options)
+        return forms.single(requests_in(payload, self.resolver.resolve))
+
+    def _of_settings(self) -> Payload:
+        """Its columns only name the inputs, which helps to pick a model. The values wait for the signature."""
+        names: dict[str | None, Any] = dict.fromkeys(self.options.set or ())
+        return Payload("--set", "inputs", data=Data(names), start=None)
+
+    def report(self, payload: Payload) -> Report:
+        return report_of(self.case(payload), self.ignored)
+
+    def case(self, payload: Payload) -> Case:
+        """The payload, judged as it would reach the target's port."""
+        return self.for_grpc(self.as_written(payload))
+
+    def as_written(self, payload: Payload, readable: bool = False) -> Case:
+        """The payload, judged in its own form. With `readable`, data is written as JSON."""
+        target = self.resolver.resolve(payload)
+        payload = self.with_photos_decoded(payload, target)
+        if payload.data:
+            payload = amended_data(payload, target, self.options)
+            wire, conversions = encode(payload, target, readable)
+            earlier = [*payload.findings, *conversions]
+        else:
+            wire, earlier = payload.wire and self._with_flagged_headers(payload.wire), payload.findings
+        if wire is None:
+            return Case(payload, target, list(earlier))
+
+        if not self._reads_in_place(target):
+            wire = wire._replace(body=bytes(wire.body))
+        wire = wire._replace(path=target.path, to_grpc=target.grpc and not wire.rpc)
+        encoded = payload.data is not None
+        case = self.judge(payload, target, wire, earlier=earlier, encoded=encoded)
+        if amended := amended_bytes(case, self.options):
+            payload = replace(payload, located_in="the amended request", start=(1, 1))
+            return self.judge(payload, target, amended, earlier=earlier, encoded=encoded)
+        return case
+
+    def _reads_in_place(self, target: Target) -> bool:
+        """Whether a large body may stay in its file."""
+        is_amended = self.options.set or self.options.parameter
+        return (target.server or MOST_FORGIVING).reads_in_place and not (target.front or is_amended)
+
+    def with_photos_decoded(self, payload: Payload, target: Target) -> Payload:
+        asked = PhotoOptions(self.options.normalize, self.options.fit, self.options.bgr)
+        if payload.data is None and asked == PhotoOptions():
+            return payload
+        from servedebug.inputs import images
+
+        return images.prepared(payload, signature_for(target, payload.data) if payload.data else None, asked)
+
+    def judge(
+        self, payload: Payload, target: Target, wire: Wire, *, earlier: Sequence[Finding] = (), encoded: bool = False
+    ) -> Case:
+        return judge(payload, target, wire, self._extras, earlier=earlier, encoded=encoded)
+
+    def for_grpc(self, case: Case) -> Case:
+        """JSON for a gRPC port is converted. With errors it stays as it is, so that they keep their places."""
+        if not (case.wire and case.wire.to_grpc and case.target.model) or has_errors(case.findings):
+            return case
+        try:
+            return self.converted(case)
+        except NotConvertible as error:
+            refusal = Finding(error.code, Effect.BREAKS, error.problem, error.help, tensor=error.tensor)
+            return case._replace(findings=[*case.findings, refusal])
+
+    def converted(self, case: Case) -> Case:
+        """The case in the protocol that its port speaks, judged again. Raises NotConvertible."""
+        assert case.request is not None
+        wire = for_the_port(call_of(case.request), case.target)
+        new = self.judge(case.payload, case.target, wire, encoded=True)
+        known = {(finding.code, finding.tensor, finding.severity) for finding in case.findings}
+        added = [finding for finding in new.findings if (finding.code, finding.tensor, finding.severity) not in known]
+        return new._replace(findings=[*case.findings, *added])
+
+    def _with_flagged_headers(self, wire: Wire) -> Wire:
+        """-H may say how the user's own bytes are framed."""
+        flagged = {name: value for name, value in (self.options.headers or {}).items() if describes_body(name)}
+        return wire._replace(headers=merged(wire.headers, flagged)) if flagged else wire
+
+
+def ignored_codes(ignore: Any) -> frozenset[str]:
+    """--ignore, checked. A Python caller may pass one code alone."""
+    codes = frozenset([ignore] if isinstance(ignore, str) else ignore)
+    for code in codes - CODES.keys():
+        _, help = suggest(str(code), list(CODES), "code")
+        raise UsageError(f"{quote(code)} is no finding code. {help}")
+    return codes

@@ -1,0 +1,1 @@
+"""`fix`: applies repairs, and checks again until nothing changes."""

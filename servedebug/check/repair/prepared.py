@@ -1,0 +1,66 @@
+"""A request that is ready to send."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from servedebug.check.report import Report
+from servedebug.core import dtypes
+from servedebug.core.findings import Finding
+from servedebug.core.text import plural
+from servedebug.core.values import Array
+from servedebug.core.wire import Wire
+from servedebug.formats.http.saved_request import body_fields
+from servedebug.transport.credentials import redact_url
+
+
+@dataclass(repr=False)
+class Prepared:
+    """`requests.post(p.url, data=p.body, headers=p.headers)` sends it."""
+
+    body: bytes
+    url: str | None  # with any key in its query; `to_dict()` and `repr()` hide that
+    headers: dict[str, str]
+    applied: list[dict[str, Any]]
+    report: Report
+    rpc: str | None = None  # the gRPC method, if the body is a protobuf message
+    changed_outside: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return self.report.ok
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What remains."""
+        return self.report.findings
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        """The inputs as the model gets them, by name. One that an error leaves without values or shape is left out."""
+        faulty = {finding.tensor for finding in self.findings if finding.severity == "error"}
+        arrays = {}
+        for spec, tensor in self.report.rows:
+            if tensor is None or tensor.values is None or tensor.shape is None or tensor.key in faulty:
+                continue
+            dtype = tensor.dtype or (spec.dtype if spec else None)
+            if dtype is None or not dtypes.is_known(dtype):
+                dtype = tensor.values.natural_dtype()
+            arrays[tensor.label] = tensor.values.array(dtype).reshape(tensor.shape)
+        return arrays
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": 1,
+            "ok": self.ok,
+            **body_fields(Wire(self.body, rpc=self.rpc)),
+            "url": self.url and redact_url(self.url),
+            "headers": self.headers,
+            "applied": self.applied,
+            "findings": [finding.to_dict() for finding in self.findings],
+        }
+
+    def __repr__(self) -> str:
+        size = plural(len(self.body), "byte")
+        where = f" for {redact_url(self.url)}" if self.url else ""
+        counts = f"{plural(len(self.applied), 'repair')}, {plural(len(self.findings), 'finding')}"
+        return f"<Prepared: {size}{where}, {'ok' if self.ok else 'with errors'}, {counts}>"

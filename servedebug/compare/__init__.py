@@ -1,0 +1,1 @@
+"""`compare`: whether two answers agree, and if not, why."""

@@ -1,0 +1,216 @@
+"""Get each side's answer to a payload, and compare them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from servedebug.check.case import Case
+from servedebug.check.pipeline import Pipeline
+from servedebug.compare import samples, search
+from servedebug.compare.alone import against_itself
+from servedebug.compare.causes import ignores_input
+from servedebug.compare.outputs import Criteria, chosen_pairs, compared, with_cause
+from servedebug.compare.result import Comparison, OutputComparison
+from servedebug.compare.sides import Saved, Served, inputs_of, needs_splitting
+from servedebug.core.errors import RequestError, UsageError
+from servedebug.core.findings import Finding
+from servedebug.core.output import Output
+from servedebug.core.payload import Payload
+from servedebug.core.text import listing, plural
+from servedebug.diagnosis.tokens import is_companion
+
+Side = Saved | Served
+_LEFT_ALONE = (
+    "this is a sequence model, whose state a repeated or made-up request would change, so nothing was sent. "
+    "Compare two sides on a --payload of your own, without --find-cause."
+)
+
+
+class Question(NamedTuple):
+    a: Side
+    b: Side | None
+    criteria: Criteria
+    read_payloads: Callable[[Pipeline], Iterator[Payload]] | None  # None if none was given
+    find_cause: bool = False
+    say: Callable[[str], None] | None = None  # told how many requests --find-cause may send, before the first
+
+    @property
+    def models(self) -> list[Served]:
+        return [side for side in (self.a, self.b) if isinstance(side, Served)]
+
+
+def comparisons(question: Question) -> Iterator[Comparison]:
+    """One for each payload."""
+    _refuse_pointless(question)
+    a, b = question.a, question.b
+    if isinstance(a, Saved) and isinstance(b, Saved):
+        yield _of_answers(a, b, None, question.criteria)
+        return
+
+    has_saved_side = isinstance(a, Saved) or isinstance(b, Saved)
+    if question.read_payloads is None:
+        yield _of_example(question, has_saved_side)
+        return
+
+    payloads = question.read_payloads(question.models[0].pipeline)
+    head = list(islice(payloads, 2))
+    if len(head) > 1 and has_saved_side:
+        raise UsageError("a saved answer belongs to one request, and there are several payloads. Pass that one.")
+    if len(head) > 1 and question.find_cause:
+        raise UsageError("--find-cause takes one payload, and there are several. Pass one whose answers differ.")
+    for payload in chain(head, payloads):
+        yield _of_payload(question, payload)
+
+
+def _refuse_pointless(question: Question) -> None:
+    if question.find_cause and not isinstance(question.b, Served):
+        raise UsageError("--find-cause sends changed payloads to B. Pass the expected answer as A, and a model as B.")
+    if question.models:
+        return
+    if question.b is None:
+        raise UsageError("a saved answer needs something to be compared with. Pass another answer or a model as B.")
+    if question.read_payloads:
+        raise UsageError("both sides are saved answers, so there is no model to take the payload. Leave it out.")
+
+
+def _refuse_sequence_models(question: Question, payload: Payload | None) -> None:
+    for side in question.models:
+        model = side.pipeline.resolver.resolve(payload).model
+        if model and model.sequence:
+            raise UsageError(_LEFT_ALONE)
+
+
+def _of_example(question: Question, has_saved_side: bool) -> Comparison:
+    _refuse_sequence_models(question, None)
+    try:
+        payload = samples.example(question.models[0], as_printed=has_saved_side)
+        comparison = _of_payload(question, payload)
+    except RequestError as error:
+        raise RequestError(f"{error}\n\nThat request was made up. Pass a real one as --payload.") from None
+    comparison.notes.insert(0, _about_the_example(has_saved_side))
+    return comparison
+
+
+def _about_the_example(has_saved_side: bool) -> str:
+    if has_saved_side:
+        return (
+            "there was no --payload, so the seeded example that `servedebug example` prints was used; "
+            "the saved answer can only agree if it was to that request"
+        )
+    return f"there was no --payload, so an example with seed {samples.SEED} was used; real data tells more"
+
+
+def _of_payload(question: Question, payload: Payload) -> Comparison:
+    sends_several = question.find_cause or question.b is None
+    if sends_several:
+        _refuse_sequence_models(question, payload)
+    cases = {side: side.case(payload) for side in question.models}
+    is_sequence = any(case.is_step for case in cases.values())
+    if is_sequence and sends_several:  # by the request's own word, where the server doesn't show the model's kind
+        raise UsageError(_LEFT_ALONE)
+
+    if question.b is None:
+        ((side, case),) = cases.items()
+        outputs, notes = against_itself(side, case, question.criteria)
+        comparison = Comparison(side.label(case), None, payload.label, outputs, notes)
+    elif question.find_cause:
+        comparison = _with_search(question, cases, payload)
+    else:
+        answers = [_answer(side, cases) for side in (question.a, question.b)]
+        comparison = _of_answers(answers[0], answers[1], payload.label, question.criteria)
+        if not is_sequence:
+            _look_for_ignored_input(comparison, question, cases, answers)
+    if payload.one_of_many:
+        comparison.payload = f"{payload.label} #{payload.index}"
+    comparison.findings = _findings(cases)
+    return comparison
+
+
+def _answer(side: Side, cases: dict[Served, Case], retries: int | None = None) -> Saved:
+    if isinstance(side, Saved):
+        return side
+    return Saved(side.label(cases[side]), side.ask(cases[side], retries))
+
+
+def _findings(cases: dict[Served, Case]) -> list[Finding]:
+    """What the check says of the payload, once where both sides say the same."""
+    distinct = {
+        (finding.code, finding.message): finding for side, case in cases.items() for finding in side.findings(case)
+    }
+    return list(distinct.values())
+
+
+def _of_answers(a: Saved, b: Saved, payload: str | None, criteria: Criteria) -> Comparison:
+    for side in (a, b):
+        if not side.outputs:
+            raise RequestError(f"the answer of {side.label} has no outputs, so there is nothing to compare.")
+    pairs = chosen_pairs(a.outputs, b.outputs, criteria.names)
+    comparison = Comparison(a.label, b.label, payload, compared(pairs, b.outputs, criteria.limits))
+    used = {pair.b.name for pair in pairs if pair.b}
+    extra = [output.name for output in b.outputs if output.name not in used]
+    if extra and not criteria.names:
+        comparison.notes.append(f"not compared, as A has nothing to pair them with: B's {listing(extra)}")
+    return comparison
+
+
+def _with_search(question: Question, cases: dict[Served, Case], payload: Payload) -> Comparison:
+    model = question.b
+    assert isinstance(model, Served)
+    if any(map(needs_splitting, cases.values())):
+        raise UsageError(
+            "--find-cause sends the payload whole, and that is over a side's batch limit. Pass a few rows."
+        )
+    case = cases[model]
+    plan = search.plan_for(inputs_of(case), plain_requests=len(cases))
+    if question.say:
+        question.say(f"--find-cause may send up to {plural(plan.most_requests, 'request')} ({model.label(case)})")
+    # A retry would be a request beyond those announced.
+    a, b = (_answer(side, cases, retries=0) for side in (question.a, model))
+    comparison = _of_answers(a, b, payload.label, question.criteria)
+    comparison.search = search.search(
+        plan, a.outputs, b.outputs, lambda inputs: model.ask(model.with_inputs(case, inputs), 0), question.criteria
+    )
+    comparison.outputs = [_without_advice(output) for output in comparison.outputs]
+    return comparison
+
+
+def _without_advice(output: OutputComparison) -> OutputComparison:
+    """The search has the last word on what to do about an unexplained difference."""
+    if output.ok or output.cause or output.total is None:
+        return output
+    return replace(output, message="the values show no cause by themselves", help="See what --find-cause tried.")
+
+
+def _look_for_ignored_input(
+    comparison: Comparison, question: Question, cases: dict[Served, Case], answers: list[Saved]
+) -> None:
+    """One row can't show that an answer never changes, so an unexplained difference costs each model a request more."""
+    if all(output.ok or output.cause or output.max_abs is None for output in comparison.outputs):
+        return
+    unmoved: dict[str, set[str]] = {}
+    for side, answer in zip((question.a, question.b), answers):
+        if isinstance(side, Served):
+            unmoved[side.name] = _unmoved_outputs(side, cases[side], answer.outputs)
+    for place, output in enumerate(comparison.outputs):
+        names = {"A": output.name, "B": output.paired_with}
+        deaf = [side for side, constant in unmoved.items() if names[side] in constant]
+        if len(deaf) == 1 and not (output.ok or output.cause):
+            cause = ignores_input(deaf[0], "a second request, with made-up values, got exactly the same answer")
+            comparison.outputs[place] = with_cause(output, cause)
+
+
+def _unmoved_outputs(side: Served, case: Case, answer: list[Output]) -> set[str]:
+    inputs = inputs_of(case)
+    other = samples.another_sample(inputs)
+    # An output may depend only on an input that we can't vary, such as text.
+    if other is None or any(np.array_equal(other[name], inputs[name]) for name in inputs if not is_companion(name)):
+        return set()
+    with suppress(RequestError):
+        again = {output.name: output.data for output in side.ask(side.with_inputs(case, other))}
+        floats = [output for output in answer if output.data.dtype.kind == "f" and output.name in again]
+        return {output.name for output in floats if np.array_equal(output.data, again[output.name])}
+    return set()

@@ -1,0 +1,1 @@
+"""`decode`: a server's answer as named tensors."""

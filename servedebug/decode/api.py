@@ -1,0 +1,110 @@
+"""`decode`: a response as named tensors."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from servedebug.core import dtypes
+from servedebug.core.binary import as_bytes
+from servedebug.core.errors import UsageError
+from servedebug.core.model import Signature
+from servedebug.core.options import Options, Spec, TargetKeywords, options_from
+from servedebug.core.output import Output
+from servedebug.core.result import Result
+from servedebug.core.wire import Reply
+from servedebug.decode.ranking import Ranking, label_from_disk, rank
+from servedebug.decode.replies import decode_saved, failure
+from servedebug.explain.context import text_of
+from servedebug.formats.files import read_bytes
+from servedebug.formats.http.responses import bare_output, unwrap
+from servedebug.servers.registry import SERVERS, Server
+from servedebug.target.resolver import Resolver
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_IS_TEXT = re.compile(r'\A\s*(?:[{\[]|data:|HTTP/|array\(|\w+: ?")|\n')  # and not a path
+
+
+def decode(
+    response: Any,
+    *,
+    model: Spec | None = None,
+    output: str | Sequence[str] = (),
+    top: int | None = None,
+    labels: str | os.PathLike[str] | Sequence[str] | None = None,
+    softmax: bool = False,
+    skip_index: int | Sequence[int] = (),
+    dtype: str | None = None,
+    shape: Sequence[int] | None = None,
+    encoding: str | None = None,
+    big_endian: bool = False,
+    **keywords: Unpack[TargetKeywords],
+) -> Result:
+    """Decode a path, a body, a requests or httpx response, a gRPC message, or a tritonclient result or exception."""
+    options = options_from(keywords, model=model)
+    ranking = Ranking.of(output, top, labels, softmax, skip_index)
+    if isinstance(response, BaseException):
+        return failure(text_of(response))
+    if dtype or shape is not None or encoding:
+        result = Result([_bare(unwrap(_reply_of(response, options)).body, dtype, shape, encoding, big_endian)])
+        return rank(result, ranking)
+    server, signature = _signature(options)
+    result = decode_saved(_reply_of(response, options), server, signature)
+    label_from_disk(result, signature, ranking)
+    return rank(result, ranking)
+
+
+def _bare(
+    data: bytes, dtype: str | None, shape: Sequence[int] | None, encoding: str | None, big_endian: bool
+) -> Output:
+    name = dtypes.from_spelling(dtype or "")
+    if name not in dtypes.SIZES or name is None:
+        raise UsageError(f"bare bytes need --dtype, with one of {', '.join(dtypes.SIZES)}.")
+    return bare_output(data, name, None if shape is None else tuple(shape), encoding, big_endian)
+
+
+def _signature(options: Options) -> tuple[Server | None, Signature | None]:
+    """Decoding needs no server, so one is asked only if a model is named."""
+    if options.model is None and options.spec is None and options.url is None:
+        return SERVERS.get(options.server or ""), None
+    target = Resolver(options).resolve()
+    return target.server, target.require_model().signature(target.route.signature)
+
+
+def _reply_of(response: Any, options: Options) -> Reply:
+    if isinstance(response, os.PathLike) or (isinstance(response, str) and not _IS_TEXT.search(response)):
+        return Reply(read_bytes(os.fsdecode(response)), options.headers or {})
+    if isinstance(response, (bytearray, memoryview)):
+        response = bytes(response)
+    if isinstance(response, (str, bytes)):
+        return Reply(as_bytes(response), options.headers or {})
+    if hasattr(response, "status_code"):
+        return _http_reply(response)
+    from servedebug.formats.json.literal import to_body
+
+    inner = response.get_response() if hasattr(response, "get_response") else response
+    if hasattr(inner, "SerializeToString"):
+        name = type(inner).__name__.removesuffix("Response")
+        return Reply(
+            inner.SerializeToString(), rpc={"Classification": "Classify", "Regression": "Regress"}.get(name, name)
+        )
+    if not isinstance(inner, (dict, list)):
+        raise UsageError(
+            f"a {type(response).__name__} is no response. Pass a path, bytes, or a client's response object."
+        )
+    try:
+        return Reply(to_body(inner) + bytes(getattr(response, "_buffer", b"")))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UsageError(f"that isn't a response's JSON ({str(error)[:80]}). Pass response.json(), or bytes.") from None
+
+
+def _http_reply(response: Any) -> Reply:
+    """Of requests or httpx."""
+    try:
+        return Reply(bytes(response.content), dict(response.headers), int(response.status_code))
+    except (AttributeError, TypeError, RuntimeError):
+        raise UsageError("that response's body was streamed, so it isn't there. Read it, and pass its bytes.") from None

@@ -1,0 +1,1 @@
+"""`describe`: what a model takes and returns."""

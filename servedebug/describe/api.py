@@ -1,0 +1,75 @@
+"""`describe`: what a model takes and returns."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from servedebug.core.advice import option
+from servedebug.core.errors import ServedebugError, UsageError
+from servedebug.core.model import Model, ModelList
+from servedebug.core.options import Options, Spec, TargetKeywords, options_from
+from servedebug.graphs.survey import with_facts
+from servedebug.target.naming import with_subject
+from servedebug.target.resolver import Resolver
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_SERVED = ("READY", "AVAILABLE", "on disk")
+
+
+def describe(model: Spec | None = None, **keywords: Unpack[TargetKeywords]) -> Model | ModelList:
+    """A model's signatures, from a server or from disk. Without a model, the server's models."""
+    options = with_subject(options_from(keywords), model)
+    found = describe_with(options)
+    return with_descriptions(found, options) if isinstance(found, ModelList) else found
+
+
+def describe_with(options: Options, listing_will_do: bool = True) -> Model | ModelList:
+    target = Resolver(options).resolve(listing_will_do=listing_will_do)
+    if target.models is not None:
+        return target.models
+    model = target.require_model()
+    if target.server and target.link and target.identity:
+        model = target.server.metadata.detail(target.link, target.identity, model)
+    if name := target.route.signature:
+        model = replace(model, signatures=tuple(signature for signature in model.signatures if signature.name == name))
+    return with_facts(model)
+
+
+def served_versions(models: ModelList) -> dict[str, list[str | None]]:
+    """Each model that answers requests, or would, with its versions from lowest to highest."""
+    served: dict[str, list[str | None]] = {}
+    for entry in sorted(models.models, key=lambda entry: (entry.name, len(entry.version or ""), entry.version or "")):
+        if entry.state in _SERVED:
+            served.setdefault(entry.name, []).append(entry.version)
+    return served
+
+
+def with_descriptions(models: ModelList, options: Options) -> ModelList:
+    """The list with each served version in full. One that can't be read never hides the others."""
+    if models.described:
+        return models
+    wanted = [(name, version) for name, versions in served_versions(models).items() for version in versions]
+    described = (_description(options._replace(signature=None, wait=0), *each) for each in wanted)
+    return models._replace(described=tuple(model for model in described if model))
+
+
+def _description(options: Options, name: str, version: str | None) -> Model | None:
+    try:
+        found = describe_with(options._replace(model=name, model_version=version))
+    except ServedebugError as error:
+        if error.code == "timeout":  # each of the others would take as long
+            raise
+        return None
+    return replace(found, name=name, version=version) if isinstance(found, Model) else None
+
+
+def config_of(model: Model | ModelList) -> str:
+    """A config that serves an ONNX file or a SavedModel."""
+    if isinstance(model, ModelList):
+        raise UsageError(f"a config is for one model. Name its ONNX file or SavedModel, or pass {option('--model')}.")
+    from servedebug.lint.triton.printing import config_text
+
+    return config_text(model)

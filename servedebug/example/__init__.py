@@ -1,0 +1,1 @@
+"""`example`: a valid request to start from."""

@@ -1,0 +1,1 @@
+"""`explain`: an error text or a log, as cause and remedy."""

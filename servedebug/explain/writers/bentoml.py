@@ -1,0 +1,162 @@
+"""BentoML's error texts, most of them pydantic's."""
+
+from servedebug.core.cause import Cause
+from servedebug.explain.patterns import Rows, pattern, wrapper
+from servedebug.explain.writers.json_parsers import NOT_JSON
+
+_FORM = Cause(
+    "wrong-header",
+    "content-type",
+    "curl's -d sent a form content type, so the JSON wasn't read",
+    "Add -H 'Content-Type: application/json'.",
+)
+_MISSING = Cause(
+    "missing-input",
+    None,
+    "a required field is missing or misspelt",
+    "Key the body by the names that `servedebug describe` lists.",
+)
+
+_header = Rows("wrong-header")
+_value = Rows("wrong-value-type")
+
+_FILES = (
+    _header(
+        r"no multipart image file|no image file found in multipart form|unsupported mime type|"
+        r"mime type \S+ is not allowed",
+        "the image was sent without an image content type that the API allows",
+        "Give it one, as curl -F 'image=@cat.jpg;type=image/jpeg' does, or a third item in requests' files=.",
+        cause="content-type",
+    ),
+    _header(
+        r"only accepts `multipart/form-data` as Content-Type|File should have Content-Type|no File found in multipart|"
+        r"File IO descriptor requires input to be of Content-Type|Invalid content type \S+ expected",
+        "the API takes a file in a multipart form, with the content type that it names",
+        "Use curl -F NAME=@FILE, or files= in requests, and don't set Content-Type by hand.",
+        cause="content-type",
+    ),
+    _header(
+        r"Missing boundary in multipart|Did not find (?:boundary|CR at end of boundary)",
+        "Content-Type was set by hand, so it lacks the multipart boundary",
+        "Leave the header out: curl -F and requests' files= write it.",
+        cause="content-type",
+    ),
+    _value(
+        r"Invalid file type",
+        "the API takes a file, and got a name or other JSON",
+        "Send it in a multipart form, as curl -F NAME=@FILE does.",
+    ),
+    Rows("unknown-input")(
+        r"accepts the following keys: (?P<names>.{0,200}?)\. Given",
+        "a part of the form has another name than {names}",
+        "Name each part as the API does.",
+    ),
+)
+
+_FIELDS = (
+    pattern(
+        r"[\"']loc[\"']: ?[\[(](?![\"']body)(?P<place>[^\])]{0,200})[\])], ?[\"']msg[\"']: ?[\"'][Ff]ield required",
+        _MISSING._replace(message="the request has no {place}"),
+        _FORM,
+    ),
+    wrapper(r"[Ff]ield required", _MISSING, _FORM),
+    pattern(
+        r"Input should be a valid (?:array|list)|value is not a valid list",
+        Cause(
+            "wrong-shape",
+            "missing-batch-dim",
+            "the API takes a list; a batchable one does even for one item",
+            "Send a list, and read one item's result from element 0.",
+        ),
+        Cause("wrong-envelope", None, "the API takes the list as the whole body", "Send it without a key."),
+    ),
+    pattern(
+        r"Input should be an object|expected dict not list",
+        Cause(
+            "wrong-envelope",
+            "no-envelope",
+            "the API takes an object keyed by parameter name",
+            "`servedebug example` prints one.",
+        ),
+    ),
+    pattern(r"Invalid JSON(?::| input)|json_invalid|The browser \(or proxy\) sent a request", NOT_JSON),
+    pattern(
+        r"Expecting ndarray of shape \"?(?P<want>\([^)]{0,80}\))\"?, but \"?(?P<got>\([^)]{0,80}\))",
+        Cause(
+            "wrong-shape",
+            None,
+            "the array is {got}, and the API takes {want}",
+            "Send that shape, batch dimension included.",
+        ),
+    ),
+    _value(
+        r"Expecting ndarray of dtype|Input should be a valid (?:string|integer|number|boolean|date|UUID)|"
+        r"value is not a valid (?:integer|float)",
+        "a value has the wrong type",
+        "`servedebug check` names it.",
+    ),
+    Rows("wrong-shape")(
+        r"length of 'columns' \((?P<want>\d+)\) does not match the # of columns of incoming data(?: \((?P<got>\d+)\))?",
+        "the API takes a table of {want} columns, and got another number {got}",
+        "Send each of its columns once.",
+    ),
+    Rows("schema-violation")(
+        r"Input should be (?:greater|less|')|(?:String|List|Value|Tuple|Set|Dictionary) should have at (?:least|most)|"
+        r"String should match pattern|Extra inputs are not permitted|extra fields not permitted",
+        "a value breaks a constraint of the API's schema",
+        "`servedebug check` names it.",
+    ),
+)
+
+PATTERNS = (
+    *_FILES,
+    *_FIELDS,
+    Rows("connection-failed")(
+        r"process is overloaded|Service Busy",
+        "a batchable API can't answer within its max_latency_ms",
+        "Raise max_latency_ms, or add workers.",
+        cause="unavailable",
+    ),
+    Rows("connection-failed")(
+        r"Not able to process the request in (?P<seconds>[\d.]+) seconds",
+        "the service gave up on the request after {seconds} s",
+        "Raise traffic={{'timeout': ...}} in @bentoml.service, or make the API a task.",
+        cause="timeout",
+    ),
+    Rows("model-unavailable")(
+        r"no Models with name '(?P<name>[^']{1,200})' exist|"
+        r"Model '(?P<name_2>[^']{1,200})' is not found in BentoML store",
+        'the model store has no "{name}"',
+        "Save or pull it there, and list it among the Bento's models.",
+    ),
+    Rows("model-unavailable")(
+        r"Failed to import (?:service|module) \"(?P<name>[\w.]{1,200})(?::[\w.]+)?\": No module named '(?P=name)'|"
+        r"Attribute \"[\w.]{1,200}\" not found in module \"(?P<name_2>[\w.]{1,200})",
+        'BentoML finds no module "{name}" in its working folder, or no service of that name in it',
+        "Name the service as MODULE:NAME, and run it from that module's folder or pass --working-dir.",
+    ),
+    Rows("model-failed")(
+        r"'Runner' object has no attribute '(?P<name>\w+)'",
+        'the service calls "{name}" on a runner that has no such method',
+        "Name the method in signatures= when saving the model, or mark it with @bentoml.Runnable.method.",
+    ),
+    wrapper(
+        r"Exception happened in API function: (?P<words>[^\"]{1,400})",
+        Cause("model-failed", None, "the API's own code raised an error: {words}", "The log has the traceback."),
+    ),
+    wrapper(
+        r"BentoService error handling API request: (?P<words>[^\"]{1,400})",
+        Cause("schema-violation", None, "the API refused the input: {words}", "`servedebug check` names the place."),
+    ),
+    wrapper(
+        r"An unexpected error has occurred, please check the server log|error has occurred in BentoML user code|"
+        r"unexpected exception occurred in remote runner",
+        Cause(
+            "model-failed",
+            None,
+            "the service raised an exception, which only its log shows",
+            "`servedebug check` finds the usual causes: a file sent as JSON, an integer overflow, or null in a tensor.",
+        ),
+        Cause("value-out-of-range", None, "a value doesn't fit the tensor's integer type", "Check the range."),
+    ),
+)

@@ -1,0 +1,217 @@
+"""What client libraries raise by themselves: requests, tritonclient, gRPC, protobuf and boto3."""
+
+from servedebug.core.cause import Cause
+from servedebug.explain.patterns import Rows, pattern
+
+_client = Rows("connection-failed")
+_PRINT = "Call the same URL with `curl -i`, or through `servedebug proxy`, to see the status and the body."
+_UNDECODED = r"(?:while decoding the response|JSONDecodeError): Parse error at offset \d+"
+
+UNREADABLE_ANSWERS = (
+    _client(
+        rf"\[(?P<status>408|504)\].{{0,80}}{_UNDECODED}",
+        "a gateway or load balancer in front of the server timed out ({status}), and its answer isn't JSON",
+        "Raise the gateway's time-out, or send fewer rows. A first request is often slow.",
+        cause="timeout",
+    ),
+    Rows("too-large")(
+        rf"\[413\].{{0,80}}{_UNDECODED}",
+        "a gateway in front of the server refused the body's size, and its answer isn't JSON",
+        "Send fewer rows, or raise its limit: client_max_body_size or proxy-body-size in nginx.",
+        cause="gateway",
+    ),
+    _client(
+        rf"\[(?P<status>\d{{3}})\].{{0,80}}{_UNDECODED}",
+        "the answer had status {status} and wasn't JSON, so a gateway or another service answered, not the model",
+        _PRINT,
+        cause="gateway",
+    ),
+    _client(
+        rf"{_UNDECODED}: The document is empty|^Parse error at offset 0: The document is empty",
+        "the client couldn't read the response: the server or a gateway answered with an error status and no body",
+        f"Check the path, its prefix and the Host header. {_PRINT}",
+        cause="gateway",
+    ),
+    _client(
+        rf"{_UNDECODED}|^Parse error at offset \d+",
+        "the client couldn't read the response, which isn't JSON: usually a gateway's error page",
+        _PRINT,
+        cause="gateway",
+    ),
+)
+
+PATTERNS = (
+    pattern(
+        r"<Response \[2\d\d\]>",
+        Cause(
+            "success",
+            None,
+            "this is no error: it is how requests prints a successful response",
+            "Read the answer with response.json(), or pass the response to servedebug.decode().",
+        ),
+    ),
+    Rows("invalid-json")(
+        r"Object of type '?bytes'? is not JSON serializable",
+        "JSON can't carry bytes, and the request, or the answer that the model built, holds some",
+        "Decode text to str, and write other bytes as base64.b64encode(data).decode().",
+        cause="not-serialisable",
+    ),
+    Rows("invalid-json")(
+        r"Object of type '?(?P<type>\w+)'? is not JSON serializable|Type is not JSON serializable: (?P<type_2>[\w.]+)",
+        "a {type} can't be written as JSON: in the client's request, or in the answer that the model built",
+        "Call tolist() on arrays, and item() on NumPy's scalars.",
+        cause="not-serialisable",
+    ),
+    pattern(
+        r"Out of range float values are not JSON compliant",
+        Cause(
+            "non-finite",
+            None,
+            "the data has NaN or infinity, which the client refuses to write",
+            "Fill in missing values.",
+        ),
+    ),
+    pattern(
+        r"KeyError: '(?P<key>predictions|outputs)'",
+        Cause(
+            "wrong-envelope",
+            "error-body",
+            'the response has no "{key}": it is an error body, or the other form\'s answer',
+            'Print response.text. TF Serving answers "instances" with "predictions", and "inputs" with "outputs".',
+        ),
+    ),
+    pattern(
+        r"Expecting value: line 1 column 1",
+        Cause(
+            "wrong-url",
+            "not-json",
+            "the client parsed a response that isn't JSON: an HTML error page, or an empty body",
+            "Print response.status_code and response.text.",
+        ),
+    ),
+    pattern(
+        r"got unexpected datatype (?P<got>\w+) from numpy array, expected (?P<want>\w+)",
+        Cause("wrong-dtype", None, "the array is {got}, and its InferInput declares {want}", "Cast it with astype()."),
+    ),
+    pattern(
+        r"got unexpected numpy array shape \[(?P<got>[\d, ]*)\], expected \[(?P<want>[-\d, ]*)\]",
+        Cause(
+            "wrong-count",
+            None,
+            "the array is [{got}], and its InferInput declares [{want}]",
+            "Build the InferInput from array.shape.",
+        ),
+    ),
+    Rows("wrong-dtype")(
+        r"input_tensor must be a numpy array|cannot serialize bytes tensor: invalid datatype",
+        "set_data_from_numpy() got something other than a NumPy array of the declared type",
+        "Pass np.array(values, dtype), with dtype=object for strings and bytes.",
+    ),
+    Rows("invalid-text")(
+        r"Failed to encode (?:.{0,200} )?using UTF-8",
+        "bytes that aren't text were to be sent as JSON",
+        "Pass binary_data=True.",
+    ),
+    Rows("unsupported-dtype")(
+        r"BF16 inputs must be sent as binary data",
+        "BF16 can't travel as JSON",
+        "Pass binary_data=True.",
+        cause="needs-binary",
+    ),
+    Rows("unknown-version")(
+        r"model.version must be a string",
+        "the client was given the model's version as a number",
+        'Pass it as a string: "1", or "" for the latest.',
+    ),
+    Rows("invalid-parameter")(
+        r"Parameter \"(?P<name>\w+)\" is a reserved parameter",
+        "\"{name}\" can't go in the client's `parameters`",
+        "Pass it as the keyword argument of that name.",
+    ),
+    Rows("wrong-method")(
+        r"stream not available, use start_stream|cannot start another stream|stream is no longer in valid state",
+        "the client has one gRPC stream, and it isn't open, is open already, or has failed",
+        "Call start_stream() once before async_stream_infer(). After an error, which the callback gets, stop it and "
+        "start another.",
+    ),
+    _client(
+        r"installation does not include (?P<kind>http|grpc) support",
+        "the client library is installed without its {kind} extra",
+        "Run: pip install 'tritonclient[{kind}]'.",
+        cause="client",
+    ),
+    _client(
+        r"cannot switch to a different thread|This operation would block forever",
+        "one HTTP client is shared between threads, which its gevent connection pool doesn't allow",
+        "Make a client for each thread, or use the gRPC or asyncio client.",
+        cause="client",
+    ),
+    Rows("wrong-envelope")(
+        r"'(?P<kind>\w+)' object has no attribute '_get_(?:tensor|binary_data|content)'",
+        "the client's inputs or outputs hold a {kind}, where it takes objects of its own protocol's module",
+        "Pass lists of InferInput and InferRequestedOutput, all from the client's module: http or grpc, not a mix.",
+    ),
+    _client(
+        r"Descriptors can ?not be created directly|Couldn't build proto file into descriptor pool|"
+        r"generated code in \S+ depends on grpcio|Detected (?:incompatible|mismatched) Protobuf",
+        "the client's generated gRPC code doesn't fit the installed protobuf or grpcio, or is loaded twice",
+        "Upgrade the client's package together with protobuf and grpcio, and import only one copy of the messages.",
+        cause="client",
+    ),
+    Rows("wrong-value-type")(
+        r"has type [\w.]+, but expected one of: (?P<want>[\w, ]{1,60})",
+        "a field of the gRPC message was given a value of another type than {want}",
+        "Encode strings as bytes, and flatten an array before it goes into a repeated field.",
+    ),
+    Rows("too-large")(
+        r"exceeded maximum protobuf size of 2GB|Exception serializing request",
+        "the gRPC request couldn't be written: it is over protobuf's 2 GB, or isn't the method's message",
+        "Send fewer rows, and check that the stub's method and the request's class belong together.",
+    ),
+    Rows("too-large")(
+        r"(?:Received|Sent|send) message larger than max \((?P<size>\d+) vs\.? (?P<limit>\d+)\)",
+        "the message has {size} bytes, and gRPC's limit is {limit}",
+        "Send fewer rows, or raise grpc.max_receive_message_length (max_send_message_length for a sent one) on "
+        "the client, the server and any gateway between them.",
+        cause="grpc-message",
+    ),
+    Rows("too-large")(
+        r"(?:gRPC message|frame size \d+) exceeds maximum|message exceeds the maximum configured message size",
+        "the message is over the size limit of a gRPC client or gateway, 4 MiB by default",
+        "Send fewer rows, or raise its largest inbound message size.",
+        cause="grpc-message",
+    ),
+    pattern(
+        r"url should not include the scheme",
+        Cause("wrong-url", "scheme", "tritonclient takes host:port", "Remove http:// from the address."),
+    ),
+    Rows("invalid-json")(
+        r"Couldn't read data from file \"(?P<name>[^\"]{1,200})\"|"
+        r"curl: option (?:-d|--data\S*): error encountered when reading",
+        "curl can't read the file after @ {name}, so there is no body",
+        "Check its path, from the folder that curl runs in.",
+        cause="empty",
+    ),
+    Rows("too-large")(
+        r"curl: Argument list too long",
+        "the body is too long for a command line, so curl never ran",
+        "Put it in a file, and pass --data-binary @FILE.",
+    ),
+    Rows("invalid-json")(
+        r"curl: \(3\) (?:\[globbing\] |unmatched|nested brace|bad range|URL using bad|URL rejected)",
+        "curl took a part of the command for a URL: the shell split the body at its spaces, or a variable is empty",
+        "Put the body in a file, and pass --data-binary @FILE. cmd.exe doesn't treat ' as quoting.",
+        cause="shell-quotes",
+    ),
+    Rows("unchecked")(
+        r"InferenceServerException: <exception str\(\) failed>",
+        "the client got an error whose body it couldn't read, as from a server of a much older release",
+        "Use a client of the server's release, or call the same URL with `curl -i`.",
+    ),
+    Rows("wrong-url")(
+        r"No connection adapters were found|Invalid URL .{0,200}No scheme supplied",
+        "the URL has no scheme",
+        "Put http:// before the host.",
+        cause="scheme",
+    ),
+)

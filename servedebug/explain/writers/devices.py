@@ -1,0 +1,92 @@
+"""What CUDA and TensorRT say while a model runs."""
+
+from servedebug.core.cause import Cause
+from servedebug.explain.patterns import SHAPE, Rows
+
+_shape = Rows("wrong-shape")
+_failed = Rows("model-failed")
+_REBUILD = "or build the engine again with --minShapes and --maxShapes that cover it."
+_OUT_OF_MEMORY = (
+    r"CUDA (?:error: |failure 2: |runtime error .{0,100})?out of memory|OOM when allocating|Failed to allocate memory|"
+    r"CUDA_ERROR_OUT_OF_MEMORY|CUBLAS_STATUS_ALLOC_FAILED|OutOfMemory|Cuda Runtime \(out of memory\)|"
+    r"Available memory of \d+ is smaller than requested|std::bad_alloc|DefaultCPUAllocator: can't allocate memory"
+)
+
+WHILE_LOADING = (
+    Rows("model-unavailable")(
+        _OUT_OF_MEMORY,
+        "it ran out of memory while loading",
+        "Load fewer models or instances on the device, or lower the largest batch.",
+        cause="out-of-memory",
+    ),
+)
+
+PATTERNS = (
+    _shape(
+        r"(?:invalid shape for input '(?P<tensor>[^']{1,200})'.{0,200})?model expected the shape of dimension "
+        r"(?P<axis>\d+) "
+        r"to be between (?P<low>\d+) and (?P<high>\d+) but received (?P<got>-?\d+)",
+        "dimension {axis} of the input {quoted} is {got}, and the TensorRT engine's profile allows {low} to {high}",
+        f"Send a size in that range, and keep max_batch_size and dims within it, {_REBUILD}",
+    ),
+    _shape(
+        r"Tensor '(?P<tensor>[^']{1,200})' has invalid shape (?P<got>\([-\d, ]*\)), expected "
+        r"(?P<want>.{0,150}?\))(?: \(/|\.|$)",
+        '"{tensor}" is {got}, and the engine takes a shape {want}',
+        "Send a shorter input or fewer rows, or build the engine again with larger limits.",
+    ),
+    _shape(
+        r"does not satisfy any optimization profiles|failed to find any Optimization Profile|profileM(?:ax|in)Dims|"
+        rf"trt failed to set (?:binding dimension|input shape) to (?P<got>{SHAPE})|"
+        rf"request specifies invalid shape for input",
+        "an input's shape {got} is outside the TensorRT engine's optimization profile",
+        f"Send a size within it, {_REBUILD}",
+    ),
+    Rows("inputs-disagree")(
+        r"failed to specify the dimensions of all input (?:tensors|bindings)|Condition '==' violated",
+        "TensorRT can't settle the inputs' shapes: one is missing, or sizes that must be equal differ",
+        "List every input of the engine in the config, and send them with the same rows and length. An image's size "
+        "may have to be a multiple of the network's stride.",
+    ),
+    Rows("batch-size")(
+        _OUT_OF_MEMORY,
+        "the model ran out of memory",
+        "Send fewer rows at a time, as `send --batch-size N` does, or run fewer instances and models on the device.",
+        cause="out-of-memory",
+    ),
+    _failed(
+        r"device-side assert triggered",
+        "a check in a GPU kernel failed, most often for an id beyond an embedding table",
+        "Run the request on the CPU for the real error. Every later request fails too, until the server restarts.",
+        cause="id-out-of-range",
+    ),
+    _failed(
+        r"an illegal memory access was encountered|CUDA_ERROR_ILLEGAL_ADDRESS",
+        "a GPU kernel read outside its memory, and every later request fails too",
+        "Restart the server, and look in its log for the first error. Check that request's ids and sizes.",
+    ),
+    Rows("model-unavailable")(
+        r"no kernel image is available for execution|PTX was compiled with an unsupported toolchain",
+        "the server's libraries weren't built for this GPU or driver",
+        "Use an image that supports the GPU's compute capability, or upgrade the driver.",
+    ),
+    Rows("model-unavailable")(
+        # At start-up, the warning on pinned memory has the same words, and is harmless.
+        r"(?<!will not be available: )(?:CUDA driver version is insufficient|no CUDA-capable device is detected)|"
+        r"Found no NVIDIA driver",
+        "the model needs a GPU, and the server sees none, or its driver is too old for the image",
+        "Start the container with --gpus all and a driver that the image supports, or export the model for the CPU.",
+    ),
+    Rows("model-unavailable")(
+        r"Could not run '(?P<op>[\w:.]{1,100})' with arguments from the 'CUDA' backend",
+        "the server's PyTorch or torchvision has no GPU code for {op}: it is a CPU build, or the op is for CPUs only",
+        "Install builds for CUDA, or run the model on the CPU. A quantized model runs only there.",
+    ),
+    _failed(
+        r"Failed to get convolution algorithm|CUDNN_STATUS_(?:INTERNAL_ERROR|NOT_INITIALIZED|EXECUTION_FAILED)|"
+        r"CUBLAS_STATUS_(?:NOT_INITIALIZED|EXECUTION_FAILED)|DNN library (?:is not found|initialization failed)",
+        "cuDNN or cuBLAS failed, usually as the GPU's memory is taken",
+        "Free the GPU or limit each model's share, and send fewer rows.",
+        Cause("model-unavailable", None, "the CUDA libraries don't fit the driver", "Use an image that supports it."),
+    ),
+)

@@ -1,0 +1,162 @@
+"""The error texts of KServe's Python server, and of the runtimes that it is usually deployed with."""
+
+from servedebug.core.cause import Cause
+from servedebug.explain.patterns import Rows, wrapper
+from servedebug.explain.writers import openinference as shared
+
+# An inference service may run any other server, and passes its errors on.
+HOSTS_OTHERS = True
+
+_url = Rows("wrong-url")
+_envelope = Rows("wrong-envelope")
+_unavailable = Rows("model-unavailable")
+
+PATTERNS = (
+    _url(
+        r"'InferRequest' object (?:is not (?:subscriptable|iterable)|has no attribute)|"
+        r"argument of type 'InferRequest' is not iterable",
+        "a V2 request went to a runtime or transformer that reads only KServe's V1 protocol",
+        'Post {{"instances": [...]}} to /v1/models/NAME:predict, or deploy with protocolVersion: v2 and a runtime '
+        "that speaks it.",
+        cause="other-protocol",
+    ),
+    _url(
+        r"'dict' object has no attribute '(?:inputs|model_name|get_input_by_name)'",
+        "a V1 request went to a model that reads only the V2 protocol",
+        'Post {{"inputs": [...]}} to /v2/models/NAME/infer.',
+        cause="other-protocol",
+    ),
+    _envelope(
+        r"validation errors? for InferenceResponse id (?:none is not an allowed|Input should be a valid string|"
+        r"[Ff]ield required)",
+        'the request has no "id", and this release of KServe copies it into a response that requires one',
+        'Add "id": "1" to the request, or upgrade KServe.',
+    ),
+    Rows("model-failed")(
+        r"validation errors? for (?:InferenceResponse|ResponseOutput) (?P<words>.{0,200})",
+        "the model's answer isn't a V2 response: {words}",
+        "Return the server's response type, with a name, a shape, a datatype and data for each output.",
+    ),
+    _envelope(
+        r"Expected \"(?P<key>instances|inputs)\" (?:or \"inputs\" )?to be a list",
+        'KServe\'s V1 protocol takes a list of "{key}"',
+        'Send {{"instances": [one item a sample]}}.',
+    ),
+    _envelope(
+        r"KeyError ?: '(?P<key>instances|inputs)'",
+        'the model reads "{key}" from the body, which has no such key',
+        'V1 takes {{"instances": [...]}} at :predict, and V2 {{"inputs": [...]}} at /infer.',
+        cause="other-format",
+    ),
+    Rows("wrong-header")(
+        r"received byte inputs, but the ?'inference-header-content-length' header is missing|"
+        r"byte indices must be integers|'bytes' object has no attribute '(?:get|inputs|keys)'",
+        "the body wasn't read as JSON, so the model got its raw bytes",
+        "Send exactly -H 'Content-Type: application/json', with no charset.",
+        cause="content-type",
+    ),
+    Rows("invalid-dtype")(
+        r"invalid datatype (?:\S+ )?in the input|invalid input datatype",
+        "a datatype is misspelt",
+        "Write FP32, INT64 or BYTES.",
+        cause="spelling",
+    ),
+    Rows("unsupported-dtype")(
+        r"(?:Receiving|Sending) FP16 data via JSON is not supported",
+        "FP16 can't travel as JSON",
+        "Use the binary extension, or FP32.",
+        cause="needs-binary",
+    ),
+    Rows("unknown-output")(
+        r"Unexpected inference output '(?P<tensor>[^']{1,200})'",
+        'the model has no output "{tensor}"',
+        "Leave the outputs out, to get them all.",
+    ),
+    _envelope(
+        r"'data' field is missing for input '(?P<tensor>[^']{1,200})'|input data is not a List|"
+        r"'binary_data_size' is not specified for input '(?P<tensor_2>[^']{1,200})'",
+        "the input {quoted} has no list of data",
+        'Give it "data", or a binary_data_size with the binary extension.',
+    ),
+    Rows("wrong-count")(
+        r"does not match the expected number of raw input contents",
+        "raw_input_contents hasn't one entry for each input",
+        "Add one for each, in their order.",
+    ),
+    Rows("unknown-version")(
+        r"Model versioning not supported yet",
+        "KServe's Python server has no model versions",
+        "Take /versions/N out of the URL.",
+    ),
+    _url(
+        r"Could not find (?:explainer|predictor)_host|PredictorConfig is required|does not support inference",
+        "the model doesn't implement this call, and has no predictor or explainer to pass it to",
+        "Implement predict() or explain(), or deploy the missing component.",
+    ),
+    _unavailable(
+        r"[Ff]ail(?:ed)? to locate model file for model|Missing Model File|More than one model file is detected|"
+        r"Failed to fetch model\. No model found in|Cannot recognize storage type for",
+        "the storageUri doesn't lead to exactly one model file of the runtime's format",
+        "Name the folder that holds the file, such as model.joblib, and check the storage credentials.",
+    ),
+    _envelope(
+        r"json: cannot unmarshal \w+ into Go (?:struct field|value of type) (?P<place>[\w.\[\]]{1,100})",
+        "a gateway that turns REST into gRPC found the wrong JSON type at {place}",
+        'Send {{"inputs": [{{"name", "shape", "datatype", "data"}}]}}, with data of the declared type.',
+    ),
+    Rows("connection-failed")(
+        r"ConnectError : |HTTP 599",
+        "the transformer can't reach its predictor",
+        "Check that the predictor is ready, and the transformer's --predictor_host and protocol.",
+        cause="unavailable",
+    ),
+    Rows("model-failed")(
+        r"'message': 'Prediction failed|\"message\": ?\"(?:Prediction failed|Worker died\.?)\"|^Prediction failed$",
+        "TorchServe's handler raised an exception, which only its log shows",
+        "Read the log. The usual cause is a body in another form than the handler's, or the wrong service_envelope.",
+    ),
+    _unavailable(
+        r"Nowhere available to load|ModelLoadException|Failed to (?:pull model from storage|load Model due to adapter)",
+        "ModelMesh couldn't fetch the model, or no runtime could load it",
+        "Check the storage path and secret, and pass the runtime container's log to `servedebug explain`.",
+    ),
+    Rows("unknown-model")(
+        r"must include mm-model-id header",
+        "ModelMesh can't tell which model the request is for",
+        "Put the inference service's name in model_name, or in the header mm-vmodel-id.",
+    ),
+    _unavailable(
+        r"Models with names .{0,200} are not ready|Server is not (?:ready|live)",
+        "a model is still loading, or failed to",
+        "Look in the server's log. A custom model must set self.ready in load().",
+    ),
+    *shared.PATTERNS,
+    wrapper(
+        r"(?:^|[\"\]] ?)Internal server error(?:\"|$)",
+        Cause(
+            "model-failed",
+            None,
+            "the model raised an exception, whose text the server keeps to its log",
+            "Read the server's log. Over gRPC, KServe hides the exception that its HTTP port returns.",
+        ),
+    ),
+    wrapper(
+        r"Failed to predict (?P<words>[^\"]{1,400})",
+        Cause(
+            "model-failed",
+            None,
+            "the model's predict() raised an error: {words}",
+            'Check that each of the "instances" is one row, in the form that the model was trained on.',
+        ),
+    ),
+    wrapper(
+        r"(?:^|\"error\": ?\")(?P<words>[A-Z]\w*(?:Error|Exception) : .{0,400}?)(?:\" ?\}|$)",
+        Cause(
+            "model-failed",
+            None,
+            "the model's own code raised {words}",
+            "The server's log has the traceback. "
+            "Check that the body has the form and the protocol that the code reads.",
+        ),
+    ),
+)

@@ -1,0 +1,123 @@
+"""What PyTorch says while it runs a model."""
+
+from servedebug.core.cause import Cause
+from servedebug.explain.patterns import SHAPE, Rows
+
+_shape = Rows("wrong-shape")
+_failed = Rows("model-failed")
+_COMPARE = "Compare the request with the shape that the model was traced or trained with."
+_BY_POSITION = Cause(
+    "bound-by-position",
+    None,
+    "the inputs reach forward() in another order than meant",
+    "Name them as its arguments, or NAME__0, NAME__1 and so on.",
+)
+
+PATTERNS = (
+    _failed(
+        r"Expected Tensor but got (?:GenericDict|Dict)",
+        "the TorchScript model returns a dictionary, and the server takes only a tensor or a tuple of tensors",
+        "Wrap the model so that it returns a tuple, and trace it again. In transformers, pass return_dict=False.",
+        cause="export",
+    ),
+    _failed(
+        r"Expected Tensor but got (?P<kind>\w+)|must be of type Tensor(?: or|,) List\[str\]",
+        "the TorchScript model returns something other than a tensor or a flat tuple of tensors {kind}",
+        "Wrap the model so that it returns a flat tuple of tensors, and trace it again.",
+        cause="export",
+    ),
+    Rows("model-mismatch")(
+        r"forward\(\) (?:is missing value for argument '(?P<name>\w+)'|[eE]xpected (?:at most \d+ argument|a value "
+        r"of type))",
+        "the inputs in the config aren't the arguments of the model's forward() {name}",
+        "List one input for each argument, and wrap a model that takes lists or dictionaries in one that takes "
+        "tensors.",
+    ),
+    _shape(
+        r"mat1 and mat2 shapes cannot be multiplied \((?P<a>\w+) and (?P<b>\w+)\)|"
+        r"size mismatch, m1: (?P<a_2>\[[\dx ]+\]), m2: (?P<b_2>\[[\dx ]+\])",
+        "a layer got {a} and multiplies by {b}, so a row has the wrong number of features",
+        _COMPARE,
+    ),
+    _shape(
+        r"expected input ?\[[\d, ]+\] to have (?P<want>\d+) channels, but got (?P<got>\d+)",
+        "the model takes {want} channels first, and got {got}",
+        "Transpose the image to NCHW, and convert grey or RGBA to RGB.",
+        cause="channels-last",
+    ),
+    _shape(
+        r"Expected \d-dimensional input for|Expected \dD \(unbatched\) or \dD \(batched\) input|"
+        r"expected \dD input \(got|"
+        r"Dimension out of range \(expected|input must have \d dimensions, got|too many indices for tensor|"
+        r"number of dims don't match in permute|does not match the length of the desired ordering|"
+        r"Expected input to be \dD or \dD, got",
+        "a layer got a tensor of the wrong rank: the batch dimension is missing, or there twice",
+        f"{_COMPARE} A server that batches adds that dimension to the config's.",
+        cause="missing-batch-dim",
+    ),
+    _shape(
+        r"input\.size\(-1\) must be equal to input_size\. Expected (?P<want>\d+), got (?P<got>\d+)|"
+        rf"Given normalized_shape=(?P<want_2>{SHAPE}).{{0,80}}but got input of size ?(?P<got_2>{SHAPE})",
+        "a layer takes {want} as the last dimension, and got {got}",
+        _COMPARE,
+    ),
+    _shape(
+        r"Kernel size can't be greater than actual input size",
+        "an image or a sequence is too small for one of the model's convolutions",
+        "Resize or pad it to the size that the model was trained with, and check the order of the axes.",
+    ),
+    _shape(
+        rf"shape '(?P<want>{SHAPE})' is invalid for input of size (?P<got>\d+)",
+        "the model reshapes {got} values to {want}: an input has another size than it was traced with",
+        _COMPARE,
+    ),
+    _shape(
+        r"expanded size of the tensor \((?P<got>\d+)\) must match the existing size \((?P<want>\d+)\)",
+        "an input has the length {got}, where the model has room for {want}",
+        "Truncate it to the model's longest sequence.",
+        cause="too-long",
+    ),
+    Rows("inputs-disagree")(
+        r"size of tensor a \((?P<a>\d+)\) must match the size of tensor b \((?P<b>\d+)\)",
+        "two tensors that must agree have the sizes {a} and {b}: inputs that belong together differ in length",
+        "Build them from the same rows, and pad them alike.",
+        Cause(
+            "wrong-shape",
+            "too-long",
+            "an input is longer than the model's longest sequence, or not of the size that it was traced with",
+            "Truncate or resize it.",
+        ),
+    ),
+    Rows("inputs-disagree")(
+        r"Sizes of tensors must match except in dimension|stack expects each tensor to be equal size",
+        "tensors that are joined differ in size",
+        "Pad the inputs alike. An image's size may have to be a multiple of the network's stride.",
+    ),
+    _failed(
+        r"index out of range in self|srcIndex < srcSelectDimSize|indices element out of data bounds",
+        "an id is beyond the model's embedding table",
+        "Encode ids with the training vocabulary, and truncate long sequences; `check --schema` tests them.",
+        _BY_POSITION,
+        cause="id-out-of-range",
+    ),
+    Rows("wrong-dtype")(
+        r"Expected tensor for argument #1 'indices' to have",
+        "an embedding got floats, where it takes integer ids",
+        "Declare and send that input as INT64.",
+        _BY_POSITION,
+    ),
+    _failed(
+        r"Expected all tensors to be on the same device|Input type \(torch\.(?:cuda\.)?(?P<kind>\w+)\) and weight type "
+        r"\(torch\.(?:cuda\.)?(?P=kind)\)|Expected object of (?:device type|backend)",
+        "the model's tensors are on two devices: tracing fixed one of them; the request isn't at fault",
+        "Trace the model on the device that serves it, or script it, and pin its instances to that device.",
+        cause="export",
+    ),
+    Rows("wrong-dtype")(
+        r"[Ee]xpected (?:object of )?scalar type (?P<a>\w+) but (?:found|got scalar type) (?P<b>\w+)|"
+        r"Input type \((?P<a_2>[\w.: ]+)\) and (?:weight|bias) type \((?P<b_2>[\w.: ]+)\)|"
+        r"must have the same dtype, but got (?P<a_3>\w+) and (?P<b_3>\w+)",
+        "an input and the model's weights differ in type: {a} and {b}",
+        "Declare and send the input in the weights' type. PyTorch's Float is FP32, Half FP16 and Double FP64.",
+    ),
+)

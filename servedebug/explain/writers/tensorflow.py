@@ -1,0 +1,220 @@
+"""What TensorFlow's ops say while a model runs, under whichever server."""
+
+from collections.abc import Sequence
+
+from servedebug.core.cause import Cause
+from servedebug.explain.patterns import SHAPE, Found, Pattern, Rows, pattern, sizes, wrapper
+
+_LET_THROUGH = "The server let the shape through, so a layer failed instead. `servedebug check` names the input."
+EXAMPLE_EXPECTED = Cause(
+    "wrong-feature",
+    "tf-example-expected",
+    "the input takes a serialized tf.Example",
+    'Send the features under "examples" to :classify or :regress, or a serialized Example as {{"b64": ...}}.',
+)
+_DISAGREE = Cause("inputs-disagree", None, "two inputs differ in rows or length", "Pad them alike.")
+_failed = Rows("model-failed")
+
+
+def _shape(cause: str | None, message: str) -> Cause:
+    return Cause("wrong-shape", cause, message, _LET_THROUGH)
+
+
+def _incompatible(found: Found) -> Sequence[Cause]:
+    first, second = sizes(found["a"]), sizes(found["b"])
+    unpadded = _shape("unpadded", "a layer got {a} and {b}: an input isn't padded to the model's length")
+    if first[1:] != second[1:]:
+        return [unpadded, _DISAGREE]
+    message = "a layer got {a} and {b}: the inputs differ in their number of rows"
+    help = "Give every input the same rows, and don't share a request object between threads."
+    fixed = _shape(None, "the model was exported with a fixed batch size")
+    return [Cause("inputs-disagree", "row-count", message, help), fixed]
+
+
+_SHAPES = (
+    pattern(
+        r"Matrix size-incompatible: In\[0\]: (?P<got>\[[\d, ]*\]), In\[1\]: (?P<weights>\[[\d, ]*\])",
+        _shape(None, "a dense layer got {got}, and its weights are {weights}, so an input has the wrong shape"),
+    ),
+    pattern(
+        r"Matrix size-incompatible|In\[0\] (?:is not a matrix|ndims must be|and In\[1\] has different ndims|"
+        r"mismatch In\[1\])",
+        _shape("missing-batch-dim", "a dense layer got the wrong shape, usually a batch dimension too few or too many"),
+    ),
+    pattern(
+        r"(?:must be|input must be) (?P<rank>\d)-dimensional:? ?(?P<got>\[[\d, ]*\])?",
+        _shape(
+            "missing-batch-dim",
+            "a layer takes {rank} dimensions, and got others {got}: a batch or channel dimension is missing, "
+            "or there twice",
+        ),
+    ),
+    pattern(
+        r"(?:same depth|divisible by filter depth): (?P<got>\d+) vs (?P<want>\d+)",
+        _shape(
+            "channel-count",
+            "the image has {got} channels in its last dimension, and the model takes {want}: it is grey, "
+            "RGBA or channels-first",
+        ),
+    ),
+    pattern(
+        r"does not support grouped convolutions|Depth of input .{0,30}not a multiple",
+        _shape("channel-count", "the image has too many channels"),
+    ),
+    pattern(
+        r"Input to reshape is a tensor with (?P<got>\d+) values, but the requested shape (?:has|"
+        r"requires a multiple of) (?P<want>\d+)",
+        _shape(
+            "not-resized", "a layer got {got} values for {want}: the image isn't resized, or the batch size is fixed"
+        ),
+    ),
+    Pattern(rf"Incompatible shapes: ?(?P<a>{SHAPE}) vs\.? (?P<b>{SHAPE})", _incompatible),
+    pattern(
+        rf"must have the same size and shape\. Input 0: (?P<a>{SHAPE}) != input \d+: (?P<b>{SHAPE})",
+        _shape(None, "an op got {a} and {b}, which must be equal: an input has a size that the graph can't take"),
+        _DISAGREE,
+    ),
+    pattern(
+        r"required broadcastable shapes|ConcatOp ?: (?:Dimension|Ranks|Expected)|transpose expects a vector|"
+        r"squeeze dim|Invalid reduction dimension|slice index \S+ of dimension|Specified a list with shape|"
+        r"(?:must|should) be (?:a )?(?:scalar|vector|rank \d|\d-D)(?: tensor)?,? (?:but )?(?:got|saw|is|not|received)|"
+        r"to be a vector[;,] got|Index out of range using input dim|Negative dimension size|"
+        r"Computed output size would be negative|first dimension of paddings|input_shape must be|"
+        r"Shapes of all inputs must match|Dimensions must be equal, but are|Expected size\[\d\] in \[|"
+        r"is incompatible with (?:the )?layer|Cannot feed value of shape|Incompatible shapes",
+        _shape(None, "an op got a tensor of the wrong shape"),
+        _DISAGREE,
+    ),
+)
+
+_VALUES = (
+    _failed(
+        r"indices(?:\[[\d, ]*\])? = -1 is not in \[0, (?P<size>\d+)\)",
+        "an unknown string reached a lookup, which gives -1 for a word or category that isn't in its vocabulary",
+        "Send a value that the model was trained with, or export the lookup with an out-of-vocabulary bucket.",
+        Cause(
+            "model-failed",
+            "id-out-of-range",
+            "the request itself has the id -1, as padding or for a missing value",
+            "Send ids from 0 to below {size}, and pad with the model's own padding id.",
+        ),
+        cause="unknown-string",
+    ),
+    _failed(
+        r"indices(?:\[[\d, ]*\])? = (?P<id>-?\d+) is not in \[0, (?P<size>\d+)\)",
+        "the id {id} is outside the model's table of {size}",
+        "Use the training vocabulary, and check that inputs aren't swapped. If the table is of positions, truncate.",
+        cause="id-out-of-range",
+    ),
+    _failed(
+        r"All inputs should be in vocabulary|When `num_oov_indices=0` all inputs",
+        "an unknown string or id reached a lookup that has no place for one",
+        "Send a value that the model was trained with.",
+        cause="unknown-string",
+    ),
+    _failed(
+        r"Input is empty\..{0,300}(?i:decode_?(?:image|jpeg|png|gif|bmp))|Invalid (?:JPEG|PNG) data.{0,40}size 0\b",
+        "the image file is empty: the decoder got a string of no bytes",
+        "Check that the client read the file, and didn't read it twice without rewinding.",
+        cause="empty-image",
+    ),
+    pattern(
+        r"Unknown image file format|Expected image \(JPEG, PNG, or GIF\)|Invalid (?:PNG|JPEG|GIF)|"
+        r"Unable to decode bytes as|jpeg::Uncompress failed",
+        Cause(
+            "undecoded-base64",
+            None,
+            "the model got no whole image file: base64 text, a path, or a file cut short",
+            'Send the file as {{"b64": ...}}, encoded once.',
+        ),
+    ),
+    pattern(
+        r"Invalid character found in base64",
+        Cause(
+            "invalid-base64",
+            "in-graph",
+            "the model decodes base64 itself, in the URL-safe alphabet",
+            "Send base64.urlsafe_b64encode() text as a plain string.",
+        ),
+    ),
+    Rows("wrong-value-type")(
+        r"StringToNumberOp could not correctly convert string: ?(?P<value>[^\[]{0,80})|"
+        r"Field \d+ in record \d+ is not a valid \w+: ?(?P<value_2>[^\[]{0,80})",
+        'the model parses a string as a number, and "{value}" isn\'t one',
+        "Send digits only, and fill in missing values.",
+    ),
+    Rows("wrong-count")(
+        r"Expect (?P<want>\d+) fields but have (?P<got>\d+) in record",
+        "the model parses a CSV line of {want} fields, and got {got}",
+        "Send every column that it was exported with, in order.",
+    ),
+    Rows("wrong-dtype")(
+        r"Cast string to \w+ is not supported",
+        "a string reached a layer that takes numbers",
+        "Send numbers, or export the model with its text preprocessing.",
+    ),
+    pattern(r"Could not parse (?:example input|serialized Example)", EXAMPLE_EXPECTED),
+    pattern(
+        r"Feature: (?P<name>\S+) \(data type: \w+\) is required",
+        Cause(
+            "wrong-feature", "missing", 'the required feature "{name}" is missing', "Add it to every example.", "{name}"
+        ),
+    ),
+    pattern(
+        r"Key: (?P<name>[^,\s]+)[,.].{0,40}Data types don't match",
+        Cause(
+            "wrong-feature",
+            "wrong-type",
+            'the feature "{name}" has the wrong type',
+            "In JSON, 39 is an int64 feature and 39.0 a float one.",
+            "{name}",
+        ),
+    ),
+    pattern(
+        r"Key: (?P<name>[^,\s]+)[,.].{0,40}(?:Number of \w+ values != expected|Can't parse serialized)",
+        Cause(
+            "wrong-feature",
+            "wrong-length",
+            'the feature "{name}" has the wrong number of values',
+            "`describe` on the SavedModel lists its shape.",
+            "{name}",
+        ),
+    ),
+    pattern(
+        r"input must have at least k columns",
+        Cause("model-failed", None, "k is larger than the number of scores", "Ask for fewer."),
+    ),
+    Rows("missing-input")(
+        r"You must feed a value for placeholder tensor '(?P<tensor>[^']{1,200})'",
+        'the graph needs "{tensor}", which the signature leaves out',
+        "Export it as an input, or give it a default.",
+    ),
+    Rows("wrong-dtype")(
+        r"Expects arg\[\d+\] to be (?P<want>\w+) but (?P<got>\w+) is provided",
+        "an input is {got}, and the model takes {want}",
+        "Pass dtype= to tf.make_tensor_proto(); arg[N] isn't the order of your inputs.",
+    ),
+    _failed(
+        r"only supports? (?:the )?NHWC|Cannot assign a device for operation",
+        "the model was exported for a GPU, in its layout or with fixed devices; the request isn't at fault",
+        "Serve it on a GPU, or export it channels-last and without device placements.",
+        cause="export",
+    ),
+    _failed(
+        r"assertion failed: (?P<words>\[.{0,300}?)(?: \[\[|$)",
+        "an assertion in the model refuses the request: {words}",
+        "`servedebug check --spec MODEL` follows the request through the graph, and names the input.",
+    ),
+    wrapper(
+        r"(?:^|(?<=[\"{])|(?<=: ))(?P<words>[^\"{]{1,300}) \[\[(?:\{\{function_node [^}]*\}\})?(?:\{\{node|Node:) "
+        r"(?P<node>[^\s}]{1,200})",
+        Cause(
+            "model-failed",
+            None,
+            "the graph's node {node} failed: {words}",
+            "`servedebug check --run` tries the request on the SavedModel, and names the input.",
+        ),
+    ),
+)
+
+PATTERNS = (*_VALUES, *_SHAPES)

@@ -1,0 +1,205 @@
+"""What TF Serving says of URLs, models, signatures, batching and loading."""
+
+from servedebug.core.cause import Cause
+from servedebug.explain.patterns import Rows, pattern, wrapper
+from servedebug.explain.writers.tfserving.bodies import DESCRIBE
+
+_unavailable = Rows("model-unavailable")
+
+_LOADING = (
+    Rows("no-version")(
+        r"No versions of servable (?P<model>\S+) found under base path|Unable to find a numerical version path",
+        "the base path has no numbered version folder",
+        "Put the SavedModel in BASE_PATH/1/, and give the server BASE_PATH itself, not the version's folder.",
+    ),
+    Rows("wrong-layout")(
+        r"Could not find base path (?P<path>\S+)",
+        "the server can't see the base path {path}",
+        "In Docker, mount the model's folder by its absolute path at /models/NAME, and set MODEL_NAME to that name.",
+    ),
+    Rows("wrong-layout")(
+        r"to have an absolute path or URI",
+        "the model's base path is relative",
+        "Give --model_base_path or base_path as an absolute path.",
+    ),
+    _unavailable(
+        r"File system scheme '(?P<scheme>\w+)' not implemented",
+        "this build of the server can't read {scheme}:// paths",
+        "Copy the model to a local folder first.",
+    ),
+    _unavailable(
+        r"Error parsing text-format tensorflow\.serving\.(?P<kind>\w+): (?P<words>.{1,200})|Invalid protobuf file: ",
+        "the server's configuration file can't be parsed: {kind} {words}",
+        'Write it as model_config_list {{ config {{ name: "..." base_path: "..." model_platform: "tensorflow" }} }}.',
+    ),
+    _unavailable(
+        r"Request to assign label to version (?P<version>\d+) of model",
+        "a label is given to version {version} before that is loaded",
+        "Start the server with --allow_version_labels_for_unavailable_models.",
+    ),
+    _unavailable(
+        r"Failed to parse warmup record|verify your warmup data|Number of warmup records exceeds|log_type for warmup",
+        "assets.extra/tf_serving_warmup_requests isn't a TFRecord file of at most 1,000 PredictionLog messages",
+        "Write it again, or remove it.",
+    ),
+    _unavailable(
+        r"allowed_batch_sizes (?:entries )?must",
+        "allowed_batch_sizes doesn't rise, or doesn't end with max_batch_size",
+        "Correct it in the batching parameters file.",
+    ),
+    Rows("bad-model-file")(
+        r"Session was not created with a graph",
+        "the SavedModel's graph is empty; the request isn't at fault",
+        "Export it again, from the session that the graph and its checkpoint were loaded into.",
+    ),
+    wrapper(
+        r"servable\(s\) did not become available",
+        Cause(
+            "model-unavailable",
+            None,
+            "loading failed, and the rest of the server's log says why",
+            "Pass the whole log to `servedebug explain`, or run `servedebug lint` on the model's folder.",
+        ),
+    ),
+)
+
+_REQUESTS = (
+    pattern(
+        r"signature method_name to be|No (?:classification|regression) (?:in|out)puts found|"
+        r"Expected one (?:or two )?(?:in|out)put Tensor|Expected classification signature outputs",
+        Cause(
+            "wrong-method",
+            "wrong-verb",
+            "the URL's verb doesn't fit the signature",
+            "Use :predict, or the verb of the signature's method, which `describe` shows.",
+        ),
+    ),
+    pattern(
+        r"Serving signature (?:name:|key) \"?(?P<name>[^\"\s]*)\"? not found|"
+        r"No signature was found with the name|Default serving signature key not found",
+        Cause("unknown-signature", None, "the model has no such signature {name}", f"Set signature_name. {DESCRIBE}"),
+    ),
+    pattern(
+        r"Failed to get input map for signature",
+        Cause("unknown-signature", None, "the signature is internal", DESCRIBE),
+        Cause("wrong-method", "no-inputs", "the signature has no inputs, which REST can't call", "Call it over gRPC."),
+    ),
+    pattern(
+        r"Malformed request: GET \S*:(?:predict|classify|regress)",
+        Cause(
+            "wrong-method",
+            "get",
+            "the URL was fetched with GET, as a browser does; the body isn't at fault",
+            "Use POST.",
+        ),
+        Cause("wrong-url", None, "the path is wrong", "Use /v1/models/NAME:predict."),
+    ),
+    Rows("wrong-url")(
+        r"Malformed request: POST \S*/v1/models/[^\s:\"]+(?=[\s\"]|$)",
+        "the URL is wrong, not the body: it has no :predict",
+        "Use /v1/models/NAME[/versions/N]:predict, with a colon before the verb.",
+        cause="missing-verb",
+    ),
+    Rows("wrong-url")(
+        r"Malformed request(?:: [A-Z]+ |$)|Missing model name in request|Failed to convert version",
+        "the URL is wrong, not the body",
+        "Use /v1/models/NAME[/versions/N]:predict, with no trailing slash or query.",
+    ),
+    pattern(
+        r"Servable not found for request: Specific\((?P<name>[^,]{1,200}), (?P<version>\d+)\)",
+        Cause(
+            "unknown-version",
+            None,
+            '"{name}" has no version {version} loaded',
+            "Leave the version out; only the latest is served by default.",
+        ),
+        Cause("unknown-model", None, 'the server has no model "{name}"', "Check --model_name."),
+    ),
+    pattern(
+        r"(?:Servable not found for request: Latest\(|Could not find any versions of model )(?P<name>[^)\s\"]{1,200})",
+        Cause(
+            "unknown-model",
+            None,
+            'the server has no model "{name}"',
+            "Use the --model_name or MODEL_NAME that it was started with.",
+        ),
+        Cause(
+            "model-unavailable",
+            None,
+            "the model failed to load",
+            "Its base path needs a numbered version folder; the server's log has more.",
+        ),
+    ),
+    pattern(
+        r"Unrecognized servable version label|Could not find version \d+ of model",
+        Cause(
+            "unknown-version",
+            None,
+            "the model has no such version or label",
+            "Leave it out, or set it in the model config.",
+        ),
+    ),
+    pattern(
+        r"Missing ModelSpec|ModelSpec has no name",
+        Cause("unknown-model", "no-model", "the request names no model", "Set model_spec.name."),
+    ),
+    pattern(
+        r"Tensor name: (?P<name>\S+) has (?:no shape information|inconsistent batch size)",
+        Cause(
+            "unwritable-output",
+            "not-per-row",
+            'the output "{name}" has no row for each instance; the request itself is valid',
+            'Send it under "inputs".',
+            "{name}",
+        ),
+    ),
+    Rows("model-failed")(
+        r"Batched output tensor has 0 dimensions",
+        "--enable_batching needs every output to have a row for each sample, and one of the model's is a scalar",
+        "Export the model with the batch as the first dimension of each output, or turn batching off.",
+        cause="server-batching",
+    ),
+    pattern(
+        r"Batching (?:Run\(\)|session Run\(\)) input tensors|Batched output tensor|"
+        r"Tensors with name .{0,100} from different tasks",
+        Cause(
+            "inputs-disagree",
+            "server-batching",
+            "--enable_batching needs every input and output to share a first dimension",
+            "Send no scalars and equal rows, or turn batching off.",
+        ),
+    ),
+    pattern(
+        r"Task size (?P<size>\d+) is larger than maximum (?:input )?batch size (?P<limit>\d+)",
+        Cause(
+            "batch-size",
+            "over-limit",
+            "the request has {size} rows, and the server batches at most {limit}",
+            "Split it with `send --batch-size {limit}`.",
+        ),
+    ),
+    Rows("connection-failed")(
+        r"scheduling queue .{0,60}is full",
+        "the server's batching queue is full",
+        "Try again with backoff, or raise max_enqueued_batches.",
+        cause="unavailable",
+    ),
+    Rows("wrong-method")(
+        r"Expected (?:output Tensor (?:shape|of)|(?:classes|scores) (?:Tensor|output)|Tensor shape: \[batch_size)",
+        "the model's output hasn't the shape or type that :classify or :regress returns",
+        "Use :predict, which returns any output.",
+        cause="wrong-verb",
+    ),
+    pattern(
+        r"(?<![^\s:]:\d, )specified in either feed_devices or fetch_devices",
+        Cause(
+            "unsupported-dtype",
+            "sparse",
+            "an input is sparse or ragged, which TF Serving can't feed",
+            "Export its components as dense inputs.",
+        ),
+        Cause("unwritable-output", "sparse", "an output is sparse or ragged", "Return dense tensors."),
+    ),
+)
+
+PATTERNS = (*_LOADING, *_REQUESTS)

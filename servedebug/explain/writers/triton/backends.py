@@ -1,0 +1,175 @@
+"""What the backends say of a running model, above all the Python backend."""
+
+from collections.abc import Sequence
+
+from servedebug.core.cause import Cause
+from servedebug.explain.patterns import Found, Pattern, Rows, wrapper
+
+_failed = Rows("model-failed")
+_host = Rows("model-unavailable")
+_NAME = r"[^'\"]{1,200}"
+_NUMPY_2 = Cause(
+    "model-failed",
+    "numpy-2",
+    "NumPy 2 in the Python backend garbled the tensor; the request isn't at fault",
+    "Install 'numpy<2' where the model runs, or use a Triton release that supports NumPy 2.",
+)
+_NO_LENGTHS = Cause(
+    "wrong-framing",
+    "no-length-prefix",
+    "raw BYTES data was sent without the length before each string, so its first 4 bytes were read as one",
+    "Put a 4-byte little-endian length before each, as tritonclient's serialize_byte_tensor() does.",
+)
+
+
+def _string_length(found: Found) -> Sequence[Cause]:
+    """With NumPy 2 the backend repeats a tensor's first byte, so the four bytes of the length are all alike."""
+    length = (int(found["length"]) % 2**32).to_bytes(4, "little")
+    if len(set(length)) == 1:
+        return [_NUMPY_2]
+    return [_NO_LENGTHS]
+
+
+_PYTHON = (
+    Pattern(
+        r"unpack_from requires a buffer of at least \d+ bytes for unpacking (?P<length>\d{1,12}) bytes", _string_length
+    ),
+    Pattern(r"unpack_from requires a buffer of at least|Invalid bytes tensor data", (_NO_LENGTHS, _NUMPY_2)),
+    Pattern(
+        r"cannot reshape array of size 0 into shape",
+        (
+            Cause("wrong-count", "empty", "a tensor has a shape and no data", "Check that the data is set and sent."),
+            _NUMPY_2._replace(message="NumPy 2 in Triton's Python backend emptied the model's output"),
+        ),
+    ),
+    Rows("missing-input")(
+        r"'NoneType' object has no attribute '(?:as_numpy|to_dlpack|is_cpu)'",
+        "the model read a tensor that isn't there: an optional input that wasn't sent, or a misspelt name",
+        "`servedebug check` names a missing input. In model.py, test the result of get_input_tensor_by_name().",
+    ),
+    _failed(
+        r"Tensor is stored in GPU and cannot be converted to NumPy",
+        "model.py calls as_numpy() on a tensor that is on the GPU, as another model's output can be",
+        "Read it with from_dlpack(tensor.to_dlpack()), or ask for CPU memory with the request's preferred_memory.",
+    ),
+    _failed(
+        r"Number of InferenceResponse objects do not match|Expected a list in the execute return|"
+        r"Expected an 'InferenceResponse' object in the execute",
+        "execute() in model.py doesn't return a list with one InferenceResponse for each request",
+        "Append a response for every request, and return the list after the loop. A model that streams needs "
+        "decoupled: true.",
+    ),
+    _failed(
+        r"using the decoupled mode and the execute function must return None|Non-decoupled model cannot send|"
+        r"Response sender has been closed|must be called only when the model is using the decoupled",
+        "model.py and model_transaction_policy disagree on how responses are sent",
+        "A decoupled model sends through get_response_sender(), ends with the final flag once, and returns None. Any "
+        "other returns a list.",
+    ),
+    _failed(
+        r"BLS request call doesn't support models using the decoupled",
+        "model.py calls a decoupled inner model as if it gave one answer",
+        "Call exec(decoupled=True), and iterate over the responses.",
+    ),
+    _failed(
+        r"BLS is only supported during the 'execute' function",
+        "model.py calls another model from initialize() or finalize()",
+        "Move the call into execute().",
+    ),
+    _host(
+        rf"Failed for execute the inference request\. Model '(?P<model>{_NAME})' is not ready",
+        'model.py calls the inner model "{model}", which isn\'t loaded',
+        "Check that name, and load the model: one that is called from code isn't loaded along with its caller.",
+    ),
+    _failed(
+        r"incompatible constructor arguments.{0,200}?c_python_backend_utils\.(?P<kind>\w+)",
+        "model.py builds a pb_utils.{kind} from values of the wrong type",
+        "A Tensor takes a name and a NumPy array, with dtype=object for strings, and a response a list of Tensors.",
+    ),
+    _failed(
+        r"(?:triton|c)_python_backend_utils'? has no attribute '(?P<name>\w+)'",
+        "pb_utils has no {name} here: it is newer than the server, or the code runs outside the backend",
+        "Use it only in model.py's own process, and check the server's release.",
+    ),
+    _host(
+        r"Failed to increase the shared memory pool|Unable to initialize shared memory key",
+        "the Python backend has run out of /dev/shm, through which it passes tensors",
+        "Start the container with a larger --shm-size, or mount a memory-backed /dev/shm in Kubernetes.",
+    ),
+    _failed(
+        r"Stub process (?:'\S+' )?is (?:not healthy|unhealthy)|stub process has exited unexpectedly",
+        "the process that runs model.py died: it ran out of memory or /dev/shm, or a native library crashed",
+        "Look in the server's log and for an out-of-memory kill, and raise the container's memory and --shm-size.",
+    ),
+    _host(
+        r"Failed to get the canonical path for (?P<path>[^\s\"]{0,300}[^\s\".;])|"
+        r"Path (?P<path_2>\S+) does not exist\. The Python environment should",
+        "EXECUTION_ENV_PATH leads to {path}, which isn't there or is no packed environment",
+        "Pack it with conda-pack, and name it as $$TRITON_MODEL_DIRECTORY/NAME.tar.gz.",
+    ),
+    _host(
+        r"(?:has no attribute|must contain|does not have) '?TritonPythonModel|does not implement `execute`",
+        "model.py has no class TritonPythonModel with an execute() method",
+        "Give the class exactly that name.",
+    ),
+    _host(
+        r"(?P<words>(?:Syntax|Indentation|Tab)Error: .{0,200}?\(\S+\.py, line \d+\))",
+        "the model's code doesn't compile: {words}",
+        "Mend that line. The server's Python may be older than yours.",
+    ),
+    Rows("model-mismatch")(
+        r"(?P<words>(?:[Cc]onfiguration specified|(?:in|out)put \S*) .{0,80}auto-complete-config function.{0,200})",
+        "auto_complete_config() in model.py is wrong, or contradicts config.pbtxt: {words}",
+        "State each setting in one of the two places.",
+    ),
+    Rows("config-field")(
+        r"model configuration is missing the parameter (?P<name>[\w.-]+)",
+        'config.pbtxt lacks the parameter "{name}", which the backend needs',
+        'Add parameters {{ key: "{name}" value: {{ string_value: "..." }} }}.',
+    ),
+)
+
+_OUTPUTS = (
+    Rows("model-mismatch")(
+        rf"failed to split the output (?:state )?tensor '(?P<tensor>{_NAME})'|"
+        rf"unexpected (?:shape|size) for output '(?P<tensor_2>{_NAME})'|"
+        rf"output tensor shape does not match size of output(?: for '(?P<tensor_3>{_NAME})')?",
+        "the model's output {quoted} hasn't the shape or type that config.pbtxt gives, or no row for each sample",
+        "Return it in the declared type, with the batch as its first dimension, or set max_batch_size: 0.",
+    ),
+    Rows("batch-size")(
+        r"batch size (?P<got>\d+) for '\S+', max allowed is (?P<limit>\d+)",
+        "the batch has {got} rows, and max_batch_size is {limit}",
+        "Send fewer rows, with no -1 in the shape, or raise max_batch_size.",
+        cause="over-limit",
+    ),
+)
+
+PATTERNS = (
+    *_PYTHON,
+    *_OUTPUTS,
+    wrapper(
+        r"(?:Failed to process the request\(s\) for model (?:instance )?'\S+', message|GRPC Execute Failed, message|"
+        r"PyTorch execute failure|onnx runtime error \d+|TritonModelException|Error when running inference|"
+        r"Error generating stream|Encountered (?:an )?error (?:for|in|when) [\w ]{1,40}|"
+        r"\[TensorRT-LLM\]\[ERROR\] Assertion "
+        r"failed): (?:The following operation failed.*(?=RuntimeError))?(?P<words>.{0,400}?)(?: At: |\"?\}|$|"
+        r"(?<=.{400}))",
+        Cause(
+            "model-failed",
+            None,
+            "the request passed Triton's checks, and the model's own code raised an error: {words}",
+            "Check the request's values and variable sizes against what that code takes.",
+        ),
+    ),
+    wrapper(
+        r"Failed to process the request\(s\) for model|PyTorch execute failure|onnx runtime error|"
+        r"unable to enqueue for inference|failed to run TRT inference|failed to run model '",
+        Cause(
+            "model-failed",
+            None,
+            "the request passed Triton's checks, and failed inside the model",
+            "The server's log has the runtime's own reason. Check the values, and any variable sizes.",
+        ),
+    ),
+)

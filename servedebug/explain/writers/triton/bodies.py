@@ -1,0 +1,233 @@
+"""What Triton's HTTP and gRPC front ends say of a request's form: framing, fields, values and parameters."""
+
+from servedebug.core.cause import Cause
+from servedebug.explain.patterns import Pattern, Rows, pattern
+from servedebug.explain.writers.json_parsers import ENCODED_TWICE, NOT_JSON
+from servedebug.explain.writers.triton.tensors import COUNT, DESCRIBE, EMPTY_BODY, FORMAT, NAME
+
+_ENVELOPE = Cause("wrong-envelope", "other-format", "the body isn't in Triton's format", FORMAT)
+_RANGE = Cause(
+    "value-out-of-range", None, "a value is negative in an unsigned type, or beyond 64 bits", "Check the range."
+)
+_FRAMING = Cause(
+    "wrong-framing",
+    "header-length",
+    "binary data follows the JSON, and Inference-Header-Content-Length is missing or wrong",
+    "Set it to the length of the JSON part alone.",
+)
+
+
+def _value(kind: str, message: str, help: str, *more: Cause) -> Pattern:
+    return pattern(
+        rf"(?:'data'|bytes array): attempt to access JSON non-{kind}",
+        Cause("wrong-value-type", None, message, help),
+        *more,
+    )
+
+
+PATTERNS = (
+    pattern(
+        r"root must not be followed by other values",
+        _FRAMING,
+        Cause(
+            "trailing-data", None, "text, or a second JSON document, follows the first", "Send one document a request."
+        ),
+        NOT_JSON,
+    ),
+    pattern(
+        r"request JSON buffer: (?:Missing a (?:comma|colon)|Invalid value).{0,60}? at (?P<at>[1-9]\d*)",
+        NOT_JSON._replace(message="the body stops being JSON at byte {at}"),
+        _FRAMING._replace(message="Inference-Header-Content-Length cuts the JSON short"),
+    ),
+    pattern(
+        r"incomplete string (?:data|length)",
+        Cause(
+            "wrong-framing",
+            "no-length-prefix",
+            "binary strings lack their lengths",
+            "Put a 4-byte little-endian length before each.",
+        ),
+    ),
+    pattern(
+        r"unexpected size for input|unexpected additional input data|inference header size should be|"
+        r"Infer(?:ence)?-Header-Content-Length",
+        Cause(
+            "wrong-framing",
+            None,
+            "the binary data isn't as long as the request declares",
+            "binary_data_size is in bytes, and the header is the JSON's length. Use curl's --data-binary, not -d.",
+        ),
+        Cause(
+            "wrong-count", None, "the data is of another type than declared", "Cast it with astype() before tobytes()."
+        ),
+    ),
+    pattern(
+        r"Raw request must only have 1 input|shape of the raw input|For BYTE datatype raw input",
+        EMPTY_BODY,
+        Cause("wrong-count", "raw", "this model can't take a raw binary request", "Send JSON with the shapes."),
+    ),
+    pattern(
+        r"receiving (?P<type>\w+) data via JSON",
+        Cause(
+            "unsupported-dtype",
+            "needs-binary",
+            "{type} can't travel as JSON",
+            "Use the binary extension; `servedebug fix` writes it.",
+        ),
+        Cause("wrong-dtype", None, "the model may not take {type} at all", DESCRIBE),
+    ),
+    pattern(
+        r"sending (?P<type>\w+) data via JSON",
+        Cause(
+            "unwritable-output",
+            "needs-binary",
+            "an output is {type}, which can't be written as JSON",
+            'Give the output "parameters": {{"binary_data": true}}.',
+        ),
+    ),
+    pattern(
+        r"class result not available",
+        Cause(
+            "unwritable-output",
+            "classification",
+            "that output's type can't be ranked",
+            "Remove the classification parameter.",
+        ),
+    ),
+    _value(
+        "signed",
+        "an integer input has 1.0, a quoted number, a boolean or null",
+        "Cast the array with astype(int) before tolist().",
+        _RANGE,
+        Cause("wrong-dtype", None, "the data is float, and the declared type is wrong", DESCRIBE),
+    ),
+    _value(
+        "unsigned", "an unsigned input has a float, a quoted number or null", "Cast the array before tolist().", _RANGE
+    ),
+    _value(
+        "number",
+        "a float input has a string, a boolean, null or an object",
+        "Send plain numbers; decode an image first.",
+    ),
+    _value("boolean", "a BOOL input has 1, 0 or a string", "Write true and false."),
+    _value("string", "a BYTES input has a number, null or an object", "Send strings."),
+    pattern(
+        r"'data': attempt to access JSON non-array",
+        Cause("wrong-envelope", None, '"data" is a single value, a string or an object', "Make it a list."),
+        ENCODED_TWICE,
+    ),
+    pattern(
+        r"(?:parse 'shape'|member 'shape')|invalid shape for input '\S+': shape|contains an invalid dim",
+        Cause("invalid-shape", None, "a shape is missing, or has -1, null, a float or a string in it", COUNT),
+        Cause("wrong-envelope", "misspelt-key", 'the key "shape" is misspelt', "Rename it."),
+    ),
+    pattern(
+        r"(?:parse|member) 'datatype'",
+        Cause(
+            "invalid-dtype",
+            "missing-key",
+            "an input has no datatype, or one that isn't a string",
+            'Add "datatype": "FP32", or the model\'s type.',
+        ),
+        Cause("wrong-envelope", "misspelt-key", 'the key "datatype" is misspelt', "Rename it."),
+    ),
+    pattern(r"(?:parse|member) 'inputs'", _ENVELOPE, ENCODED_TWICE),
+    pattern(
+        r"(?:parse|member) '(?P<key>name|outputs|data)'",
+        Cause(
+            "wrong-envelope",
+            None,
+            '"{key}" is missing, or of the wrong type',
+            'Inputs and outputs are lists of objects, each with a "name".',
+        ),
+    ),
+    pattern(
+        r"Input must set only one of",
+        Cause("wrong-envelope", "data-source", 'an input has no "data", or has binary data too', FORMAT),
+    ),
+    Rows("invalid-dtype")(
+        r"tensor data for input tensor '(?P<tensor>[^']{1,200})'.{0,300}expected datatype '(?:<invalid>|INVALID)'",
+        'the datatype of "{tensor}" is missing or misspelt in the gRPC message',
+        "Set it to FP32, INT64 or BYTES: not TYPE_FP32 or STRING.",
+        cause="spelling",
+    ),
+    pattern(
+        r"contents field must not be specified|unable to find data for input|unexpected explicit tensor data",
+        Cause(
+            "wrong-envelope",
+            "contents-field",
+            "an input's values are missing, or in the wrong field of the gRPC message",
+            "Use raw_input_contents for all inputs, in their order.",
+        ),
+        Cause("invalid-dtype", None, "its datatype is misspelt", "Write FP32, INT64 or BYTES."),
+    ),
+    pattern(
+        r"schema can not convert input",
+        Cause(
+            "wrong-shape",
+            None,
+            "/generate can't fit the values to the input's shape",
+            "Send one flat list of whole samples.",
+        ),
+    ),
+    pattern(
+        rf"parameter {NAME} has invalid type",
+        Cause(
+            "invalid-parameter",
+            None,
+            'the parameter "{name}" is a list, an object or null, or a float for Triton 2.32 to 2.42',
+            "Send a string, an integer or a boolean, and an object as its JSON text.",
+        ),
+        Cause(
+            "wrong-envelope",
+            "other-format",
+            '/generate took "{name}" for a parameter, as no input has that name',
+            "Send the model's inputs as plain keys.",
+        ),
+    ),
+    pattern(
+        r"Expected JSON object for keyword",
+        Cause("invalid-parameter", None, '"parameters" isn\'t an object', "Make it one."),
+        ENCODED_TWICE,
+    ),
+    pattern(
+        r"Unable to (?:parse|set) '(?P<key>\w+)'|invalid value (?:type )?for '(?P<name_2>\w+)'|"
+        r"failed to get request params|starting with 'triton_'|Output can't set both",
+        Cause(
+            "invalid-parameter",
+            None,
+            "a parameter, or the id, has a type or name that Triton refuses",
+            "`servedebug check` names the type that it needs.",
+        ),
+    ),
+    Rows("wrong-envelope")(
+        r"attempt to access JSON non-(?P<kind>array|object)",
+        "a part of the body isn't the {kind} that its place takes",
+        FORMAT,
+    ),
+    Rows("wrong-value-type")(
+        r"attempt to access JSON non-(?P<kind>[\w-]+) as",
+        "a value of the request isn't the {kind} that its place takes",
+        "`servedebug check` names it.",
+    ),
+    Rows("wrong-envelope")(
+        r"attempt to access non-existing object member '(?P<key>\w+)'",
+        'a JSON object lacks "{key}"',
+        "`servedebug check` names the place.",
+    ),
+    pattern(
+        r"Unsupported compression type|Unsupported content-encoding",
+        Cause(
+            "wrong-header",
+            "unsupported-encoding",
+            "the endpoint doesn't take that Content-Encoding",
+            "Drop the header, and send a plain body.",
+        ),
+    ),
+    Rows("too-large")(
+        r"http-max-input-size|exceeds the maximum allowed (?:value|input size) of|JSON nesting depth|"
+        r"Chunked request body exceeds",
+        "the request is over Triton's size or nesting limit",
+        "Send fewer rows or binary data, or raise --http-max-input-size.",
+    ),
+)

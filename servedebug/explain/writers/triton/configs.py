@@ -1,0 +1,276 @@
+"""Why Triton refuses a config.pbtxt, or a repository's layout."""
+
+from servedebug.core.cause import Cause
+from servedebug.explain.patterns import Rows, wrapper
+
+_syntax = Rows("config-syntax")
+_backend = Rows("config-backend")
+_tensor = Rows("config-tensor")
+_scheduling = Rows("config-scheduling")
+_layout = Rows("wrong-layout")
+_host = Rows("model-unavailable")
+_NAME = r"[^'\s\"]{1,200}"
+_PATH = r"[^\s'\";]{0,300}[^\s'\";:.]"
+_AT = r"ModelConfig: (?P<line>\d+):(?P<column>\d+): "
+_PLACE = "config.pbtxt can't be parsed at line {line}, column {column}"
+_LINT = "`servedebug lint REPOSITORY` points at every fault in the files."
+
+_SYNTAX = (
+    _syntax(
+        r"ModelConfig: 1:1: Expected identifier, got: \{",
+        "config.pbtxt starts with a brace at line 1, so it holds JSON, and the server reads protobuf text",
+        "Remove the outer braces, and the quotes around each field's name and each type.",
+    ),
+    Rows("placeholder")(
+        _AT + r"(?:Expected [\w ]{1,30}|Invalid value[^:]{0,80}), got: (?P<mark>[${])",
+        f"{_PLACE}: a template's placeholder stands there, starting with {{mark}}, and was never filled in",
+        "Fill in every placeholder before the server reads the file. `servedebug lint` lists those left.",
+    ),
+    _syntax(
+        _AT + r"Message type \"inference\.ModelParameter\" has no field named \"(?P<field>\w+)\"",
+        f'{_PLACE}: "{{field}}" is read as a field of a parameter, which has only string_value',
+        'Write value: {{ string_value: "..." }}, and put a backslash before each quote inside the string.',
+    ),
+    Rows("config-field")(
+        _AT + r"Message type \"inference\.(?P<block>[\w.]+)\" has no field named \"(?P<field>\w+)\"",
+        f'{_PLACE}: {{block}} has no field "{{field}}"',
+        "Correct its spelling, or move it into the block that it belongs in. It may be newer than the server.",
+    ),
+    _syntax(
+        _AT + r"Unknown enumeration value of \"(?P<value>[^\"]{1,80})\" for field \"(?P<field>\w+)\"",
+        f"{_PLACE}: {{value}} is no value of {{field}}",
+        "Types are written TYPE_FP32, TYPE_INT64 or TYPE_STRING, and kinds KIND_CPU or KIND_GPU.",
+    ),
+    _syntax(
+        _AT + r"Field \"(?P<a>\w+)\" is specified along with field \"(?P<b>\w+)\"",
+        f"{_PLACE}: it has both {{a}} and {{b}}",
+        "Keep one of them.",
+    ),
+    _syntax(
+        _AT + r"Non-repeated field \"(?P<field>\w+)\" is specified multiple times",
+        f"{_PLACE}: {{field}} is given twice",
+        "Keep one. In a list, each entry needs braces of its own.",
+    ),
+    _syntax(
+        _AT + r"(?P<words>.{1,200})",
+        f"{_PLACE}: {{words}}",
+        "Usual causes are a comma before ], a missing bracket, // comments, typographic quotes and a byte order mark.",
+    ),
+)
+
+_NAMES_AND_BACKENDS = (
+    Rows("config-name")(
+        rf"unexpected directory name '(?P<folder>{_NAME})' for model '(?P<name>[^']{{0,200}})'",
+        'config.pbtxt has the name "{name}", and its folder is "{folder}"',
+        'Write name: "{folder}", or rename the folder.',
+    ),
+    _backend(
+        rf"Could not determine backend for model '(?P<model>{_NAME})'|must specify 'platform' or 'backend'",
+        "no config.pbtxt names a backend, and no version folder has a model file that shows one",
+        'Write backend: "onnxruntime", or the model\'s own, or put the file in a version folder, as '
+        "MODEL/1/model.onnx.",
+        Cause(
+            "wrong-layout",
+            None,
+            "the folder is no model: --model-repository is a level off, or has a stray folder in it",
+            "Name the folder that holds the models' folders, and remove others such as .git or .ipynb_checkpoints.",
+        ),
+    ),
+    _backend(
+        r"unexpected platform type '?ensemble'? for|ensemble scheduling not supported",
+        "this server was built without ensembles; the config isn't at fault",
+        "Use a full image, or build the server with --backend=ensemble.",
+    ),
+    _backend(
+        r"unexpected platform type '?(?P<name>[\w.-]*)'? for|unknown platform '(?P<name_2>[\w.-]*)'",
+        'platform: "{name}" is no platform that this server knows',
+        'Write backend: "onnxruntime", "pytorch", "tensorrt" or "python" in its place. The platforms are '
+        "onnxruntime_onnx, pytorch_libtorch, tensorrt_plan, tensorflow_savedmodel and ensemble.",
+    ),
+    _backend(
+        r"unexpected 'platform' and 'backend' pair, got: ?(?P<platform>[\w.-]*), (?P<backend>[\w.-]*)",
+        'platform: "{platform}" doesn\'t go with backend: "{backend}"',
+        "Keep the backend, and remove the platform.",
+    ),
+    _backend(
+        rf"unable to find (?:backend library for backend '(?P<name>{_NAME})'|(?:backend library )?"
+        r"'libtriton_(?P<name_2>\w+)\.so')",
+        'the server has no backend "{name}"',
+        "Check its spelling: onnxruntime, pytorch, tensorrt, tensorflow, python. If it is right, this image lacks "
+        "the backend, so use one that has it.",
+    ),
+    _host(
+        r"API version:? [\d.]* ?does not support",
+        "the backend was built for another release of Triton",
+        "Use the backend from the branch of the server's release.",
+    ),
+)
+
+_TENSORS = (
+    _tensor(
+        rf"model (?P<side>input|output) (?:'(?P<tensor>{_NAME})' )?must specify '(?P<field>\w+)'",
+        "the {side} {quoted} has no {field} in config.pbtxt",
+        "Give each a name, a data_type and dims. For a scalar, write dims: [1] and reshape: {{ shape: [] }}.",
+    ),
+    _tensor(
+        rf"model (?P<side>input|output) (?:'(?P<tensor>{_NAME})' )?(?:reshape )?dimensions? must be integer >= 1",
+        "the {side} {quoted} has a size of 0, or below -1, in its dims or reshape",
+        "Write a size of 1 or more, or -1 for a variable one.",
+    ),
+    _tensor(
+        rf"(?:'(?P<tensor>{_NAME})' )?cannot have empty reshape for non-batching model",
+        "the tensor {quoted} has an empty reshape, which needs a max_batch_size above 0",
+        "Remove the reshape, and keep dims: [1].",
+    ),
+    _tensor(
+        rf"(?:'(?P<tensor>{_NAME})' )?has different (?:size|number of variable-size dimensions) for dims and reshape",
+        "the dims and the reshape of the tensor {quoted} don't hold the same number of values",
+        "Make their products equal, with the same number of -1s. Neither includes the batch dimension.",
+    ),
+    _tensor(
+        r"NHWC/NCHW require 3 dims",
+        "an input has the format FORMAT_NCHW or FORMAT_NHWC, which needs exactly 3 dims",
+        "Remove the format line, or leave the batch dimension out of dims and set max_batch_size.",
+    ),
+    _tensor(
+        r"(?P<words>(?:shape tensors are|Non-linear IO format is) only supported for (?:the )?TensorRT platform)",
+        "config.pbtxt has is_shape_tensor or is_non_linear_format_io, and {words}",
+        "Remove that field.",
+    ),
+    _tensor(
+        r"(?P<words>batch (?:in|out)put (?:kind '\w+' expects|data type must).{0,60}|"
+        r"unknown (?:source input|target output) name '[^']{0,200}')",
+        "a batch_input or batch_output is wrong: {words}",
+        "Each needs one source_input that is an input of the model, and a batch_input is TYPE_INT32 or TYPE_FP32.",
+    ),
+)
+
+_SCHEDULING = (
+    _scheduling(
+        r"preferred (?:batch )?size must be (?:<= max batch size|positive)",
+        "a preferred_batch_size is above max_batch_size, or below 1",
+        "Lower the preferred size, or raise max_batch_size, which counts as 0 here if it is left out.",
+    ),
+    _scheduling(
+        r"'max_batch_size' must be non-negative",
+        "max_batch_size is negative",
+        "Write the largest batch, or 0 for a model that doesn't batch.",
+    ),
+    _scheduling(
+        r"priority level (?:must be )?in range (?P<range>\[\d+, \d+\])",
+        "default_priority_level, or a key of priority_queue_policy, is outside the priority_levels {range}",
+        "Set it to a level in that range.",
+    ),
+    _scheduling(
+        r"(?P<words>(?:Only one priority level|Queue policy can not).{0,60}'preserve_ordering' is true)",
+        "dynamic_batching contradicts itself: {words}",
+        "Remove preserve_ordering, or the other setting.",
+    ),
+    _scheduling(
+        r"Response Cache does not currently support model \S+ with "
+        r"(?P<what>'decoupled' transaction policy|[\w ]{1,30})",
+        "response_cache can't go with the model's {what}",
+        "Remove response_cache.",
+    ),
+    _scheduling(
+        r"(?P<words>(?:'initial_state'|initial_state (?:field|setting)|using initial_state|State input name).{0,200})",
+        "a sequence's state is set up wrongly: {words}",
+        "Give initial_state a name, and the state's data_type and dims, with no -1.",
+    ),
+    _scheduling(
+        r"(?P<words>sequence batching (?:control tensor|specifies|must (?:not )?specify|minimum slot|control "
+        r"'\w+' must)"
+        r".{0,200}|unexpected data type for control \w+)",
+        "sequence_batching is set up wrongly: {words}",
+        "Each control_input has its own name and kind. START, END and READY take one pair, such as "
+        "fp32_false_true: [0, 1], and CORRID a data_type.",
+    ),
+    _host(
+        r"TensorRT backend supports only GPU",
+        "a TensorRT engine runs only on a GPU, and the server sees none, or instance_group asks for KIND_CPU",
+        "Start the container with --gpus all and a driver that the image supports, and write kind: KIND_GPU.",
+    ),
+    _host(
+        r"has kind KIND_GPU but (?:no GPUs|server does not|specifies no)|GPU instances not supported",
+        "the model's instance_group asks for KIND_GPU, or its backend needs one, and the server sees no GPU",
+        "Start the container with --gpus all and a driver that the image supports, or write kind: KIND_CPU.",
+    ),
+    _scheduling(
+        r"has kind (?P<kind>KIND_\w+) but specifies one or more GPUs",
+        "an instance_group of {kind} lists gpus",
+        "Remove gpus. Without a kind, a group is KIND_CPU on a host that has no GPU.",
+    ),
+    _scheduling(
+        r"specifies invalid or unsupported gpu id (?P<id>-?\d+)",
+        "instance_group lists GPU {id}, which the server doesn't see, or which is too old for it",
+        "List the ids as they are inside the container, from 0, or remove gpus.",
+    ),
+    _scheduling(
+        r"specifies (?:profile field|invalid profile)|specified invalid profile|Can not set the specified optimization",
+        "instance_group names a profile that the model doesn't have",
+        "Remove profile, or give the number of one of the TensorRT engine's.",
+    ),
+    Rows("config-warmup")(
+        r"(?P<words>warmup setting expects.{0,200})|(?P<words_2>failed to run warmup sample.{0,300})",
+        "a model_warmup sample isn't a valid request: {words}",
+        "Give every input its data_type, fixed dims without the batch, and data that the model can run.",
+    ),
+)
+
+_FILES = (
+    Rows("version-policy")(
+        r"version (?P<version>\d+) is specified for model .{0,200}version directory is not present",
+        "version_policy names the specific version {version}, which has no folder",
+        "Add the folder, or name a version that exists.",
+    ),
+    Rows("no-version")(
+        r"at least one version must be available|No model version was found",
+        "the model has no version folder to serve: none is named with a plain number, or version_policy selects none",
+        "Put the model in MODEL/1/, not v1 or 01. An ensemble needs an empty 1/ too, which Git and object stores drop.",
+    ),
+    Rows("missing-file")(
+        rf"failed to open text file for read (?P<path>{_PATH}/warmup/{_PATH})",
+        "model_warmup names the file {path}, which isn't there",
+        "Put it in the model's warmup/ folder, or use zero_data.",
+    ),
+    _layout(
+        r"failed to open text file for read (?P<path>\S{0,300}config\.pbtxt)",
+        "there is no {path}, and the server doesn't fill one in",
+        "Write it, or start the server with auto-completion. If that folder is no model, --model-repository is a "
+        "level off.",
+    ),
+    _layout(
+        r"model configuration is not provided for model",
+        "the model has no config.pbtxt, and its backend can't fill one in",
+        "Write one, beside the version folders.",
+    ),
+    Rows("missing-file")(
+        rf"failed to open text file for read (?P<path>{_PATH})",
+        "config.pbtxt names the file {path}, which isn't there",
+        "Add it, or remove the line that names it, usually label_filename.",
+    ),
+    _layout(
+        rf"Python model file not found in '(?P<path>{_PATH})|(?:failed to stat file |unable to find ')"
+        rf"(?P<path_2>{_PATH}/\d+/{_PATH})|(?P<path_3>model\.py) does not exist in the model repository path",
+        "the server looks for {path}, which isn't there",
+        "Give the model file that name and place, or set default_model_filename. The version folder is a plain number.",
+    ),
+    _layout(
+        rf"(?:failed to (?:stat file|open directory):?|repository path is not a valid directory) ?(?P<path>{_PATH})?",
+        "the server can't find the folder or file {path}",
+        "Give --model-repository the path as the server sees it. "
+        "In a container, mount the folder by its absolute path.",
+    ),
+    _host(
+        r"Unable to create (?:S3|GCS|Azure) (?:filesystem )?client|Could not get MetaData for (?:bucket|object)|"
+        r"Unable to get blob property for file|No bucket name found|file-system not supported\. To enable",
+        "the server can't read the repository in the object store",
+        "Check the bucket's path, the region, and the credentials in the server's environment.",
+    ),
+    wrapper(
+        rf"failed to read text proto from (?P<path>{_PATH})",
+        Cause("config-syntax", None, "{path} can't be parsed; the log's line before this one says where", _LINT),
+    ),
+)
+
+PATTERNS = (*_SYNTAX, *_NAMES_AND_BACKENDS, *_TENSORS, *_SCHEDULING, *_FILES)

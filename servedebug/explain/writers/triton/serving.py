@@ -1,0 +1,202 @@
+"""What Triton says of models, sequences, queues and shared memory, whatever the tensors."""
+
+from servedebug.core.cause import Cause
+from servedebug.explain.patterns import Rows, pattern, wrapper
+from servedebug.explain.writers.triton.tensors import NAME
+
+_parameter = Rows("invalid-parameter")
+_connection = Rows("connection-failed")
+_unavailable = Rows("model-unavailable")
+
+_SEQUENCES = (
+    pattern(
+        r"non-zero or non-empty correlation ID|non-zero correlation ID",
+        Cause(
+            "wrong-sequence",
+            "no-id",
+            "the model keeps state, and the request has no sequence id",
+            'Put "sequence_id" in "parameters".',
+        ),
+    ),
+    pattern(
+        r"must specify the START flag",
+        Cause(
+            "wrong-sequence",
+            "not-started",
+            "the sequence was never started, or timed out",
+            'Send "sequence_start": true on its first step.',
+        ),
+    ),
+    pattern(
+        r"must specify batch-size 1|sequence batching control",
+        Cause(
+            "wrong-sequence",
+            None,
+            "a step of a sequence has one row, and an id of the model's type",
+            "Send each step as its own request.",
+        ),
+    ),
+    Rows("wrong-sequence")(
+        r"correlation ID in request is not (?:an unsigned int|a string)",
+        "the sequence id is a string where the model takes a number, or the reverse",
+        "Send the other kind. The Python backend takes a string from Triton 2.45.",
+    ),
+    Rows("wrong-sequence")(
+        r"timeout of the corresponding sequence has been expired",
+        "the sequence timed out while it waited for a free slot",
+        "End finished sequences with sequence_end, or add instances or raise max_sequence_idle_microseconds.",
+    ),
+    pattern(
+        r"(?<!to be using )decoupled transaction policy|expects model to produce exactly 1 response",
+        Cause(
+            "wrong-method",
+            "decoupled",
+            "the model answers with a stream",
+            "Use /generate_stream, or gRPC's ModelStreamInfer.",
+        ),
+    ),
+)
+
+_SHARED_MEMORY = (
+    _parameter(
+        r"Client shared memory is disabled",
+        "the server doesn't let clients register shared memory",
+        "Start it with --allow-client-shm=true, or send the data in the request.",
+        cause="shared-memory",
+    ),
+    _parameter(
+        r"Unable to open shared memory region",
+        "the server can't see the client's shared memory: they don't share /dev/shm",
+        "Run both on one machine, and start containers with --ipc=host or the same /dev/shm mounted.",
+        cause="shared-memory",
+    ),
+    _parameter(
+        r"shared memory region '(?P<name>[^']{0,200})' already in manager",
+        'a shared memory region "{name}" is registered already, by an earlier run or another client',
+        "Unregister it first, or give each client's region its own name.",
+        cause="shared-memory",
+    ),
+    _parameter(
+        r"shared memory size specified with the request for output '(?P<tensor>[^']{1,200})' \((?P<got>\d+) bytes\) "
+        r"should be at least (?P<want>\d+)",
+        'the shared memory for "{tensor}" has {got} bytes, and the output needs {want}',
+        "Register a region for the largest output, with the whole batch.",
+        cause="shared-memory",
+    ),
+    _parameter(
+        r"failed to (?:open CUDA IPC handle|register CUDA shared memory)|unable to (?:create|get) cuda shared memory",
+        "the client and the server can't share GPU memory",
+        "Run them as two processes on one machine, with the same GPU visible, and --ipc=host and --pid=host in "
+        "containers.",
+        cause="shared-memory",
+    ),
+    _parameter(
+        r"(?:Unable to find|Invalid offset.{0,20} for|failed to register|Invalid|unable to \w+ the)(?: \w+)? "
+        r"shared memory "
+        r"region",
+        "the shared memory region isn't registered, or is too small",
+        "Register it first, and again after a restart; the client and the server must share /dev/shm.",
+        cause="shared-memory",
+    ),
+)
+
+_SERVER = (
+    _connection(
+        r"This (?:API|protocol) is restricted(?:, expecting header '(?P<header>[^']{1,100})')?",
+        "the server restricts this call to clients that send the header {header}",
+        "Send that header, with the value that the server was started with.",
+        cause="unauthorized",
+    ),
+    _connection(
+        r"Exceeds maximum queue size",
+        "the model's queue is full",
+        "Try again with backoff, add instances, or raise max_queue_size.",
+        cause="unavailable",
+    ),
+    _connection(
+        r"Request timeout expired",
+        "the request waited in the model's queue for longer than its time-out, which is in microseconds",
+        "Raise the request's timeout or default_timeout_microseconds, or add instances.",
+        cause="timeout",
+    ),
+    _connection(
+        r"Server is stopping|server is shutting down|Server exiting",
+        "the server is shutting down",
+        "Try again, or use another replica.",
+        cause="unavailable",
+    ),
+    _unavailable(
+        r"explicit model load / unload is not allowed|repository (?:un)?registration is not allowed",
+        "the server's model control mode takes no load or unload calls",
+        "Start it with --model-control-mode=explicit.",
+    ),
+    _unavailable(
+        r"model not found in any model repository",
+        "no repository has a folder of that name",
+        "Check its spelling, and --model-repository.",
+    ),
+    Rows("unknown-model")(
+        r"identifiers of model '(?P<name>\S+)' in global map",
+        'several repositories have a model "{name}"',
+        "Rename one, or call it through an ensemble in its own repository.",
+    ),
+    Rows("model-failed")(
+        r"Signal \((?:11|6)\) received",
+        "the server crashed, in a backend or on a request that it should have refused",
+        "Start it with --log-verbose=1 to see the last request, and pass that to `servedebug check`.",
+    ),
+    pattern(
+        rf"unknown model:? {NAME} version (?P<version>\d+) is not (?:found|at ready)",
+        Cause(
+            "unknown-version",
+            None,
+            '"{name}" has no version {version} ready',
+            "Leave the version out, or check version_policy.",
+        ),
+        Cause("model-unavailable", None, "that version failed to load", "`servedebug describe` shows why."),
+    ),
+    pattern(
+        r"failed to get model version from",
+        Cause("unknown-version", None, "the version isn't a number", "Leave it empty for the latest."),
+    ),
+    pattern(
+        rf"(?<!\S){NAME} has no available versions|[Mm]odel version not ready|Server not ready",
+        Cause(
+            "model-unavailable",
+            None,
+            "the model failed to load, or is still loading",
+            "`servedebug describe` shows why.",
+        ),
+    ),
+    pattern(
+        rf"[Rr]equest for unknown model:? {NAME}|no status available for unknown model",
+        Cause(
+            "unknown-model",
+            None,
+            'the server has no model "{name}"',
+            "The name is its folder's; `servedebug describe` lists them.",
+        ),
+        Cause("model-unavailable", None, "it is in the repository, and isn't loaded", "Load it."),
+    ),
+    wrapper(
+        r"failed to load all models|failed to poll from model repository|no version is available",
+        Cause(
+            "model-unavailable",
+            None,
+            "loading failed, and only the server's log says why",
+            "Pass the whole log to `servedebug explain`, or run `servedebug lint REPOSITORY`.",
+        ),
+    ),
+    wrapper(
+        r"(?:^|[\"|] ?)UNAVAILABLE: (?:Internal|Invalid argument|Not found|Unavailable|Unsupported): "
+        r"(?P<words>[^|]{1,400})",
+        Cause(
+            "model-unavailable",
+            None,
+            "the model didn't load: {words}",
+            "`servedebug lint REPOSITORY` checks its files.",
+        ),
+    ),
+)
+
+PATTERNS = (*_SEQUENCES, *_SHARED_MEMORY, *_SERVER)

@@ -1,0 +1,90 @@
+"""The errors of what is built on Triton: the DALI backend, PyTriton and perf_analyzer."""
+
+from servedebug.core.cause import Cause
+from servedebug.explain.patterns import Rows, wrapper
+
+_mismatch = Rows("model-mismatch")
+
+_DALI = (
+    _mismatch(
+        r"but such input is not present in the pipeline|Got unexpected input with name",
+        "an input of config.pbtxt is no external_source of the DALI pipeline",
+        "Give each fn.external_source the input's name, and use its result.",
+    ),
+    _mismatch(
+        r"(?P<words>Mismatch (?:in number of dimensions|of data_type config|in dims) for .{0,200}|"
+        r"[Nn]umber of outputs (?:specified in the DALI|expt?ected by the requests).{0,150})",
+        "config.pbtxt and the DALI pipeline disagree: {words}",
+        "List every output of the pipeline, in its order, and leave the batch dimension out of dims.",
+    ),
+    wrapper(
+        r"Error when executing \w+ operator (?P<operator>\w+)",
+        Cause(
+            "model-failed",
+            None,
+            "the DALI operator {operator} failed on the request's data",
+            "For a decoder, send each file's own bytes as UINT8, not pixels or base64.",
+        ),
+    ),
+    Rows("wrong-layout")(
+        r"Failed to load model file\. The program looked in the following locations",
+        "the DALI backend finds no pipeline",
+        "Put model.dali, or dali.py with @autoserialize, in the version folder.",
+    ),
+)
+
+_PYTRITON = (
+    Rows("wrong-dtype")(
+        r"Unicode inputs are not supported|with dtype=object should contain encoded strings",
+        "PyTriton's client takes strings only as bytes",
+        "Encode them with np.char.encode(array, 'utf-8').",
+    ),
+    Rows("wrong-method")(
+        r"doesn't support batching - use infer_sample|Model config is (?:de)?coupled\. Use",
+        "the client's class or method doesn't fit the model",
+        "Use infer_sample() for a model that doesn't batch, and DecoupledModelClient for one that streams.",
+    ),
+    Rows("model-failed")(
+        r"(?P<words>Returned output `[^`]{1,200}` (?:is not defined|for model \S+ has invalid).{0,200}|"
+        r"Outputs returned by \S+ model callable must be list|Received output tensors with different batch sizes|"
+        r"Number of outputs returned by \S+ inference callable|Outputs length different than config outputs length)",
+        "the inference function's result isn't what bind() declares: {words}",
+        "Return a NumPy array for each declared output, of its type, with the batch as the first dimension.",
+    ),
+    Rows("model-unavailable")(
+        r"Waiting for (?:server|model \S+) to be ready timed out|Timed out waiting for tritonserver to become ready|"
+        r"Tritonserver failed to start",
+        "the server or the model never became ready",
+        "Check the model's name and the port, and pass the server's log to `servedebug explain`.",
+    ),
+)
+
+_PERF_ANALYZER = (
+    Rows("invalid-shape")(
+        r"input (?P<tensor>\S+) contains dynamic shape, provide shapes|"
+        r"variable-sized tensor \"(?P<tensor_2>[^\"]{1,200})\".{0,100}needs to have its shape fully defined",
+        '"{tensor}" has a variable size, and perf_analyzer wasn\'t told which to send',
+        "Pass --shape {tensor}:SIZES, without the batch dimension.",
+    ),
+    Rows("wrong-count")(
+        r"mismatch in the data provided for (?P<tensor>\S{0,200}[^\s.])",
+        'perf_analyzer\'s data for "{tensor}" has more or fewer values than its shape holds',
+        "Give one sample, flat and without the batch dimension. `servedebug check` reads that file.",
+    ),
+    Rows("wrong-envelope")(
+        r"json file doesn't contain data field|missing content field\. \( Location",
+        "the file isn't in perf_analyzer's format",
+        'Write {{"data": [{{"NAME": {{"content": [...], "shape": [...]}}}}]}}.',
+    ),
+    wrapper(
+        r"Failed to maintain requested inference load|Failed to retrieve results from inference request",
+        Cause(
+            "unchecked",
+            "status-only",
+            "the server refused perf_analyzer's requests, whose data is random unless it is given",
+            "Pass the line that starts with `Thread [0] had error`, or give real data with --input-data.",
+        ),
+    ),
+)
+
+PATTERNS = (*_DALI, *_PYTRITON, *_PERF_ANALYZER)

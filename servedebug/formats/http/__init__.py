@@ -1,0 +1,1 @@
+"""HTTP's bodies, and exchanges as people save them."""

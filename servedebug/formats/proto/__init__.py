@@ -1,0 +1,1 @@
+"""Protobuf, in its binary and text forms."""

@@ -1,0 +1,1 @@
+"""Shell commands, which are parsed and never run."""

@@ -1,0 +1,263 @@
+"""CSV and TSV as people save them. Cells stay text until an input's type says how to read them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from servedebug.core.advice import switch
+from servedebug.core.errors import UsageError, unreadable
+from servedebug.core.findings import Effect, Finding
+from servedebug.core.text import plural, quote
+from servedebug.core.values import Array
+from servedebug.formats.tables.headers import INDEX_NAME, FirstRow, Row, judge_first_row, title_count
+from servedebug.formats.tables.numbers import INTEGER, decimal_mark, is_number, may_be_rounded, numbers_in
+from servedebug.formats.tables.rows import SAMPLE_SIZE, Rows, delimiter_of, plain_numbers, sample_of, split_rows
+
+_ROWS_TO_JUDGE_BY = 200
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)")
+
+
+class Cells:
+    """The data rows, by column."""
+
+    def __init__(self, rows: list[Row], lines: Sequence[int], delimiter: str) -> None:
+        self._rows, self.lines, self.delimiter = rows, lines, delimiter
+
+    @cached_property
+    def columns(self) -> list[Sequence[str]]:
+        return [list(map(itemgetter(place), self._rows)) for place in range(min(map(len, self._rows)))]
+
+    @cached_property
+    def decimal(self) -> str | None:
+        return decimal_mark(self.columns, self.delimiter)
+
+    def numbers(self, place: int, integers: bool) -> Array | list[Any]:
+        return numbers_in(self.columns[place], self.lines, self.decimal, integers)
+
+
+class NumberCells(Cells):
+    """Data rows of plain numbers, which are split into strings only where the matrix can't say what was written."""
+
+    def __init__(self, text: str, start: int, matrix: Array, sample: Cells) -> None:
+        super().__init__([], range(sample.lines[0], sample.lines[0] + len(matrix)), sample.delimiter)
+        self._text, self._start, self._sample, self.matrix = text, start, sample, matrix
+        self.is_modest = not may_be_rounded(np.array([matrix.min(), matrix.max()]))
+
+    @cached_property
+    def columns(self) -> list[Sequence[str]]:
+        return list(zip(*(line.split(self.delimiter) for line in self._text[self._start :].splitlines())))
+
+    def numbers(self, place: int, integers: bool) -> Array | list[Any]:
+        column = self.matrix[:, place]
+        if not self.is_modest and may_be_rounded(column):
+            return super().numbers(place, integers)
+        if all(map(INTEGER.fullmatch, self._sample.columns[place])):
+            whole = column.astype(np.int64)
+            return whole if np.array_equal(whole, column) else column
+        return column
+
+
+@dataclass
+class Table:
+    text: str = field(repr=False)
+    label: str
+    cells: Cells
+    places: list[int]  # of its columns among the file's, which may have an index and empty ones too
+    header: list[str] | None
+    first_row: list[str]  # as it is in the file, header or not
+    header_is_certain: bool
+    titles: list[str]
+    findings: list[Finding]
+    is_picked: bool = False  # the user chose its columns
+    is_guessed: bool = False  # its bytes were in no Unicode encoding, and none was named
+
+    @property
+    def names(self) -> list[str]:
+        """Without a header, the columns are numbered as pandas does."""
+        return self.header or [str(number) for number in range(len(self.places))]
+
+    def texts(self, column: int) -> Sequence[str]:
+        return self.cells.columns[self.places[column]]
+
+    def numbers(self, column: int, integers: bool = False) -> Array | list[Any]:
+        """A column as numbers, booleans or lists. Raises CellError."""
+        return self.cells.numbers(self.places[column], integers)
+
+    def matrix(self, columns: Sequence[int]) -> Array | None:
+        """These columns as floats, where the fast path has them side by side already."""
+        places = [self.places[column] for column in columns]
+        is_a_run = places == list(range(places[0], places[-1] + 1))
+        if isinstance(self.cells, NumberCells) and self.cells.is_modest and is_a_run:
+            return self.cells.matrix[:, places[0] : places[-1] + 1]
+        return None
+
+    def read_again(self, header: bool, delimiter: str | None = None) -> "Table":
+        table = read_table(self.text, self.label, delimiter or self.cells.delimiter, header)
+        table.is_guessed = self.is_guessed
+        return table
+
+    def picked(self, columns: Sequence[int], header: list[str] | None) -> "Table":
+        places = [self.places[column] for column in columns]
+        return replace(self, places=places, header=header, header_is_certain=True, is_picked=True)
+
+
+def read_table(text: str, label: str, delimiter: str | None = None, header: bool | None = None) -> Table:
+    """`header` says whether the first row is one, where the caller knows. Then no line is taken for a title."""
+    text = _single_spaced(text)
+    if declared := re.match(r'"?sep=(.)"?\r?\n', text):
+        delimiter, text = declared[1], "\n" + text[declared.end() :]
+    delimiter = delimiter or delimiter_of(text)
+    if delimiter in '"\r\n \0':
+        raise unreadable(f"{label} declares the separator {quote(delimiter)}. Save it with commas, semicolons or tabs.")
+    if len(text) > 2 * SAMPLE_SIZE and (table := _number_table(text, label, delimiter, header)):
+        return table
+    return _table(split_rows(text, delimiter, label), text, label, delimiter, header)
+
+
+def _single_spaced(text: str) -> str:
+    """On Windows, the csv module ends each line with \\r\\r\\n unless the file was opened with newline=""."""
+    if text.endswith("\r\r\n"):
+        return text.replace("\r\r\n", "\r\n")
+    return text
+
+
+def _number_table(text: str, label: str, delimiter: str, header: bool | None) -> Table | None:
+    """A long table of plain numbers: its first lines give the layout, and the rest is never split into cells."""
+    sample = sample_of(text)
+    if not is_number(sample.rstrip().rpartition("\n")[2].partition(delimiter)[0]):
+        return None
+    try:
+        table = _table(split_rows(sample, delimiter, label), text, label, delimiter, header)
+    except UsageError:
+        return None
+    first_line, start = table.cells.lines[0], 0
+    for _, line in zip(range(first_line - 1), _LINE.finditer(sample)):
+        start = line.end()
+    matrix = plain_numbers(text, start, delimiter, len(table.first_row))
+    if matrix is None or table.cells.decimal != ".":
+        return None
+    table.cells = NumberCells(text, start, matrix, table.cells)
+    return table
+
+
+def _table(rows: Rows, text: str, label: str, delimiter: str, header: bool | None) -> Table:
+    findings = list(rows.findings)
+    has_text = list(map(bool, map(str.strip, map("".join, rows.cells))))
+    filled = np.flatnonzero(has_text)
+    if not filled.size:
+        raise UsageError(f"{label} has no rows, so there is no request to check.", "no-request")
+
+    top = [rows.cells[index] for index in filled[:_ROWS_TO_JUDGE_BY]]
+    skipped = title_count(top) if header is None else 0
+    if skipped:
+        findings.append(_left_out(f"{plural(skipped, 'line')} above the table", "title"))
+    start, end = int(filled[skipped]), int(filled[-1]) + 1
+    cells, lines = rows.cells[start:end], rows.lines[start:end]
+    width = _width(cells, lines, label, delimiter)
+    first_row = [cell.strip() for cell in cells[0][:width]]
+    first = judge_first_row(first_row, top[skipped + 1 :]) if header is None else FirstRow(header)
+    findings += filter(None, [first.finding])
+
+    outside = rows.cells[end:] if first.is_header else rows.cells[:start] + rows.cells[end:]
+    if empty := sum(1 for row in outside if (row or width == 1) and not "".join(row).strip()):
+        findings.append(_left_out(f"{plural(empty, 'row')} of empty cells at the edge of the table", "empty-row"))
+    if not all(has_text[start:end]):
+        cells, lines = _with_empty_rows(cells, lines, width, findings)
+    if first.is_header:
+        cells, lines = cells[1:], lines[1:]
+    if not cells:
+        help = "" if first.certain else f" Pass {switch('--no-header')} if that line is data."
+        raise UsageError(f"{label} has a header and no data, so there is no request to check.{help}", "no-request")
+
+    titles = [row[0].strip() for row in top[:skipped]]
+    data = Cells(cells, lines, delimiter)
+    table = Table(text, label, data, list(range(width)), None, first_row, first.certain, titles, findings)
+    if first.is_header:
+        _name_columns(table)
+    return table
+
+
+def _left_out(what: str, cause: str) -> Finding:
+    verb = "was" if what.startswith("1 ") else "were"
+    help = (
+        f"Pass {switch('--no-header')} if it is data."
+        if cause == "title"
+        else "Fill in a row that is meant to be sent."
+    )
+    return Finding("converted", Effect.NOTE, f"{what} {verb} left out", help, cause=cause)
+
+
+def _width(cells: list[Row], lines: Sequence[int], label: str, delimiter: str) -> int:
+    """Up to the last column that holds anything. Every row that isn't empty must reach it."""
+    width = max(map(len, cells))
+    if not any(len(row) == width and row[-1].strip() for row in cells):
+        width = max(place for row in cells for place, cell in enumerate(row, 1) if cell.strip())
+    if min(map(len, cells)) >= width:
+        return width
+    for line, row in zip(lines, cells):
+        if len(row) < width and "".join(row).strip():
+            wide = next(number for number, other in zip(lines, cells) if len(other) >= width)
+            hint = " A comma in a text or a number needs quotes around the cell." if delimiter == "," else ""
+            raise unreadable(
+                f"{label}:{line} has {plural(len(row), 'cell')}, and line {wide} has {width}. "
+                f"Give every row the same columns.{hint}"
+            )
+    return width
+
+
+def _with_empty_rows(
+    cells: list[Row], lines: Sequence[int], width: int, findings: list[Finding]
+) -> tuple[list[Row], list[int]]:
+    """A row of empty cells stays, or every later answer would belong to the wrong row.
+
+    Blank lines, and the empty rows among them, are layout; but in a table of one column a blank line is an empty cell.
+    """
+    kept, empty_lines, spacer_lines = [], [], []
+    for is_empty, group in groupby(zip(lines, cells), key=lambda entry: not "".join(entry[1]).strip()):
+        run = list(group)
+        if is_empty and width > 1 and any(len(row) <= 1 for _, row in run):
+            spacer_lines += [line for line, row in run if len(row) > 1]
+            continue
+        if is_empty:
+            empty_lines += [line for line, _ in run]
+        kept += run
+    if empty_lines:
+        findings.append(_empty_row(empty_lines, "was kept as a row so that the answers stay in step"))
+    if spacer_lines:
+        findings.append(_empty_row(spacer_lines, "was left out with the blank line beside it, so it gets no answer"))
+    return [[*row, *[""] * (width - len(row))] for _, row in kept], [line for line, _ in kept]
+
+
+def _empty_row(lines: list[int], fate: str) -> Finding:
+    message, help = f"line {lines[0]} has only empty cells, and {fate}", "Fill it in, or remove the line."
+    return Finding(
+        "converted", Effect.ALTERED, message, help, cause="empty-row", count=len(lines), line=lines[0], column=1
+    )
+
+
+def _name_columns(table: Table) -> None:
+    names = table.first_row
+    places = [place for place in table.places if names[place] or "".join(table.cells.columns[place]).strip()]
+    if len(places) > 1 and INDEX_NAME.fullmatch(names[places[0]]):
+        message = "the first column has no name, so it was left out as a pandas index"
+        help = "Give it a name if it is data."
+        table.findings.append(Finding("converted", Effect.NOTE, message, help, cause="index-column"))
+        table.header_is_certain = True
+    while len(places) > 1 and INDEX_NAME.fullmatch(names[places[0]]):
+        del places[0]
+    table.places, header = places, [names[place] for place in places]
+    for name, count in Counter(header).items():
+        if count > 1:
+            help = (
+                "Rename or remove one." if table.header_is_certain else f"Rename one, or pass {switch('--no-header')}."
+            )
+            raise unreadable(f"{table.label} has two columns named {quote(name)}. {help}")
+    if header != table.names:
+        table.header = header

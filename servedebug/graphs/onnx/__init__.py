@@ -1,0 +1,1 @@
+"""ONNX's operations, as ONNX Runtime carries them out."""

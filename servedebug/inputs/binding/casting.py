@@ -1,0 +1,125 @@
+"""Values on their way into a request: which input each is for, and the cast to its type."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from servedebug.core import dtypes
+from servedebug.core.binary import narrowed
+from servedebug.core.errors import UsageError
+from servedebug.core.findings import Details, Effect, Finding
+from servedebug.core.model import RaggedColumn, Signature, TensorSpec
+from servedebug.core.request import Feed
+from servedebug.core.text import quote
+from servedebug.core.values import BOOL, BYTES, FLOAT, INT, TEXT, Values
+from servedebug.diagnosis.names import by_spelling
+from servedebug.diagnosis.spelling import same_name
+from servedebug.diagnosis.values import describe_loss, losses
+from servedebug.formats.json.literal import plain
+from servedebug.formats.json.nested import gather
+
+_MOST_DIMENSIONS = 32  # NumPy 1's limit
+
+
+@dataclass
+class Binding:
+    signature: Signature | None
+    batches: bool
+    feeds: list[Feed] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    readable: bool = True  # False if no request can be made of the data; a finding says why
+    features: dict[str, TensorSpec | None] = field(default_factory=dict)  # a table's columns for a tf.Example
+    cell_faults: dict[int, int] = field(default_factory=dict)  # for a table's line, its place in `findings`
+
+    def spec(self, name: str | None) -> TensorSpec | None:
+        """Also the input that a wrong name stands for, so that the name is the only fault."""
+        if self.signature is None:
+            return None
+        if name in self.features:
+            return self.features[name]
+        return self._input_like(name) or self.signature.input(None)
+
+    def _input_like(self, name: str | None) -> TensorSpec | None:
+        if self.signature is None or name is None:
+            return None
+        if exact := self.signature.input(name):
+            return exact
+        guess = by_spelling(name, list(self.signature.inputs))
+        return guess[0] if guess else None
+
+    def ragged(self, name: str | None) -> RaggedColumn | None:
+        """The list column of this name, or of one that this is a misspelling of."""
+        if self.signature is None or name is None:
+            return None
+        columns = {column.name: column for column in self.signature.ragged_columns()}
+        if name in columns or self.signature.input(name):
+            return columns.get(name)
+        return next((column for meant, column in columns.items() if same_name(name, meant)), None)
+
+    def is_input(self, name: str) -> bool:
+        """Whether that is the exact name of an input or a list column."""
+        column = self.ragged(name)
+        return bool((column and column.name == name) or (self.signature and self.signature.input(name)))
+
+    def meant_by(self, name: str) -> list[TensorSpec]:
+        """The inputs that a column of this name is evidently for: two for a list column."""
+        if column := self.ragged(name):
+            return [column.values, column.offsets]
+        spec = self._input_like(name)
+        return [spec] if spec else []
+
+
+def cast(binding: Binding, name: str, value: Any, spec: TensorSpec | None, announce: bool = True) -> Feed:
+    """A value as its input's type, unless that would change it. `announce`: a harmless cast gets a note."""
+    if _is_text_array(value) and (spec is None or spec.dtype == "bytes"):
+        return Feed(name, value, "bytes")
+    is_typed = isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "iufbc"
+    if is_typed:
+        value = np.asarray(value)
+        values = Values.of_array(value.astype(value.dtype.newbyteorder("="), copy=False))
+        source = value.dtype.name
+    else:
+        value = _as_lists(name, value)
+        values = gather(value)
+        source = values.natural_dtype()
+    wanted = spec.dtype if spec and spec.dtype and dtypes.is_known(spec.dtype) else source
+
+    is_numeric = values.present <= {INT, FLOAT, BOOL}
+    if values.ragged or len(values.shape) > _MOST_DIMENSIONS or not (is_numeric or values.present <= {TEXT, BYTES}):
+        return Feed(name, value, wanted)  # as it is, for the check to name the fault
+    is_other_kind = is_numeric == (wanted == "bytes") or ("complex" in source and "complex" not in wanted)
+    if values.count and is_other_kind:
+        wanted = source
+
+    about: Details = {"tensor": name, "expected": wanted, "actual": source}
+    lost = [] if is_typed and source == wanted else losses(values, wanted)
+    for loss in lost:
+        is_rounding = loss.cause in ("underflows", "large-integer")
+        effect = Effect.ALTERED if is_rounding else Effect.BREAKS
+        message, help = describe_loss(name, values, wanted, loss)
+        binding.findings.append(
+            Finding(loss.code, effect, message, help, **about | {"cause": loss.cause, "count": loss.total})
+        )
+        if not is_rounding:
+            return Feed(name, values.array(source).reshape(values.shape), source)
+    if announce and is_typed and source != wanted and not lost:
+        message, help = (
+            f"{quote(name)} was cast from {source} to {wanted}",
+            f'Your own client needs astype("{wanted}") too.',
+        )
+        binding.findings.append(Finding("converted", Effect.NOTE, message, help, **about | {"cause": "cast"}))
+    array = values.array(wanted)
+    if wanted == "bfloat16":
+        array = narrowed(array, wanted)
+    return Feed(name, array.reshape(values.shape), wanted)
+
+
+def _is_text_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == object and set(map(type, value.flat)) == {str}
+
+
+def _as_lists(name: str, value: Any) -> Any:
+    if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind not in "OUST":
+        raise UsageError(f"{quote(name)} is {value.dtype}, which no server takes. Convert it to numbers or text.")
+    return plain(value)

@@ -1,0 +1,1 @@
+"""`lint`: whether a model will load, and if not, why."""

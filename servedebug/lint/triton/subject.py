@@ -1,0 +1,150 @@
+"""One model under inspection: what is known of it so far, and what has been found."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+
+from servedebug.core.findings import Effect, Finding
+from servedebug.core.limits import MOST_OF_A_KIND
+from servedebug.core.shapes import Shape
+from servedebug.core.text import closest
+from servedebug.formats.proto.text_blocks import Block
+from servedebug.lint.triton.interface import Interface
+from servedebug.lint.triton.schema import ROOT, SCHEMA
+from servedebug.servers.triton.versions import Release
+
+CONFIG = "config.pbtxt"
+SIDES = ("input", "output")
+ASK_THE_SERVER = "Only loading it settles this. If it fails, pipe the server's log to `servedebug explain -`."
+_EXCERPT_MARGIN = 60
+_MOST_CANDIDATES = 50
+
+
+@dataclass
+class Subject:
+    name: str
+    folder: str | None  # None for a config on its own
+    file: str  # the config, whether or not it exists
+    release: Release | None = None
+    text: str | None = None  # None without a config
+    config: Block = field(default_factory=lambda: Block(SCHEMA, ROOT))  # auto-completed, once the model is read
+    readable: bool = True  # False where the text is too damaged to hold it to any rule
+    backend: str = ""
+    platform: str = ""
+    filename: str = ""  # of the model, in each version folder
+    on_disk: list[int] = field(default_factory=list)
+    served: list[int] = field(default_factory=list)
+    interface: Interface | None = None  # of the version that `config` was completed for
+    provisional: str | None = None  # why the served signature may differ from `config`
+    completes_unseen: bool = False  # auto-completion that we can't follow may add to `config`
+    unsure_outputs: set[str] = field(default_factory=set)  # filled in with sizes that the runtime may know better
+    findings: list[Finding] = field(default_factory=list)
+    _reported: set[tuple[object, ...]] = field(default_factory=set)
+    _counts: Counter[Effect] = field(default_factory=Counter)
+
+    @property
+    def is_ensemble(self) -> bool:
+        return "ensemble_scheduling" in self.config
+
+    @property
+    def fails(self) -> bool:
+        return self._counts[Effect.REFUSED] > 0
+
+    @property
+    def batches(self) -> bool | None:
+        if "max_batch_size" in self.config.unknown:
+            return None
+        return bool(self.config["max_batch_size"] > 0)
+
+    def path(self, *parts: str) -> str:
+        return os.path.join(self.folder or "", *parts)
+
+    def older_than(self, release: Release) -> bool:
+        """Whether the server is known to be from before that release."""
+        return self.release is not None and self.release < release
+
+    def add(self, finding: Finding) -> None:
+        # Each served version is held to the same config, and may find the same fault in it.
+        place = (finding.message, finding.file, finding.line, finding.column)
+        if place not in self._reported and self._has_room(finding.effect):
+            self._reported.add(place)
+            self._counts[finding.effect] += 1
+            self.findings.append(finding)
+
+    def _has_room(self, effect: Effect) -> bool:
+        """A flood is cut short by effect, so that the outcome stays the same."""
+        return self._counts[effect] < MOST_OF_A_KIND
+
+    def report(
+        self, effect: Effect, code: str, at: int | None, message: str, help: str, tensor: str | None = None
+    ) -> None:
+        """A finding at an offset in the config."""
+        if not self._has_room(effect):
+            return
+        if at is None or self.text is None:
+            file = self.folder if self.text is None else self.file
+            self.add(Finding(code, effect, message, help, tensor=tensor, file=file))
+            return
+        line_start = self.text.rfind("\n", 0, at) + 1
+        before = self.text[max(line_start, at - _EXCERPT_MARGIN) : at]
+        after = self.text[at : at + _EXCERPT_MARGIN].partition("\n")[0]
+        self.add(
+            Finding(
+                code,
+                effect,
+                message,
+                help,
+                tensor=tensor,
+                file=self.file,
+                line=self.text.count("\n", 0, at) + 1,
+                column=at - line_start + 1,
+                excerpt=(before + after, len(before)),
+            )
+        )
+
+    def refuse(self, code: str, at: int | None, message: str, help: str, tensor: str | None = None) -> None:
+        """Triton is certain to refuse the model."""
+        self.report(Effect.REFUSED, code, at, message, help, tensor)
+
+    def refuse_as_written(self, code: str, at: int | None, message: str, help: str, tensor: str | None = None) -> None:
+        """Triton refuses it, unless auto-completion that we can't follow mends it first."""
+        if self.completes_unseen:
+            self.report(Effect.RISKY, code, at, f"{message}, unless auto-completion changes that", help, tensor)
+        else:
+            self.refuse(code, at, message, help, tensor)
+
+    def warn(self, code: str, at: int | None, message: str, help: str, tensor: str | None = None) -> None:
+        """It loads, and probably isn't what was meant."""
+        self.report(Effect.ALTERED, code, at, message, help, tensor)
+
+    def doubt(self, at: int | None, message: str, help: str = ASK_THE_SERVER) -> None:
+        """Loading hangs on something that the files can't settle."""
+        self.report(Effect.UNKNOWN, "load-unchecked", at, message, help)
+
+
+def refused_if(certain: bool) -> Effect:
+    return Effect.REFUSED if certain else Effect.RISKY
+
+
+def meant_among(name: str, candidates: list[str]) -> str | None:
+    """The candidate that a name misspells. Among very many, guessing would take long and tell little."""
+    return closest(name, candidates, 0.6) if len(candidates) <= _MOST_CANDIDATES else None
+
+
+def dims_of(block: Block, name: str = "dims") -> Shape | None:
+    """None where a size is unknown."""
+    return None if name in block.unknown else tuple(block[name])
+
+
+def model_dims(tensor: Block) -> Shape | None:
+    """The sizes that the model itself sees, without the batch."""
+    if "reshape" in tensor.unknown:
+        return None
+    if "reshape" in tensor:
+        return dims_of(tensor["reshape"], "shape")
+    return dims_of(tensor)
+
+
+def dims_text(dims: Shape) -> str:
+    """As config.pbtxt writes a list."""
+    return f"[ {', '.join(map(str, dims))} ]" if dims else "[ ]"

@@ -1,1 +1,0 @@
-"""A request flows one way: encode, judge, settle, then mend or send."""

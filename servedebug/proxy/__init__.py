@@ -1,1 +1,0 @@
-"""Forwards traffic, and diagnoses it in another process."""

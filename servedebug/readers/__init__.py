@@ -1,1 +1,0 @@
-"""Syntax alone: JSON with positions, shell words, tables, protobuf, compression."""

@@ -1,1 +1,0 @@
-"""Applies repairs, and checks again until nothing changes."""

@@ -1,1 +1,0 @@
-"""What the public functions return: plain data, each with `to_dict()`."""

@@ -1,5 +1,0 @@
-"""Running a model on disk in a child process, so that a crash, a hang or a gigabyte of imports stays out of ours."""
-
-from servedebug.runners.runner import CannotRun, Outcome, Runner, open_runner
-
-__all__ = ["CannotRun", "Outcome", "Runner", "open_runner"]

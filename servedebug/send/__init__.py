@@ -1,0 +1,1 @@
+"""`send`: checks a request, sends it whole or in chunks, and reads the answer."""

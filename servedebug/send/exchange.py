@@ -1,0 +1,122 @@
+"""Send one judged request, and read its answer."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from servedebug.check.case import Case
+from servedebug.core.errors import ServerError, UsageError
+from servedebug.core.result import Result
+from servedebug.core.wire import JSON_HEADERS, Reply, Wire, merged
+from servedebug.decode.replies import decode_reply, failure
+from servedebug.servers.protocols import MALFORMED
+from servedebug.transport.link import NO_USABLE_ANSWER
+from servedebug.transport.retry import with_retries
+
+
+class Delivery(NamedTuple):
+    retries: int | None = None
+    raw: bool = False  # the answer is wanted as it came
+    say: Callable[[str], None] | None = None  # told of each retry
+    on_text: Callable[[str], None] | None = None  # given a stream's text as it arrives
+
+
+def stream_method(case: Case) -> str | None:
+    """The gRPC method to use in place of the usual one, where the model answers with a stream."""
+    server, model = case.target.server, case.target.model
+    streams = server.streams if server else None
+    return streams.method(model) if streams and model else None
+
+
+def exchange(case: Case, how: Delivery) -> tuple[Reply, Result]:
+    """Raises ServerError if no usable answer comes."""
+    link, wire = case.target.link, case.wire
+    assert link is not None and wire is not None
+    on_piece = _text_relay(case, how)
+    is_stream = wire.rpc is not None and wire.rpc == stream_method(case)
+    messages: list[bytes] = []
+
+    def attempt() -> Reply:
+        if not wire.rpc:
+            headers = merged(JSON_HEADERS, wire.headers)
+            return link.exchange(wire.method, case.path or "", wire.body, headers, on_piece=on_piece)
+        method, body = _addressed(case, wire)
+        if not is_stream:
+            return link.call(method, body)
+        for reply in link.stream_call(method, body):
+            if reply.status != 200:
+                return reply
+            messages.append(reply.body)
+            if on_piece:
+                on_piece(reply.body)
+        return Reply(b"", status=200, rpc=wire.rpc)
+
+    # A step of a sequence may have run before the connection failed, and must not run twice.
+    reply = with_retries(attempt, 0 if case.is_step else how.retries, link.settings.timeout, how.say)
+    if reply.status in NO_USABLE_ANSWER or (reply.status == 404 and not reply.body.strip()):
+        raise link.refusal(reply, _advice(case, reply))
+    if is_stream and reply.status == 200:
+        return reply, _read_stream(case, messages)
+    if how.raw and reply.status == 200 and b'"error"' not in reply.body[:200]:
+        return reply, Result(status=reply.status)
+    return reply, _read(case, reply)
+
+
+def _advice(case: Case, reply: Reply) -> str | None:
+    """A 429 or a 503 may be the model's own refusal, and no overload at all."""
+    from servedebug.explain.causes import causes_of
+
+    kind = case.target.server.kind if case.target.server else None
+    causes = causes_of(reply.body[:100_000].decode(errors="replace"), kind)
+    return causes[0].help if causes else None
+
+
+def _addressed(case: Case, wire: Wire) -> tuple[str, bytes]:
+    """The method's full name, and the message. The user's own may name another model than the flags do."""
+    assert case.target.server is not None
+    rpc = case.target.server.rpc
+    if not case.encoded:
+        verb = case.request.verb if case.request else None
+        wire = rpc.addressed(wire, case.target.route._replace(verb=verb))
+    return f"{rpc.SERVICE}{wire.rpc}", wire.body
+
+
+def _text_relay(case: Case, how: Delivery) -> Callable[[bytes], None] | None:
+    server, on_text = case.target.server, how.on_text
+    if on_text is None or how.raw or server is None or server.streams is None or case.request is None:
+        return None
+    if case.wire and case.wire.rpc and case.wire.rpc != stream_method(case):
+        return None
+    read_text = server.streams.text_reader(case.request)
+    if read_text is None:
+        return None
+    return lambda piece: on_text(read_text(piece))
+
+
+def _read_stream(case: Case, messages: list[bytes]) -> Result:
+    server, request = case.target.server, case.request
+    assert server is not None and server.streams is not None and request is not None
+    try:
+        result = server.streams.joined(messages, request.signature)
+    except MALFORMED:
+        raise _unreadable(case, "a message of its stream doesn't hold what it declares") from None
+    if result.error:
+        result.causes = failure(result.error).causes
+    result.status = 200
+    return result
+
+
+def _read(case: Case, reply: Reply) -> Result:
+    server, request = case.target.server, case.request
+    assert server is not None
+    try:
+        result = decode_reply(reply, server, request.signature if request else None)
+    except UsageError as error:
+        raise _unreadable(case, str(error).partition(". ")[0]) from None
+    if request and result.ok:
+        result.findings = server.responses.review_result(request, result)
+    return result
+
+
+def _unreadable(case: Case, problem: str) -> ServerError:
+    assert case.target.link is not None
+    return ServerError(f"{case.target.link.address} answered, and {problem}. Pass --raw to see it.", "bad-response")

@@ -1,0 +1,120 @@
+"""Read an inference response, or the events of /generate_stream."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from servedebug.core.errors import unreadable
+from servedebug.core.model import Signature
+from servedebug.core.output import Output, Ranked
+from servedebug.core.result import Result
+from servedebug.core.text import quote
+from servedebug.core.values import object_array
+from servedebug.core.wire import Reply
+from servedebug.formats.json.nested import expanded
+from servedebug.servers.defaults import layout_changes, review_result
+from servedebug.servers.openinference.datatypes import DTYPES
+from servedebug.servers.openinference.framing import binary_size, from_bytes, json_end
+from servedebug.servers.outputs import output_from_json, response_json, text_or_bytes
+
+__all__ = ["decode", "layout_changes", "review_result"]
+
+_CLASS = re.compile(r"(-?(?:[0-9]+(?:\.[0-9]+)?|nan|inf)):([0-9]{1,18})(?::(.*))?", re.S)
+_ABOUT = {"model_name", "model_version", "id", "parameters", "sequence_id", "sequence_start", "sequence_end"}
+
+
+def decode(reply: Reply, signature: Signature | None) -> Result | None:
+    body = reply.body
+    if reply.rpc:
+        from servedebug.servers.openinference.rpc import RPC, response_parts
+
+        parts = response_parts(body) if reply.rpc in (RPC, "?") else None
+        return (
+            None if parts is None else Result([_ranked(_from_binary(entry, data), signature) for entry, data in parts])
+        )
+    if body.lstrip().startswith(b"data:"):
+        return _events(
+            [response_json(line[5:]) for line in map(bytes.strip, body.splitlines()) if line.startswith(b"data:")],
+            signature,
+        )
+    framed = json_end(body) if b"binary_data_size" in body else None
+    end = framed[0] if framed else len(body)
+    root = response_json(body[:end])
+    if not isinstance(root, dict):
+        return None
+    entries = root.get("outputs")
+    if not (isinstance(entries, list) and all(isinstance(entry, dict) and "datatype" in entry for entry in entries)):
+        return _events([root], signature) if "model_name" in root and "outputs" not in root else None
+    if not entries and "model_name" not in root:
+        return None
+    outputs = []
+    for entry in entries:
+        size = binary_size(entry)
+        if size is not None:
+            outputs.append(_from_binary(entry, body[end : end + size], size))
+            end += size
+        elif "data" in entry:
+            outputs.append(
+                output_from_json(
+                    str(entry["name"]), entry["data"], DTYPES.get(entry["datatype"]), tuple(entry["shape"])
+                )
+            )
+        else:
+            outputs.append(_without_data(entry, root))
+    return Result([_ranked(output, signature) for output in outputs])
+
+
+def _without_data(entry: dict[str, Any], root: dict[str, Any]) -> Output:
+    """Only an output in shared memory comes so, and then in a server's own response, with its real sizes."""
+    name, sizes = str(entry["name"]), entry["shape"]
+    is_shared = "shared_memory_region" in (entry.get("parameters") or {})
+    has_other_values = entry.keys() - {"name", "datatype", "shape", "parameters"}
+    if not is_shared and ("model_name" not in root or has_other_values or min(sizes, default=0) < 0):
+        raise ValueError(f"{quote(name, 30)} has no data")
+    return Output(name, DTYPES[entry["datatype"]], np.empty(0), notes=["its data is in shared memory"])
+
+
+def _from_binary(entry: dict[str, Any], data: bytes, size: int | None = None) -> Output:
+    name, dtype = str(entry["name"]), DTYPES[entry["datatype"]]
+    if size is not None and len(data) < size:
+        raise unreadable(
+            f"the response is cut short: {quote(name)} has {len(data):,} of its {size:,} bytes. "
+            "Save it in binary, with curl -o or response.content."
+        )
+    array = from_bytes(data, dtype)
+    if dtype == "bytes":
+        array = object_array([text_or_bytes(item) for item in array])
+    return Output(name, dtype, array.reshape(entry["shape"]))
+
+
+def _ranked(output: Output, signature: Signature | None) -> Output:
+    """Triton's classification extension writes each class as `score:index:label`."""
+    spec = signature and signature.output(output.name)
+    if output.dtype != "bytes" or not output.data.size or not output.data.ndim or (spec and spec.dtype == "bytes"):
+        return output
+    matches = [_CLASS.fullmatch(item) if isinstance(item, str) else None for item in output.data.reshape(-1)]
+    entries = [
+        Ranked(int(match[2]), match[3], float(match[1])) for match in matches if match and (spec or "." in match[1])
+    ]
+    if len(entries) == len(matches):
+        width = output.data.shape[-1]
+        output.top = [entries[start : start + width] for start in range(0, len(entries), width)]
+    return output
+
+
+def _events(events: list[Any], signature: Signature | None) -> Result:
+    columns: dict[str, list[Any]] = {}
+    error = None
+    for event in events:
+        if not isinstance(event, dict):
+            raise unreadable("an event of the stream is cut short, or isn't JSON. Save the whole response.")
+        if "error" in event:
+            error = str(event["error"])
+        for name in event if "error" not in event else ():
+            if name not in _ABOUT:
+                columns.setdefault(name, []).append(expanded(event[name]))
+    specs = {spec.name: spec.dtype for spec in signature.outputs} if signature else {}
+    outputs = [output_from_json(name, column, specs.get(name)) for name, column in columns.items()]
+    notes = [f"one row for each of {len(events)} events"] if len(events) > 1 else []
+    return Result(outputs, error, notes=notes)

@@ -1,0 +1,1 @@
+"""Explains a client's calls as they happen."""

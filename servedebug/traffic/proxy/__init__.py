@@ -1,0 +1,1 @@
+"""`proxy`: forwards traffic, and hands each exchange to the process that diagnoses it."""

@@ -1,0 +1,212 @@
+"""Forward HTTP, byte for byte and as it arrives."""
+
+import asyncio
+import json
+import logging
+import ssl
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from servedebug.core.errors import UsageError
+from servedebug.core.limits import MIB
+from servedebug.core.wire import CONTENT_ENCODING, Reply, Wire, describes_body, header_of
+from servedebug.traffic.backlog import Backlog
+from servedebug.traffic.exchanges import (
+    CLIENT_LEFT,
+    KEPT_OF_A_REFUSAL,
+    KEPT_OF_AN_ANSWER,
+    MOST_WAITING_BYTES,
+    Exchange,
+    credentials_in,
+)
+from servedebug.transport.link import Link, Settings
+
+_HOP_BY_HOP = {
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+}
+_ADDED_BY_CLIENT = ("Accept", "Accept-Encoding", "User-Agent", "Content-Type")
+
+
+def _end_to_end(headers: Mapping[str, str], *more: str) -> list[tuple[str, str]]:
+    dropped = _HOP_BY_HOP | set(more) | {name.strip().lower() for name in headers.get("Connection", "").split(",")}
+    return [(name, value) for name, value in headers.items() if name.lower() not in dropped]
+
+
+class _Verbatim(web.StreamResponse):
+    async def _prepare_headers(self) -> None:
+        """aiohttp adds these where the server sent none."""
+        absent = [name for name in ("Server", "Date", "Content-Type") if name not in self.headers]
+        await super()._prepare_headers()
+        for name in absent:
+            self.headers.pop(name, None)
+
+
+class _Copy:
+    """A request's body, kept for the check unless it is too large."""
+
+    def __init__(self) -> None:
+        self.pieces: list[bytes] = []
+        self.whole = False
+
+    async def of(self, stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+        size = 0
+        async for piece in stream.iter_any():
+            size += len(piece)
+            self.pieces.append(piece)
+            if size > MOST_WAITING_BYTES:
+                self.pieces.clear()
+            yield piece
+        self.whole = size <= MOST_WAITING_BYTES
+
+
+class _Answer:
+    """As much of the server's answer as has come, and as a diagnosis needs."""
+
+    def __init__(self) -> None:
+        self.status = CLIENT_LEFT
+        self.headers: dict[str, str] = {}
+        self.start = b""
+
+    def begin(self, status: int, headers: Mapping[str, str]) -> None:
+        self.status = status
+        if CONTENT_ENCODING in headers:
+            self.headers[CONTENT_ENCODING] = headers[CONTENT_ENCODING]
+
+    def add(self, piece: bytes) -> None:
+        most = KEPT_OF_A_REFUSAL if self.status >= 400 else KEPT_OF_AN_ANSWER
+        self.start += piece[: most - len(self.start)]
+
+
+def _tls(settings: Settings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.cacert)
+        if settings.cert:
+            context.load_cert_chain(settings.cert, settings.key)
+    except OSError:
+        raise UsageError(
+            "a certificate or key can't be loaded. Pass PEM files, with the key that belongs to --cert."
+        ) from None
+    if settings.insecure:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
+
+
+class Forwarder:
+    def __init__(self, link: Link, backlog: Backlog) -> None:
+        self._address, self._backlog = link.address, backlog
+        host = header_of(link.settings.headers, "Host")
+        self._host = [("Host", host)] if host else []
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=_tls(link.settings) if link.address.secure else True),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            skip_auto_headers=_ADDED_BY_CLIENT,
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=link.settings.timeout),
+            max_line_size=MIB,
+            max_field_size=MIB,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        """Cancelled when the client leaves, which closes the call to the server too."""
+        started, copy, answer = time.perf_counter(), _Copy(), _Answer()
+        # Only the path is taken from the client, so that nothing can point us at another server.
+        path = request.raw_path
+        if not path.startswith("/"):
+            path = "/" + request.rel_url.raw_path_qs.lstrip("/")
+        try:
+            return await self._relay(request, path, await self._body_of(request, copy), answer)
+        finally:
+            headers = {str(name): value for name, value in request.headers.items() if describes_body(name)}
+            body = b"".join(copy.pieces) if copy.whole else b""
+            exchange = Exchange(
+                Wire(body, headers, path, request.method),
+                Reply(answer.start, answer.headers, answer.status),
+                time.perf_counter() - started,
+                credentials_in(request.headers.items()),
+                has_body=copy.whole,
+            )
+            self._backlog.offer(exchange)
+
+    @staticmethod
+    async def _body_of(request: web.BaseRequest, copy: _Copy) -> bytes | AsyncIterator[bytes] | None:
+        """A small body goes on in one piece, which is quicker; a large one as it arrives."""
+        if request.headers.get("Expect", "").lower() == "100-continue":
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            request.writer.output_size = 0
+        pieces = copy.of(request.content)
+        if request.body_exists and (request.content_length or MIB) >= MIB:
+            return pieces
+        return b"".join([piece async for piece in pieces]) or None
+
+    async def _relay(self, request: web.BaseRequest, path: str, body: Any, kept: _Answer) -> web.StreamResponse:
+        response: web.StreamResponse | None = None
+        try:
+            url = URL(f"{self._address}{path}", encoded=True)
+            headers = _end_to_end(request.headers, "host", "expect") + self._host
+            async with self._session.request(
+                request.method, url, headers=headers, data=body, allow_redirects=False
+            ) as answer:
+                kept.begin(answer.status, answer.headers)
+                response = _Verbatim(status=answer.status, reason=answer.reason, headers=_end_to_end(answer.headers))
+                await response.prepare(request)
+                async for piece in answer.content.iter_any():
+                    kept.add(piece)
+                    await response.write(piece)
+                await response.write_eof()
+        except (aiohttp.ClientError, OSError, asyncio.TimeoutError, ValueError) as error:
+            if response is None:
+                return self._bad_gateway(error, kept)
+            if request.transport:
+                request.transport.abort()  # a cut answer must not look whole
+        return response
+
+    def _bad_gateway(self, error: Exception, kept: _Answer) -> web.Response:
+        message = (
+            f"servedebug proxy: no answer from {self._address} ({type(error).__name__}). Check that it is running."
+        )
+        kept.begin(502, {})
+        kept.add(json.dumps({"error": message}).encode())
+        return web.Response(status=502, body=kept.start, content_type="application/json")
+
+
+async def start(link: Link, backlog: Backlog, host: str, port: int) -> tuple[int, Callable[[], Awaitable[None]]]:
+    """The port that it listens on, and how to stop it."""
+    logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
+    forwarder = Forwarder(link, backlog)
+    server = web.Server(
+        forwarder.handle,
+        handler_cancellation=True,
+        access_log=None,
+        auto_decompress=False,
+        max_line_size=MIB,
+        max_field_size=MIB,
+    )
+    runner = web.ServerRunner(server, shutdown_timeout=2)
+    await runner.setup()
+
+    async def stop() -> None:
+        await runner.cleanup()
+        await forwarder.close()
+
+    try:
+        await web.TCPSite(runner, host, port).start()
+    except OSError:
+        await stop()
+        raise
+    return runner.addresses[0][1], stop
