@@ -76,6 +76,3 @@ class Report(Shown):
         if self.error:
             document["error"] = {"code": self.error.code, "message": str(self.error)}
         return document
-
-    def __bool__(self) -> bool:
-        return self.ok

@@ -30,6 +30,9 @@ class OutputComparison:
     help: str | None = None
     details: tuple[str, ...] = field(default=(), repr=False)  # the figures, in words
 
+    def __bool__(self) -> bool:
+        return self.ok
+
     def to_dict(self) -> dict[str, Any]:
         document = asdict(self)
         del document["details"]

@@ -14,6 +14,10 @@ class Shown:
 
     renderer: ClassVar[str]  # a function of `render`, as "module:function"
 
+    def __bool__(self) -> bool:
+        """A result that has `ok` is true only when it is ok, so that `assert result` can fail."""
+        return bool(getattr(self, "ok", True))
+
     def __str__(self) -> str:
         safety = resolve_name(f"{_RENDER}.safety")
         with safety.in_pythons_terms():

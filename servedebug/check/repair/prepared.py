@@ -29,6 +29,9 @@ class Prepared:
     def ok(self) -> bool:
         return self.report.ok
 
+    def __bool__(self) -> bool:
+        return self.ok
+
     @property
     def findings(self) -> list[Finding]:
         """What remains."""

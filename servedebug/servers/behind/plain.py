@@ -104,7 +104,7 @@ class Adapter:
         else:
             writer = None if self.backend is TF_SERVING else self.backend
         with suppress(*MALFORMED):
-            if writer and (result := writer.responses.decode(reply, signature)):
+            if writer and (result := writer.responses.decode(reply, signature)) is not None:
                 return result
         return any_answer(root, reply.body)
 

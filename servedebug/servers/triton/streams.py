@@ -77,7 +77,8 @@ def _decoded(message: bytes, signature: Signature | None) -> Result:
     if response.error_message:
         return Result(error=response.error_message)
     inner = Reply(response.infer_response.SerializeToString(), rpc="ModelInfer")
-    return responses.decode(inner, signature) or Result()
+    result = responses.decode(inner, signature)
+    return Result() if result is None else result
 
 
 def joined(messages: list[bytes], signature: Signature | None) -> Result:
