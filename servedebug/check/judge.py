@@ -19,6 +19,7 @@ from servedebug.core.wire import Wire
 from servedebug.diagnosis.output_names import report_unknown_output
 from servedebug.servers.registry import MOST_FORGIVING
 from servedebug.target.target import Target
+from servedebug.transport.credentials import remember_body
 
 if TYPE_CHECKING:
     from servedebug.formats.proto.merlin_schema import Column
@@ -43,6 +44,7 @@ def judge(
     encoded: bool = False,
 ) -> Case:
     """`earlier` is what reading the payload found, and `encoded` says that we wrote the bytes."""
+    remember_body(wire.body)
     request = _read(wire, target, extras)
     _check_asked_outputs(request, payload)
     earlier, echoes, confirmed = _with_echoes(earlier, request.findings)

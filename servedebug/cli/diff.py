@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from servedebug.cli.help import Command
-from servedebug.cli.options import FILE, output_options, pass_terminal, start, target_options
+from servedebug.cli.options import FILE, output_options, pass_terminal, start, target_options, two_server_options
 from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit
 
@@ -19,6 +19,7 @@ from servedebug.core.errors import Exit
 @click.option("--old-version", metavar="VERSION", help="The version of OLD.")
 @click.option("--new-version", metavar="VERSION", help="The version of NEW.")
 @target_options
+@two_server_options
 @output_options("github")
 @pass_terminal
 def command(terminal: Terminal, /, old: str, new: str, **arguments: Any) -> int:

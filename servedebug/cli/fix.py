@@ -119,14 +119,19 @@ def _print_request(terminal: Terminal, case: Case, result: Prepared) -> None:
 
 def _print_script(terminal: Terminal, calls: list[Mended], as_diff: bool) -> None:
     from servedebug.core.binary import as_bytes
+    from servedebug.inputs.credentials import StandIns
     from servedebug.inputs.rewriting import Repaired, rewritten_script
+    from servedebug.render.safety import inert
 
     requests = [Repaired(call.before.payload, call.before.target.path, call.case.wire) for call in calls]
-    fixed = as_bytes(rewritten_script(requests))
+    stand_ins = StandIns()
+    fixed = as_bytes(rewritten_script(requests, stand_ins))
+    for sentence in stand_ins.listed():
+        terminal.say(f"credential: {inert(sentence)}")
     if not as_diff:
         terminal.body(fixed)
         return
-    unrepaired = rewritten_script([request._replace(wire=None) for request in requests])  # its credentials hidden too
+    unrepaired = rewritten_script([request._replace(wire=None) for request in requests], StandIns(as_marks=True))
     _print_diff(terminal, requests[0].payload.label, as_bytes(unrepaired), fixed)
 
 

@@ -107,6 +107,13 @@ target_options = group(
         help="Keep trying while the server or model starts.",
     ),
 )
+_side_header_option = partial(_connection_option, multiple=True, callback=_headers, metavar="'NAME: VALUE'")
+two_server_options = group(
+    _connection_option("--old-token", metavar="TOKEN", help="A bearer token for the first side alone."),
+    _connection_option("--new-token", metavar="TOKEN", help="A bearer token for the second side alone."),
+    _side_header_option("--old-header", "old_headers", help="A header for the first side alone; may be repeated."),
+    _side_header_option("--new-header", "new_headers", help="A header for the second side alone; may be repeated."),
+)
 payload_options = group(
     click.option(
         "--input",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,7 @@ from servedebug.diff.changes import limit_changes, signature_changes
 from servedebug.diff.result import Diff, Difference
 from servedebug.servers.registry import server_for
 from servedebug.target.naming import with_subject
+from servedebug.target.two_servers import with_own_credentials
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -27,6 +28,10 @@ def diff(
     model: str | None = None,
     old_version: str | int | None = None,
     new_version: str | int | None = None,
+    old_token: str | None = None,
+    new_token: str | None = None,
+    old_headers: Mapping[str, str] | None = None,
+    new_headers: Mapping[str, str] | None = None,
     **keywords: Unpack[TargetKeywords],
 ) -> Diff:
     """Compare two models, each a URL, a path, a name or a Model; or two repositories or servers, model by model."""
@@ -34,6 +39,9 @@ def diff(
     old_side, new_side = (
         with_subject(options, subject)._replace(model_version=options.model_version if version is None else version)
         for subject, version in ((old, old_version), (new, new_version))
+    )
+    old_side, new_side = with_own_credentials(
+        options, (old_side, new_side), (old_token, new_token), (old_headers, new_headers)
     )
     before, after = _sides(old_side, new_side)
     if isinstance(before, ModelList) and isinstance(after, ModelList):

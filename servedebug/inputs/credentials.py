@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import count
+from typing import NamedTuple
 
+from servedebug.core.secrets import HIDDEN, is_credential
 from servedebug.formats.shell.curl_options import OPERAND, Option, curl_options, grpcurl_options
 from servedebug.formats.shell.script import Call, Script
-from servedebug.formats.shell.syntax import ShellError, Word
+from servedebug.formats.shell.syntax import ShellError, Style, Word
 from servedebug.formats.shell.values import Argument
-from servedebug.inputs.quoting import Edit, environment_variable, written
+from servedebug.inputs.quoting import Edit, Variable, environment_variable, written
 from servedebug.inputs.unknowns import placeholders_in
-from servedebug.transport.credentials import HIDDEN, is_credential
 
 _HEADER_OPTIONS = ("header", "proxy-header", "H", "rpc-header", "reflect-header")
 _SECRET_OPTIONS = {
@@ -30,7 +32,53 @@ _STRAY_HEADER = re.compile(
 _URL_PARAMETER = re.compile(r"(?<=[?&])(\w[\w-]*)=([^&#$<{'\"\s](?:(?!\^[&\"])[^&#'\"\s])*)")
 
 
-def hidden_credentials(script: Script, edits: list[Edit]) -> list[Edit]:
+class _Replaced(NamedTuple):
+    what: str
+    secret: str
+    style: Style
+
+
+class StandIns:
+    """Gives each credential of a script a variable, and keeps the list. With `as_marks`, each is only REDACTED."""
+
+    def __init__(self, as_marks: bool = False) -> None:
+        self._as_marks = as_marks
+        self._variables: dict[str, _Replaced] = {}
+        self.stray_headers: list[str] = []
+
+    def variable(self, wanted: str, what: str, secret: str, style: Style) -> Variable:
+        """Two different secrets never share a variable, or one server would get the other's."""
+        if self._as_marks:
+            return Variable(HIDDEN)
+        names = (wanted if number == 1 else f"{wanted}_{number}" for number in count(1))
+        name = next(name for name in names if name not in self._variables or self._variables[name].secret == secret)
+        self._variables.setdefault(name, _Replaced(what, secret, style))
+        if style == "cmd" or style.endswith("powershell"):
+            return environment_variable(name, style)
+        return Variable(f"${{{name}:?}}")  # the shell stops if it is unset
+
+    def guards(self) -> str:
+        """Windows's shells have no expansion that stops on an unset variable, so they get a line for each."""
+        lines = ""
+        for name, replaced in self._variables.items():
+            if replaced.style == "cmd":
+                lines += f"if not defined {name} echo Set {name} first. & exit /b 1\n"
+            elif replaced.style.endswith("powershell"):
+                lines += f"if (-not $env:{name}) {{ throw 'Set {name} first.' }}\n"
+        return lines
+
+    def listed(self) -> list[str]:
+        """A sentence for each credential that was replaced."""
+        sentences = [
+            f"{replaced.what} is now the variable {name}. Set it before you run the command."
+            for name, replaced in self._variables.items()
+        ]
+        for name in dict.fromkeys(self.stray_headers):
+            sentences.append(f"the {name} header outside the command is now {HIDDEN}.")
+        return sentences
+
+
+def hidden_credentials(script: Script, edits: list[Edit], stand_ins: StandIns) -> list[Edit]:
     """The edits, and those that hide credentials: in options, in URLs, and in the assignments that feed them."""
     hiding: list[Edit] = []
     secret_values: list[Argument] = []
@@ -41,7 +89,7 @@ def hidden_credentials(script: Script, edits: list[Edit]) -> list[Edit]:
         if secret is None:
             data_variables |= {part.variable for part, _ in option.value.expansions}
         elif _is_spelt_out(option):
-            hiding.append(_hidden_option(option, *secret))
+            hiding.append(_hidden_option(option, *secret, stand_ins))
         if secret is not None:
             secret_values += _literal_sources(option.value)
         if option.name in (OPERAND, "url", "proxy"):
@@ -50,10 +98,11 @@ def hidden_credentials(script: Script, edits: list[Edit]) -> list[Edit]:
         is_literal = value.text and all(part.is_literal for part in value.word.parts)
         is_secret = any(value is source for source in secret_values)
         if is_secret or (is_literal and is_credential(name) and name not in data_variables):
-            hiding.append(Edit(value.word.start, value.word.end, f'"${name}"'))
+            variable = stand_ins.variable(name, f"the value of {name}", value.text, value.word.style)
+            hiding.append(Edit(value.word.start, value.word.end, f'"{variable}"'))
     edits = hiding + edits
     for word in urls:
-        edits = _with_hidden_url(script, word, edits)
+        edits = _with_hidden_url(script, word, edits, stand_ins)
     return edits
 
 
@@ -84,11 +133,14 @@ def _is_spelt_out(option: Option) -> bool:
     return option.value.whole and bool(_SECRET_BESIDE_VARIABLES.search(literal))
 
 
-def without_stray_credentials(text: str) -> str:
+def without_stray_credentials(text: str, stand_ins: StandIns) -> str:
     """Headers outside the calls that we read: in a comment, in pasted output, or in a call that can't be read."""
 
     def hide(header: re.Match[str]) -> str:
-        return header["lead"] + HIDDEN if is_credential(header["name"]) else header.group()
+        if not is_credential(header["name"]) or header.group().endswith(HIDDEN):
+            return header.group()
+        stand_ins.stray_headers.append(header["name"])
+        return header["lead"] + HIDDEN
 
     return _STRAY_HEADER.sub(hide, text)
 
@@ -102,32 +154,32 @@ def _literal_sources(argument: Argument) -> Iterator[Argument]:
             yield from _literal_sources(value)
 
 
-def _hidden_option(option: Option, lead: str, variable: str) -> Edit:
+def _hidden_option(option: Option, lead: str, name: str, stand_ins: StandIns) -> Edit:
     word = option.value.word
     flag = option.flag.text.removesuffix(option.text) if word is option.flag.word else ""
-    pieces = [lead, environment_variable(variable, word.style)]
+    what = f"the {lead.partition(':')[0]} header's value" if lead else f"the value of --{option.name}"
+    pieces = [lead, stand_ins.variable(name, what, option.text, word.style)]
     return Edit(word.start, word.end, flag + written(pieces, word.style, opening='"'))
 
 
-def _with_hidden_url(script: Script, word: Word, edits: list[Edit]) -> list[Edit]:
+def _with_hidden_url(script: Script, word: Word, edits: list[Edit], stand_ins: StandIns) -> list[Edit]:
     """A repair may have rewritten the word already."""
     span = (word.start, word.end)
     source = next((edit.text for edit in edits if edit[:2] == span), script.text[word.start : word.end])
     if word.style.endswith("powershell") and source.startswith("'"):  # it can't join pieces of a word, as sh does
         source = written([source[1:-1].replace("''", "'")], "powershell", opening='"')
 
-    def reference(text: str, offset: int, variable: str) -> str:
-        if word.style != "sh":
-            return environment_variable(variable, word.style)
-        in_single_quotes = text.count("'", 0, offset) % 2 == 1
-        return f"'\"${{{variable}}}\"'" if in_single_quotes else f"${{{variable}}}"
+    def reference(found: re.Match[str], name: str, what: str) -> str:
+        variable = stand_ins.variable(name, what, found.group(), word.style)
+        in_single_quotes = word.style == "sh" and found.string.count("'", 0, found.start()) % 2 == 1
+        return f"'\"{variable}\"'" if in_single_quotes and variable != HIDDEN else variable
 
     def parameter(match: re.Match[str]) -> str:
-        if not is_credential(match[1]) or (word.style == "cmd" and re.fullmatch(r"%\w+%", match[2])):
+        if not is_credential(match[1]) or re.fullmatch(r"%\w+%", match[2]):
             return match.group()
-        return f"{match[1]}=" + reference(match.string, match.start(), match[1].upper().replace("-", "_"))
+        return f"{match[1]}=" + reference(match, match[1].upper().replace("-", "_"), f"the URL's {match[1]}")
 
-    hidden = _URL_LOGIN.sub(lambda login: reference(source, login.start(), "SERVEDEBUG_LOGIN"), source)
+    hidden = _URL_LOGIN.sub(lambda login: reference(login, "SERVEDEBUG_LOGIN", "the URL's login"), source)
     hidden = _URL_PARAMETER.sub(parameter, hidden)
     if hidden == source:
         return edits

@@ -14,6 +14,7 @@ from servedebug.core.errors import UsageError
 from servedebug.core.limits import MAX_NESTING, too_deep
 from servedebug.core.options import Options
 from servedebug.core.payload import Curl, Data, Files, Payload, Whole
+from servedebug.core.secrets import is_credential
 from servedebug.core.text import one_line
 from servedebug.core.wire import INFERENCE_RPCS, Wire, describes_body
 from servedebug.formats.tables.frames import Frame, frame_columns, is_frame
@@ -21,7 +22,6 @@ from servedebug.inputs import images
 from servedebug.inputs.forms import from_bytes, read_payloads, refuse_idle_columns, single
 from servedebug.inputs.named_files import file_value
 from servedebug.servers.openinference.client_objects import requested_output, wire_of
-from servedebug.transport.credentials import is_credential
 
 _LABEL = "request"
 _RPCS = {"ClassificationRequest": "Classify", "RegressionRequest": "Regress"}

@@ -16,7 +16,7 @@ from servedebug.formats.shell.curl_options import Option
 from servedebug.formats.shell.script import Script
 from servedebug.formats.shell.values import Argument
 from servedebug.inputs import messages
-from servedebug.inputs.credentials import hidden_credentials, without_stray_credentials
+from servedebug.inputs.credentials import StandIns, hidden_credentials, without_stray_credentials
 from servedebug.inputs.quoting import Edit, requoted, rewritten_option, shell_quoted
 from servedebug.inputs.shell import Pasted
 
@@ -33,17 +33,18 @@ class Repaired(NamedTuple):
     wire: Wire | None
 
 
-def rewritten_script(requests: Sequence[Repaired]) -> str:
-    """The requests are those of one text."""
+def rewritten_script(requests: Sequence[Repaired], stand_ins: StandIns | None = None) -> str:
+    """The requests are those of one text. `stand_ins` is told of each credential that is replaced."""
+    stand_ins = stand_ins or StandIns()
     script = _pasted(requests[0]).script
     edits: list[Edit] = []
     for request in requests:
         transfer = _pasted(request).transfer
         if transfer and request.payload.wire and request.wire:
             edits += _edits(script, transfer, request.payload.wire._replace(path=request.judged_path), request.wire)
-    edits = hidden_credentials(script, edits)
+    edits = hidden_credentials(script, edits, stand_ins)
     text = "".join(_applied(script.text, start, end, edits) for start, end in _kept_spans(script))
-    return without_stray_credentials(text).removesuffix("\n") + "\n"
+    return stand_ins.guards() + without_stray_credentials(text, stand_ins).removesuffix("\n") + "\n"
 
 
 def _pasted(request: Repaired) -> Pasted:

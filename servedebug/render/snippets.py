@@ -12,12 +12,13 @@ from servedebug.core.advice import option
 from servedebug.core.binary import as_text
 from servedebug.core.errors import UsageError
 from servedebug.core.request import Call
+from servedebug.core.secrets import is_credential
 from servedebug.core.wire import CONTENT_TYPE, HEADER_LENGTH, Wire, header_of
 from servedebug.render.array_code import MOST_WRITTEN_OUT, array_code, json_code, literal
 from servedebug.render.multipart import curl_form, parts_of, requests_files, with_piped
 from servedebug.servers.openinference.datatypes import SPELLINGS
 from servedebug.transport.address import Address, parse_url
-from servedebug.transport.credentials import is_credential, keys_in, without_keys
+from servedebug.transport.credentials import keys_in, without_keys
 from servedebug.transport.settings import Settings
 
 _QUERY_VARIABLE = "QUERY_KEYS"  # holds the credentials of a URL's query, as name=value

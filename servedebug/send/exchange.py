@@ -33,12 +33,13 @@ def exchange(case: Case, how: Delivery) -> tuple[Reply, Result]:
     assert link is not None and wire is not None
     on_piece = _text_relay(case, how)
     is_stream = wire.rpc is not None and wire.rpc == stream_method(case)
+    streams = _answers_in_pieces(case)
     messages: list[bytes] = []
 
     def attempt() -> Reply:
         if not wire.rpc:
             headers = merged(JSON_HEADERS, wire.headers)
-            return link.exchange(wire.method, case.path or "", wire.body, headers, on_piece=on_piece)
+            return link.exchange(wire.method, case.path or "", wire.body, headers, on_piece=on_piece, streams=streams)
         method, body = _addressed(case, wire)
         if not is_stream:
             return link.call(method, body)
@@ -59,6 +60,15 @@ def exchange(case: Case, how: Delivery) -> tuple[Reply, Result]:
     if how.raw and reply.status == 200 and b'"error"' not in reply.body[:200]:
         return reply, Result(status=reply.status)
     return reply, _read(case, reply)
+
+
+def _answers_in_pieces(case: Case) -> bool:
+    """Whether an HTTP answer is a stream. BentoML's may have the content type of plain JSON."""
+    request = case.request
+    if request is None:
+        return False
+    parameters = request.signature.parameters if request.signature else None
+    return request.verb == "generate_stream" or bool(parameters and parameters.get("is_stream"))
 
 
 def _advice(case: Case, reply: Reply) -> str | None:

@@ -138,6 +138,14 @@ def _with_stated_server(target: Target, kind: str | None) -> Target:
     return target
 
 
+def _token_from_environment(endpoint: tuple[str, int] | None) -> str | None:
+    """Beside SERVEDEBUG_URL, the token is that server's alone."""
+    token, home = from_environment("TOKEN"), from_environment("URL")
+    if token and home and looks_like_url(home) and parse_url(home).address.endpoint != endpoint:
+        return None
+    return token
+
+
 def _settings(options: Options, curl: Curl | None, url: Url | None, own: Url | None, pasted: Url | None) -> Settings:
     """A token goes only to a host named by flag or environment, and a command's credentials only to its own."""
     endpoint = url.address.endpoint if url else None
@@ -151,8 +159,8 @@ def _settings(options: Options, curl: Curl | None, url: Url | None, own: Url | N
         headers = merged(without_credentials(curl.headers), {"Host": None})
 
     token = options.token
-    if not token and header_of(headers, "Authorization") is None:
-        token = from_environment("TOKEN")
+    if token is None and header_of(headers, "Authorization") is None:
+        token = _token_from_environment(endpoint)
     if token and is_own_host:
         headers = merged(headers, {"Authorization": f"Bearer {token.removeprefix('Bearer ')}"})
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 from servedebug.core.limits import MIB
 from servedebug.core.options import Options
+from servedebug.core.secrets import is_credential
 from servedebug.core.wire import Reply, Wire
-from servedebug.transport.credentials import is_credential
 
 MOST_WAITING = 2000
 MOST_WAITING_BYTES = 512 * MIB

@@ -1,4 +1,4 @@
-"""What a credential is, and how it is kept out of output.
+"""How credentials are kept out of output.
 
 A credential is remembered when it is first seen. Whatever prints passes its text through `scrub`, which hides the
 remembered values wherever they turn up, since a server may echo one in any part of any answer.
@@ -8,15 +8,15 @@ import base64
 import json
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 from urllib.parse import quote, unquote
 
-HIDDEN = "REDACTED"
+from servedebug.core.secrets import HIDDEN, is_credential, looks_random, mask, secret_fields
 
-_SECRET_WORDS = "auth|bearer|cookie|token|secret|key|passw|session|signature|credential|jwt|assertion"
-_SECRET_NAME = re.compile(rf"{_SECRET_WORDS}|(?:^|[-_])(?:sig|pass|pwd)$|^code$", re.I)
 _PARAMETER = re.compile(r"(?<=[?&])([^=&#?]+)=([^&#]*)")
 # The login ends at the last @ before the query, unless the password itself has a ? or a # in it.
 _LOGIN = re.compile(r"^(?P<scheme>[\w+]+://)?(?P<login>[^?#]*|[^/?#:]*:.*)@", re.S)
@@ -26,18 +26,27 @@ _SOUND_START = re.compile(r"(?:[\w+]+://)?(?P<host>[\w.-]*|\[[0-9a-fA-F:]+\])(?P
 # A scheme, a path or query alone, or a host and port: a prompt that has an e-mail address in it is none of them.
 _URL_START = re.compile(r"[\w+]+://|[/?]|(?:[^\s=]+@)?[\w.\[\]:-]+:[0-9]+(?:[/?]|$)|[\w.-]+(?:/\S*)?\?")
 
+_QUOTED_HEADER = re.compile(r"""(?:^[<>] |(?:-H|-rpc-header|--header)[ =]*\$?["'])([\w-]+): *([^\r\n"']+)""", re.M)
+_QUOTED_LOGIN = re.compile(r"""\s(?:-u|--user) +["']?([^\s:"']+):([^\s"']+)""")
+_QUOTED_URL = re.compile(r"""(?:\b[a-z]{4,5}://|(?<=[\s"'])(?:[\w.-]+:[0-9]+)?/)[^\s"'<>()]+""")
+_QUOTED_BEARER = re.compile(r"\bBearer +([\w.~+/=-]{8,})")
+_ASSIGNED = re.compile(r"""^(?:\$ )?(?:export )?([A-Z_]+)=["']?([^\s"']+)""", re.M)
+_STRING_FIELD = re.compile(
+    r'"(?P<name>[^"\\\n]{1,100})": ?\[*"(?P<value>(?:[^"\\\n]|\\.)*)"|^data: ?(?P<bare>[^{\r\n]+)$', re.M
+)
+_NAMES_BEFORE_A_SECRET = "auth|bearer|cookie|token|secret|key|passw|session|signature|credential|jwt|assertion"
+
 _MOST_REMEMBERED = 256  # a proxy sees no end of tokens
 _SHORTEST_DISTINCT, _LONGEST_PLAIN_WORD = 4, 11
-_RECOGNISABLE_START = 8
+_RECOGNISABLE_PART = 8
+_SEARCHED_OF_A_BODY = 8192  # bytes at each end, where the fields stand that aren't tensors
 _USERS_OWN_FIELDS = ("body", "body_b64")
 
-_remembered: dict[str, str] = {}  # each value, and the name that it was sent under
+Span = tuple[int, int]
+
+# Each value, and a pattern for what must stand before it to be hidden. That is empty for most.
+_remembered: dict[str, str] = {}
 _lock = threading.Lock()
-
-
-def is_credential(name: str) -> bool:
-    """Whether a header, or a parameter of a query string, holds a credential."""
-    return bool(_SECRET_NAME.search(name)) and "idempotency" not in name.lower()
 
 
 def credentials_in(headers: Mapping[str, str]) -> dict[str, str]:
@@ -96,8 +105,29 @@ def redact_url(url: str) -> str:
 
 def remember_headers(headers: Mapping[str, str]) -> None:
     for name, value in credentials_in(headers).items():
-        for part_name, secret in _parts_of(name, value.strip()):
-            _remember(part_name, secret)
+        if "cookie" in name.lower():
+            _remember_cookies(value)
+        else:
+            remember(name, value)
+
+
+def _remember_cookies(header: str) -> None:
+    for cookie in header.split(";"):
+        name, _, value = cookie.strip().partition("=")
+        _remember(name, (value or name).strip('"'), is_certain=is_credential(name))
+
+
+def remember(name: str, value: str) -> None:
+    """A value that is known to be secret. Of `Bearer X` and `Basic X`, a server may echo the parts alone."""
+    scheme, _, secret = value.strip().partition(" ")
+    if not secret or not scheme.isalpha():
+        _remember(name, value.strip())
+        return
+    _remember(scheme, secret.strip())
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            user, _, password = base64.b64decode(secret).decode().partition(":")
+            _remember(user, password or user)
 
 
 def remember_url(url: str) -> None:
@@ -112,44 +142,84 @@ def remember_url(url: str) -> None:
         _remember(user, unquote(password))
     for name, value in _PARAMETER.findall(url):
         if is_credential(name):
-            _remember(name, value)
-            _remember(name, unquote(value))
+            is_certain = name.lower() != "code"  # it may be a function's key, or a country
+            _remember(name, value, is_certain)
+            _remember(name, unquote(value), is_certain)
 
 
-def _parts_of(name: str, value: str) -> Iterator[tuple[str, str]]:
-    """Each secret in a header that a server might echo alone, with the word that stands before it."""
-    if "cookie" in name.lower():
-        for cookie in value.split(";"):
-            cookie_name, _, secret = cookie.strip().partition("=")
-            yield cookie_name, (secret or cookie_name).strip('"')
+def remember_body(body: bytes) -> None:
+    """The secret fields of a request, which a finding may quote and a server may echo."""
+    ends = [body]
+    if len(body) > 2 * _SEARCHED_OF_A_BODY:
+        ends = [body[:_SEARCHED_OF_A_BODY], body[-_SEARCHED_OF_A_BODY:]]
+    for end in ends:
+        for field in secret_fields(bytes(end)):
+            value = field["value"].decode(errors="replace")
+            with suppress(ValueError):
+                value = json.loads(f'"{value}"')
+            remember(field["name"].decode(), value)
+
+
+def remember_quoted(text: str) -> None:
+    """The credentials that a transcript, a log, an exception or a line of code shows."""
+    for name, value in _QUOTED_HEADER.findall(text):
+        remember_headers({name: value})
+    for name, value in _ASSIGNED.findall(text):
+        remember_headers({name: value})
+    for user, password in _QUOTED_LOGIN.findall(text):
+        _remember(user, password)
+    for token in filter(looks_random, _QUOTED_BEARER.findall(text)):
+        _remember("Bearer", token)
+    for url in _QUOTED_URL.findall(text):
+        if "?" in url or "@" in url:
+            remember_url(url)
+    remember_body(text.encode(errors="replace"))
+
+
+def _remember(name: str, secret: str, is_certain: bool = True) -> None:
+    if not secret or secret.startswith((HIDDEN, "$")):
         return
-    scheme, _, secret = value.partition(" ")
-    if not secret or not scheme.isalpha():
-        yield name, value
-        return
-    yield scheme, secret.strip()
-    if scheme.lower() == "basic":
-        with suppress(ValueError):
-            user, _, password = base64.b64decode(secret).decode().partition(":")
-            yield user, password or user
-
-
-def _remember(name: str, secret: str) -> None:
-    if not secret or secret == HIDDEN:
-        return
+    lead = _lead_for(name, secret, is_certain)
     in_json = json.dumps(secret)[1:-1]
     spellings = {secret, in_json, in_json.replace("/", "\\/"), quote(secret, safe="", errors="replace")}
     with _lock:
         for spelling in spellings:
-            _remembered.pop(spelling, None)  # so that it counts as the newest
-            _remembered[spelling] = name
+            earlier = _remembered.pop(spelling, lead)  # removed, so that it counts as the newest
+            _remembered[spelling] = _either_lead(earlier, lead)
         while len(_remembered) > _MOST_REMEMBERED:
             del _remembered[next(iter(_remembered))]
 
 
+def _either_lead(earlier: str, lead: str) -> str:
+    if not (earlier and lead):
+        return ""
+    if lead in earlier:
+        return earlier
+    return f"{earlier}|{lead}"
+
+
+def _lead_for(name: str, secret: str, is_certain: bool) -> str:
+    """A cookie may be `en-US`, and a password `test`. Hiding those everywhere would damage the answer."""
+    is_short = len(secret) < _SHORTEST_DISTINCT
+    if not is_certain and (is_short or not looks_random(secret)):
+        return rf"\b{re.escape(name)}="
+    if is_short or (len(secret) <= _LONGEST_PLAIN_WORD and re.fullmatch(r"[A-Z]?[a-z]+|[-+.0-9]+", secret)):
+        return rf"(?i:{re.escape(name)}|{_NAMES_BEFORE_A_SECRET})\w{{0,20}}[\\\"' ]{{0,3}}[:= ][\\\"' ]{{0,3}}"
+    return ""
+
+
 def scrub(text: str) -> str:
     """The text with every remembered credential hidden."""
-    return _hide_all(text, lambda secret: HIDDEN)
+    return _replaced(text, _spans_in(text), lambda length: HIDDEN)
+
+
+def scrub_pieces(pieces: Sequence[str]) -> list[str]:
+    """The same for the pieces of a stream. A credential that is split shows as hidden in the piece where it starts."""
+    scrubbed = list(pieces)
+    for index, (start, end), is_first in reversed(list(_spans_across(pieces))):
+        piece = scrubbed[index]
+        scrubbed[index] = piece[:start] + HIDDEN * is_first + piece[end:]
+    return scrubbed
 
 
 def may_end_in_credential(text: str) -> bool:
@@ -163,57 +233,113 @@ def scrub_bytes(data: bytes) -> bytes:
     """The same for an answer as it came. Its length stays, because binary formats count their bytes."""
     if not _remembered:
         return data
-    text = _hide_all(data.decode("latin-1"), lambda secret: HIDDEN.ljust(len(secret), "*")[: len(secret)])
-    return text.encode("latin-1")
+    text = data.decode("latin-1")
+    text = _replaced(text, _spans_in(text), mask)
+    return _replaced(text, sorted(_spans_across_fields(text)), mask).encode("latin-1")
 
 
-def scrub_document(value: Any) -> Any:
-    """The same for the strings of a JSON document. A request's body is the user's own data, and stays as it is."""
+def _spans_across_fields(text: str) -> Iterator[Span]:
+    """A stream's events carry its text in fields of the same name."""
+    by_name: defaultdict[str | None, list[Span]] = defaultdict(list)
+    for field in _STRING_FIELD.finditer(text):
+        by_name[field["name"]].append(field.span("value" if field["name"] else "bare"))
+    for places in by_name.values():
+        for index, (start, end), _ in _spans_across([text[start:end] for start, end in places]):
+            offset = places[index][0]
+            yield offset + start, offset + end
+
+
+def scrub_document(document: Any) -> Any:
+    """The same for the strings of a JSON document. A request's body is the user's own data, and stays as it is.
+
+    Strings under the same keys may be the pieces of a stream, so they are read together.
+    """
     if not _remembered:
-        return value
+        return document
+    by_keys: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
+    _with_strings(document, (), lambda keys, text: by_keys[keys].append(text))
+    scrubbed = {keys: iter(scrub_pieces(pieces)) for keys, pieces in by_keys.items()}
+    return _with_strings(document, (), lambda keys, text: next(scrubbed[keys]))
+
+
+def _with_strings(value: Any, keys: tuple[str, ...], change: Callable[[tuple[str, ...], str], Any]) -> Any:
     if isinstance(value, str):
-        return scrub(value)
+        return change(keys, value)
     if isinstance(value, bytes):
         return scrub_bytes(value)
-    if isinstance(value, dict):
-        return {key: _scrub_field(key, item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
-        return [scrub_document(item) for item in value]
-    return value
-
-
-def _scrub_field(key: str, value: Any) -> Any:
-    if key in _USERS_OWN_FIELDS:
+        return [_with_strings(item, keys, change) for item in value]
+    if not isinstance(value, dict):
         return value
-    return scrub_document(value)
+    changed = dict(value)
+    for key, item in value.items():
+        if key not in _USERS_OWN_FIELDS:
+            changed[key] = _with_strings(item, (*keys, key), change)
+    return changed
 
 
-def _hide_all(text: str, mask: Callable[[str], str]) -> str:
+def scrub_array(array: Any) -> Any:
+    """The same for an output's NumPy array, whose rows may be the pieces of a stream. Numbers stay as they are."""
+    if not _remembered or array.dtype.kind != "O":
+        return array
+    scrubbed = array.copy(order="C")
+    cells = scrubbed.reshape(-1)
+    for index, item in enumerate(scrub_document(cells.tolist())):
+        cells[index] = item
+    return scrubbed
+
+
+def _spans_across(pieces: Sequence[str]) -> Iterator[tuple[int, Span, bool]]:
+    """Each part of a credential: the piece that it is in, its place there, and whether it is the first part."""
+    ends = list(accumulate(map(len, pieces)))
+    index = 0
+    for start, end in _spans_in("".join(pieces), set(ends)):
+        position = start
+        while position < end:
+            while ends[index] <= position:
+                index += 1
+            offset, stop = ends[index] - len(pieces[index]), min(end, ends[index])
+            yield index, (position - offset, stop - offset), position == start
+            position = stop
+
+
+def _spans_in(text: str, breaks: Collection[int] = ()) -> list[Span]:
+    """Where the credentials are, in order and with no overlap. A word ends at each of the `breaks`."""
+    if not _remembered:
+        return []
     with _lock:
-        present = [(secret, name) for secret, name in _remembered.items() if secret[:_RECOGNISABLE_START] in text]
-    for secret, name in sorted(present, key=lambda entry: -len(entry[0])):  # one may be a part of another
-        text = _hide(text, secret, name, mask)
-    return text
+        remembered = list(_remembered.items())
+    spans: list[Span] = []
+    for start, end in sorted(span for secret, lead in remembered for span in _spans_of(secret, lead, text, breaks)):
+        if spans and start < spans[-1][1]:  # one may be a part of another
+            spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
+        else:
+            spans.append((start, end))
+    return spans
 
 
-def _hide(text: str, secret: str, name: str, mask: Callable[[str], str]) -> str:
-    if _could_be_data(secret):
-        after_its_name = rf"((?i:{re.escape(name)}|{_SECRET_WORDS})\w{{0,20}}[\\\"' ]{{0,3}}[:= ][\\\"' ]{{0,3}})"
-        return re.sub(rf"{after_its_name}{re.escape(secret)}(?![\w.])", lambda match: match[1] + mask(secret), text)
-    text = text.replace(secret, mask(secret))
-
-    def hide_start(cut: re.Match[str]) -> str:
-        """A long token may have been shortened along with the message that quotes it."""
+def _spans_of(secret: str, lead: str, text: str, breaks: Collection[int]) -> Iterator[Span]:
+    head, tail = secret[:_RECOGNISABLE_PART], secret[-_RECOGNISABLE_PART:]
+    if head not in text and tail not in text:
+        return
+    if lead:
+        for found in re.finditer(rf"(?:{lead})({re.escape(secret)})(?=([\w.])?)", text):
+            if not found[2] or found.end(1) in breaks:
+                yield found.span(1)
+        return
+    yield from (found.span() for found in re.finditer(re.escape(secret), text))
+    # A long token may have been shortened, at either end, along with the text that quotes it.
+    for cut in re.finditer(rf"{re.escape(head)}\S{{0,{len(secret)}}}?(?= ?\.\.\.)", text):
         if secret.startswith(cut[0]):
-            return mask(cut[0])
-        return cut[0]
+            yield cut.span()
+    for cut in re.finditer(rf"(?<=\.\.\.)\S{{0,{len(secret)}}}?{re.escape(tail)}", text):
+        if secret.endswith(cut[0]):
+            yield cut.span()
 
-    start = re.escape(secret[:_RECOGNISABLE_START])
-    return re.sub(rf"{start}\S{{0,{len(secret)}}}?(?=\.\.\.)", hide_start, text)
 
-
-def _could_be_data(secret: str) -> bool:
-    """A cookie may be `dark` or `1`, and a password `test`. Hiding those everywhere would damage the answer."""
-    if len(secret) < _SHORTEST_DISTINCT:
-        return True
-    return len(secret) <= _LONGEST_PLAIN_WORD and bool(re.fullmatch(r"[A-Z]?[a-z]+|[-+.0-9]+", secret))
+def _replaced(text: str, spans: Sequence[Span], stand_in: Callable[[int], str]) -> str:
+    parts, done = [], 0
+    for start, end in spans:
+        parts += [text[done:start], stand_in(end - start)]
+        done = end
+    return "".join([*parts, text[done:]])

@@ -2,8 +2,10 @@
 
 import re
 
+from servedebug.core.advice import option
 from servedebug.core.errors import ServerError
 from servedebug.core.limits import Limit
+from servedebug.core.options import from_environment
 from servedebug.core.text import one_line
 from servedebug.core.wire import Reply
 from servedebug.formats.http.error_body import words_in
@@ -11,6 +13,13 @@ from servedebug.transport.address import Address
 
 UNAUTHORIZED = (401, 403, 407)
 UNAVAILABLE = (429, 502, 503, 504)
+# Over gRPC, a model's own error may have the code of an overload. These are the words of servers and gateways.
+_OVERLOAD = re.compile(
+    rb"no healthy upstream|upstream connect error|http2 header with status|maximum queue size|scheduling queue|"
+    rb"Server (?:not ready|exiting|is stopping)|Request timeout expired|Concurrent RPC limit|overloaded|"
+    rb"rate.?limit|too many requests|^(?:service )?(?:unavailable|busy)?$",
+    re.I,
+)
 _MEANINGS = {
     429: "is overloaded, or limits the rate of requests",
     502: "is a gateway that got no answer from the model server",
@@ -23,51 +32,71 @@ class StreamBroken(ServerError):
     """A failure after a part of the answer was handed over, so the request must not be repeated."""
 
 
+def both_ends(text: str, limit: int) -> str:
+    """A long error on one line. A traceback says what happened at its end, so that is kept too."""
+    line = " ".join(text.split())
+    if len(line) <= limit:
+        return line
+    return f"{line[: limit // 2]}... ...{line[-(limit // 2) :]}"
+
+
 def timed_out(address: Address, seconds: float) -> ServerError:
-    message = f"{address} gave no full answer within {seconds:g} s. Check the server, or raise --timeout."
+    message = f"{address} gave no full answer within {seconds:g} s. Check the server, or raise {option('--timeout')}."
     return ServerError(message, "timeout")
 
 
 def not_listening(address: Address) -> ServerError:
-    return ServerError(f"nothing is listening at {address}. Start the server, or correct --url.")
+    return ServerError(f"nothing is listening at {address}. Start the server, or correct {option('--url')}.")
 
 
 def unknown_host(address: Address) -> ServerError:
-    return ServerError(f"the host {address.host} isn't known. Check its spelling in --url.", "unknown-host")
+    return ServerError(f"the host {address.host} isn't known. Check its spelling in {option('--url')}.", "unknown-host")
 
 
 def over_limit(address: Address, limit: Limit) -> ServerError:
     return ServerError(limit.excess(f"the answer from {address}"), "over-limit")
 
 
+def is_models_own(reply: Reply) -> bool:
+    """Whether a gRPC status that could mean overload is the model's answer to this request."""
+    return reply.header("grpc-status") is not None and not _OVERLOAD.search(reply.body[:500])
+
+
 def refusal(address: Address, reply: Reply, sent_credentials: bool, advice: str | None) -> ServerError:
     """Why a reply that isn't a model's answer is of no use. Whatever the server said is quoted."""
     status = reply.status or 0
-    words = one_line(words_in(reply.body), 400)
+    words = both_ends(words_in(reply.body), 400)
     if status in UNAUTHORIZED:
         return _unauthorized(address, status, words, sent_credentials)
     if status in UNAVAILABLE:
         return _unavailable(address, reply, words, advice)
     if status == 400 and re.search(r"HTTPS|SSL|TLS|certificate", words):
         if address.secure:
-            return ServerError(f"{address} expects a client certificate. Pass --cert and --key.", "tls")
+            return ServerError(
+                f"{address} expects a client certificate. Pass {option('--cert')} and {option('--key')}.", "tls"
+            )
         return ServerError(f"{address} expects TLS. Use https://{address.authority}.", "tls")
     if status == 404 and not reply.body.strip():
         return ServerError(
             f"{address} gave an empty 404, as a gateway does when no route matches. Check the path prefix and "
-            "-H 'Host: ...'; if the gateway hides the metadata, pass --spec.",
+            f"-H 'Host: ...'; if the gateway hides the metadata, pass {option('--spec')}.",
             "gateway",
         )
     return ServerError(
         f"{address} isn't a model server: it answered with {_kind_of(reply, words)}. "
-        "Check the port and path, or pass --spec.",
+        f"Check the port and path, or pass {option('--spec')}.",
         "not-a-model-server",
     )
 
 
 def _unauthorized(address: Address, status: int, words: str, sent_credentials: bool) -> ServerError:
     problem = "refused the credentials" if sent_credentials else "wants credentials"
-    help = "Pass a valid --token, or a cookie with -H."
+    help = f"Pass a valid {option('--token')}, or a cookie with -H."
+    if not sent_credentials and from_environment("TOKEN"):
+        help = (
+            "SERVEDEBUG_TOKEN wasn't sent, as it may be another server's. "
+            f"Pass {option('--token')}, or for one of two servers, {option('--old-token')} or {option('--new-token')}."
+        )
     if header := re.search(r"expecting header '([^']{1,100})'", words):
         help = f"Pass its value with -H '{header[1]}: ...'."
     said = f': "{words}"' if words else ""
@@ -76,7 +105,9 @@ def _unauthorized(address: Address, status: int, words: str, sent_credentials: b
 
 def _unavailable(address: Address, reply: Reply, words: str, advice: str | None) -> ServerError:
     status = reply.header("grpc-status") or reply.status
-    advice = advice or "Try again, or pass --wait."
+    if is_models_own(reply) and reply.header("grpc-status") != "DEADLINE_EXCEEDED":
+        advice = advice or "The connection is sound, and these are the model's or the server's own words."
+    advice = advice or f"Try again, or pass {option('--wait')}."
     if words:  # they may be about something else than load, so they stand alone
         return ServerError(f'{address} answered {status}: "{words}". {advice}', "unavailable")
     return ServerError(f"{address} {_MEANINGS[reply.status or 503]} ({status}). {advice}", "unavailable")

@@ -9,6 +9,7 @@ from typing import Any
 import grpc
 
 from servedebug.core import limits
+from servedebug.core.advice import option, switch
 from servedebug.core.errors import ServerError
 from servedebug.core.text import one_line
 from servedebug.core.wire import Reply, header_of
@@ -31,11 +32,14 @@ _HTTP_STATUS = {
     "UNAVAILABLE": 503,
     "DEADLINE_EXCEEDED": 504,
 }
-_NO_CONNECTION = re.compile(
-    r"failed to connect|DNS|name resol|errors? resolving|Socket closed|Connection re|"
-    r"Stream removed|GOAWAY|recvmsg|Cancelling all",
+# How the client library's own messages start. A model's error may quote any of them further on.
+_NEVER_CONNECTED = re.compile(r"failed to connect|DNS|name resol|errors? resolving|empty address list", re.I)
+_DROPPED = re.compile(
+    r"(?:Socket closed|Connection reset by peer|Broken pipe|Cancelling all calls)$|"
+    r"Stream removed|GOAWAY|recvmsg|sendmsg",
     re.I,
 )
+_LONGEST_ERROR = 16 * limits.MIB  # an error travels as metadata, of which gRPC takes 8 KiB unless told
 _TOO_LARGE = re.compile(r"message larger than max \(\d+ vs\.? (?P<limit>\d+)\)")
 _LARGEST_MESSAGE = 2**31 - 1
 
@@ -58,6 +62,8 @@ def channel_arguments(address: Address, settings: Settings) -> tuple[str, Any, l
     options: list[tuple[str, Any]] = [
         ("grpc.max_send_message_length", -1),
         ("grpc.max_receive_message_length", _largest_answer()),
+        ("grpc.max_metadata_size", _LONGEST_ERROR),
+        ("grpc.absolute_max_metadata_size", _LONGEST_ERROR + 1),
         ("grpc.enable_http_proxy", int(settings.use_proxies)),
         ("grpc.use_local_subchannel_pool", 1),
     ]
@@ -125,7 +131,7 @@ def call(channel: Any, address: Address, settings: Settings, method: str, body: 
     try:
         answer = channel.unary_unary(method)(body, timeout=settings.timeout, metadata=_metadata(settings))
     except grpc.RpcError as error:
-        return _refusal(error, address, settings, method)
+        return _refusal(error, channel, address, settings, method)
     except ValueError:
         raise _bad_header() from None
     return Reply(answer, {}, 200, _rpc_of(method))
@@ -147,7 +153,7 @@ def stream(channel: Any, address: Address, settings: Settings, method: str, body
     finally:
         answers.cancel()  # or a model would go on generating for a reader that has left
     if answer is not None:
-        yield _refusal(answer, address, settings, method)
+        yield _refusal(answer, channel, address, settings, method)
 
 
 def _receive(answers: Any, arrived: "queue.SimpleQueue[Any]") -> None:
@@ -178,7 +184,7 @@ def _bad_header() -> ServerError:
     return ServerError("gRPC can't carry one of the headers. Use plain ASCII names and values.", "usage")
 
 
-def _refusal(error: Any, address: Address, settings: Settings, method: str) -> Reply:
+def _refusal(error: Any, channel: Any, address: Address, settings: Settings, method: str) -> Reply:
     """The server's status as a reply. Raises where the status is the client library's own."""
     if isinstance(error, _OverLimit):
         raise failures.over_limit(address, limits.RESPONSE)
@@ -188,9 +194,23 @@ def _refusal(error: Any, address: Address, settings: Settings, method: str) -> R
     too_large = _TOO_LARGE.search(details)
     if too_large and int(too_large["limit"]) == _largest_answer():  # with any other limit, it is the server's
         raise failures.over_limit(address, limits.RESPONSE) from None
-    if code == "UNAVAILABLE" and _NO_CONNECTION.search(details):
+    if code == "UNAVAILABLE" and _is_our_own(details, channel):
         raise _diagnose(scrub(details), address, settings) from None
     return Reply(details.encode(), {"grpc-status": code}, http_status(code, details), _rpc_of(method))
+
+
+def _is_our_own(details: str, channel: Any) -> bool:
+    """A model that calls another service passes on the very same words, but then our own connection stands."""
+    if _DROPPED.match(details):
+        return True
+    if not _NEVER_CONNECTED.match(details):
+        return False
+    states: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    channel.subscribe(report := states.put)
+    try:
+        return bool(states.get() != grpc.ChannelConnectivity.READY)
+    finally:
+        channel.unsubscribe(report)
 
 
 def _diagnose(details: str, address: Address, settings: Settings) -> ServerError:
@@ -199,7 +219,9 @@ def _diagnose(details: str, address: Address, settings: Settings) -> ServerError
     if re.search("DNS|resol", details):
         return failures.unknown_host(address)
     if re.search("CERTIFICATE_VERIFY|[Hh]ostname [Vv]erification|Peer name", details):
-        return ServerError(f"the certificate of {address} isn't trusted. Pass --cacert, or --insecure.", "tls")
+        return ServerError(
+            f"the certificate of {address} isn't trusted. Pass {option('--cacert')}, or {switch('--insecure')}.", "tls"
+        )
     if "failed to connect" in details and (mismatch := _other_protocol(address, settings)):
         return mismatch
     return ServerError(

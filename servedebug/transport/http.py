@@ -1,29 +1,37 @@
 """One HTTP exchange, under one deadline."""
 
-import http.client
 import os
 import queue
 import re
-import socket
 import threading
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 from urllib.parse import quote, urljoin
 
+import requests
+from requests.adapters import HTTPAdapter
+from requests.structures import CaseInsensitiveDict
+
+from servedebug.core.advice import option
 from servedebug.core.errors import ServedebugError, ServerError, UsageError
 from servedebug.core.limits import Limit
 from servedebug.core.version import VERSION
-from servedebug.core.wire import Reply, merged
+from servedebug.core.wire import CONTENT_TYPE, Reply
 from servedebug.transport import failures
 from servedebug.transport.address import Address, parse_url
 from servedebug.transport.settings import Settings
 
 _LOGIN = re.compile(r"log_?-?in|sign_?-?in|auth|sso|/dex|oidc|saml", re.I)
+_STREAM_TYPE = re.compile(r"event-stream|ndjson|jsonl", re.I)
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MAX_REDIRECTS = 5
 _PIECE = 1 << 20
+_MOST_IDLE_CONNECTIONS = 256
 _OWN_HEADERS = {"User-Agent": f"servedebug/{VERSION}", "Accept-Encoding": "identity"}
+_PROXY_VARIABLES = [case(f"{name}_proxy") for name in ("http", "https", "all", "no") for case in (str.lower, str.upper)]
 
 
 class Call(NamedTuple):
@@ -31,6 +39,7 @@ class Call(NamedTuple):
     path: str
     body: bytes | None
     limit: Limit
+    streams: bool = False  # a 200 is a stream, whatever its content type says
 
 
 class Failed(Exception):
@@ -45,14 +54,14 @@ def exchange(
 ) -> Reply:
     """A socket's time-out restarts with each byte, so a server that trickles is timed from outside.
 
-    With `on_piece`, the body of a 200 is a stream, and the time-out is for the wait between two pieces.
+    For a stream, the time-out is for the wait between two pieces, and `on_piece` gets each of them.
     """
-    worker = _Worker(settings, streams=on_piece is not None)
+    worker = _Worker(settings)
     threading.Thread(target=worker.run, args=(address, call), daemon=True).start()
     try:
         while isinstance(event := worker.events.get(timeout=settings.timeout), bytes):
-            assert on_piece is not None
-            on_piece(event)
+            if on_piece:
+                on_piece(event)
     except queue.Empty:
         raise failures.timed_out(address, settings.timeout) from None
     finally:
@@ -64,14 +73,41 @@ def exchange(
     raise Failed(event)
 
 
+@cache
+def _connections() -> HTTPAdapter:
+    """Every call shares these. A session would also share cookies, read ~/.netrc, and search the environment."""
+    return HTTPAdapter(pool_maxsize=_MOST_IDLE_CONNECTIONS)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_connections.cache_clear)
+
+
+def _proxies_for(origin: str) -> dict[str, str]:
+    return _proxies_under(origin, tuple(map(os.environ.get, _PROXY_VARIABLES)))
+
+
+@lru_cache(64)
+def _proxies_under(origin: str, variables: tuple[str | None, ...]) -> dict[str, str]:
+    """The look-up is slow, so it is only made again when one of the variables has changed."""
+    return requests.utils.get_environ_proxies(origin)
+
+
+def _trusted(settings: Settings) -> bool | str:
+    if settings.insecure:
+        warnings.filterwarnings("ignore", "Unverified HTTPS request")
+        return False
+    bundle = settings.cacert or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+    return os.fspath(bundle) if bundle else True
+
+
 class _Worker:
     """Makes the call in a thread of its own. Its events are the pieces of a stream, then a reply or an exception."""
 
-    def __init__(self, settings: Settings, streams: bool) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.events: queue.SimpleQueue[bytes | Reply | Exception] = queue.SimpleQueue()
-        self._settings = settings._replace(headers=merged(_OWN_HEADERS, settings.headers))
-        self._streams = streams
-        self._socket: socket.socket | None = None
+        self._settings = settings
+        self._unfinished: Any = None  # the response whose body is being read
         self._abandoned = False
 
     def run(self, address: Address, call: Call) -> None:
@@ -81,17 +117,17 @@ class _Worker:
             self.events.put(error)
 
     def hang_up(self) -> None:
+        """Stop reading, so that a model doesn't go on generating for a reader that has left."""
         self._abandoned = True
-        if self._socket:
-            with suppress(OSError):
-                self._socket.shutdown(socket.SHUT_RDWR)
+        if response := self._unfinished:
+            with suppress(OSError, ValueError, RuntimeError):  # it has just ended by itself
+                response.shutdown()
 
     def _follow(self, address: Address, call: Call) -> Reply:
         here = address
         for _ in range(_MAX_REDIRECTS):
             path = quote(call.path or "/", safe="%/:?=&;@+,$!*'()[]~", errors="surrogateescape")
-            send = self._with_requests if here.secure or self._has_proxy() else self._plain
-            reply = send(here, call._replace(path=path))
+            reply = self._send(here, call._replace(path=path))
             location = reply.header("Location")
             if reply.status not in _REDIRECTS or not location:
                 return reply
@@ -99,70 +135,43 @@ class _Worker:
             call = call._replace(path=path)
         raise ServerError(f"{address} redirects in a loop. Check the gateway and the path prefix.", "redirect")
 
-    def _has_proxy(self) -> bool:
-        return self._settings.use_proxies and any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ)
-
-    def _plain(self, address: Address, call: Call) -> Reply:
-        """Without TLS or a proxy, importing requests would take longer than the whole check."""
-        connection = http.client.HTTPConnection(*address.endpoint, timeout=self._settings.timeout + 1)
-        try:
-            connection.connect()
-            self._socket = connection.sock
-            # A server may refuse, and say why, before the body is all sent.
-            with suppress(BrokenPipeError, ConnectionResetError):
-                connection.request(call.method, call.path, call.body, dict(self._settings.headers))
-            response = connection.getresponse()
-            if (response.length or 0) > call.limit.value:
-                raise failures.over_limit(address, call.limit)
-            read = response.read1 if self._streams else response.read
-            data = self._collect(iter(lambda: read(_PIECE), b""), response.status, address, call.limit)
-            if response.length:
-                raise http.client.IncompleteRead(b"")
-            return Reply(data, dict(response.getheaders()), response.status)
-        finally:
-            connection.close()
-
-    def _with_requests(self, address: Address, call: Call) -> Reply:
-        import warnings
-
-        import requests
-
+    def _send(self, address: Address, call: Call) -> Reply:
         settings = self._settings
-        verify: bool | str = settings.cacert or True
-        if settings.insecure:
-            verify = False
-            warnings.filterwarnings("ignore", "Unverified HTTPS request")
-        with requests.Session() as session:
-            session.trust_env = settings.use_proxies
-            response = session.request(
-                call.method,
-                f"{address.scheme}://{address.authority}{call.path}",
-                data=call.body,
-                headers=settings.headers,
-                auth=lambda request: request,  # or ~/.netrc would replace our Authorization
-                verify=verify,
-                cert=(settings.cert, settings.key) if settings.cert and settings.key else settings.cert,
-                timeout=settings.timeout + 1,
-                allow_redirects=False,
-                stream=True,
-            )
-            with response:
-                pieces = response.raw.stream(_PIECE, decode_content=False)
-                data = self._collect(pieces, response.status_code, address, call.limit)
-            return Reply(data, dict(response.headers), response.status_code)
+        origin = f"{address.scheme}://{address.authority}"
+        # The request is filled in directly, as preparing one would rewrite its path.
+        request = requests.PreparedRequest()
+        request.method, request.url, request.body = call.method, origin + call.path, call.body
+        request.headers = CaseInsensitiveDict(_OWN_HEADERS)
+        request.headers.update(settings.headers)
+        request.prepare_content_length(call.body)
+        response = _connections().send(
+            request,
+            stream=True,
+            timeout=settings.timeout + 1,
+            verify=_trusted(settings) if address.secure else True,
+            cert=(settings.cert, settings.key) if settings.cert and settings.key else settings.cert,
+            proxies=_proxies_for(origin) if settings.use_proxies else {},
+        )
+        with response:
+            self._unfinished = response.raw
+            body = b"".join(self._pieces(response, address, call))
+            self._unfinished = None
+        return Reply(body, dict(response.headers), response.status_code)
 
-    def _collect(self, pieces: Iterable[bytes], status: int, address: Address, limit: Limit) -> bytes:
-        kept, size = [], 0
-        for piece in pieces:
-            if self._abandoned:
-                break
+    def _pieces(self, response: requests.Response, address: Address, call: Call) -> Iterator[bytes]:
+        if (response.raw.length_remaining or 0) > call.limit.value:
+            raise failures.over_limit(address, call.limit)
+        says_stream = _STREAM_TYPE.search(response.headers.get(CONTENT_TYPE, ""))
+        is_stream = response.status_code == 200 and (call.streams or says_stream)
+        read = response.raw.read1 if is_stream else response.raw.read
+        size = 0
+        while not self._abandoned and (piece := read(_PIECE, decode_content=False)):
             size += len(piece)
-            if size > limit.value:
-                raise failures.over_limit(address, limit)
-            kept.append(piece)
-            if self._streams and status == 200:
+            if size > call.limit.value:
+                raise failures.over_limit(address, call.limit)
+            if is_stream:
                 self.events.put(piece)
-        return b"".join(kept)
+            yield piece
 
 
 def _redirected(origin: Address, here: Address, path: str, location: str) -> tuple[Address, str]:
@@ -175,11 +184,13 @@ def _redirected(origin: Address, here: Address, path: str, location: str) -> tup
     asked = path.partition("?")[0].rstrip("/")
     what_is_new = f"{target.address.host}{target.path}".replace(here.host, "").replace(asked, "")
     if _LOGIN.search(what_is_new.replace(path.partition("?")[2], "")):
-        message = f"{origin} redirects to a login page, {shown}. Pass --token, or the session cookie with -H."
+        message = (
+            f"{origin} redirects to a login page, {shown}. Pass {option('--token')}, or the session cookie with -H."
+        )
         raise ServerError(message, "login-required")
     upgrade = target.address.endpoint == (here.host, 443) and here.endpoint[1] == 80
     same = target.address.endpoint == here.endpoint and target.address.scheme == here.scheme
     if not (same or upgrade):
-        message = f"{origin} redirects to another server, {shown}. If you trust it, pass that as --url."
+        message = f"{origin} redirects to another server, {shown}. If you trust it, pass that as {option('--url')}."
         raise ServerError(message, "redirect")
     return target.address, target.path

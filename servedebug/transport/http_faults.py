@@ -2,8 +2,9 @@
 
 import re
 import socket
-from http.client import BadStatusLine, HTTPException
+from http.client import BadStatusLine, HTTPException  # requests passes these on
 
+from servedebug.core.advice import option, switch
 from servedebug.core.errors import ServedebugError, ServerError, UsageError
 from servedebug.core.limits import METADATA
 from servedebug.core.text import one_line
@@ -25,7 +26,7 @@ def diagnose(error: Exception, address: Address, settings: Settings) -> Servedeb
     if found:
         return found
     reason = one_line(getattr(chain[-1], "strerror", None) or type(chain[-1]).__name__, 80)
-    return ServerError(f"can't reach {address} ({reason}). Check --url and the network.")
+    return ServerError(f"can't reach {address} ({reason}). Check {option('--url')} and the network.")
 
 
 def _chain(error: BaseException | None) -> list[BaseException]:
@@ -55,14 +56,22 @@ def _never_connected(chain: list[BaseException], address: Address, settings: Set
 def _tls_fault(root: BaseException, text: str, address: Address) -> ServedebugError | None:
     if "CERTIFICATE_VERIFY_FAILED" in text or "CertificateError" in text:
         reason = getattr(root, "verify_message", "it doesn't match the host")
-        message = f"the certificate of {address} isn't trusted ({reason}). Pass --cacert, or --insecure."
+        message = (
+            f"the certificate of {address} isn't trusted ({reason}). "
+            f"Pass {option('--cacert')}, or {switch('--insecure')}."
+        )
         return ServerError(message, "tls")
     if re.search("WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE|PACKET_LENGTH_TOO_LONG", text):
         return _has_no_tls(address)
     if re.search("CERTIFICATE_REQUIRED|BAD_CERTIFICATE|UNKNOWN_CA|HANDSHAKE_FAILURE", text):
-        return ServerError(f"{address} wants a client certificate that it trusts. Pass --cert and --key.", "tls")
+        return ServerError(
+            f"{address} wants a client certificate that it trusts. Pass {option('--cert')} and {option('--key')}.",
+            "tls",
+        )
     if re.search("PEM lib|NO_CERTIFICATE|KEY_VALUES_MISMATCH", text):
-        return UsageError("a certificate or key can't be loaded. Pass PEM files, with the key that belongs to --cert.")
+        return UsageError(
+            f"a certificate or key can't be loaded. Pass PEM files, with the key that belongs to {option('--cert')}."
+        )
     return None
 
 
@@ -75,7 +84,7 @@ def _bad_answer(chain: list[BaseException], text: str, address: Address, setting
     if any(_HTTP2_SETTINGS_FRAME.match(line) for line in status_lines):
         scheme = "grpcs" if address.secure else "grpc"
         return ServerError(f"{address} is a gRPC port, not HTTP. Use {scheme}://{address.authority}.", "grpc-port")
-    if "IncompleteRead" in text:
+    if re.search("IncompleteRead|InvalidChunkLength|ended prematurely", text):
         return ServerError(f"{address} cut its answer short. Look in the server's log for a crash.", "connection-lost")
     dropped = any(isinstance(link, ConnectionError) for link in chain) or "EOF" in text
     if (dropped or status_lines) and not address.secure and speaks_tls(address, settings.timeout):

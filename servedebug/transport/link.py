@@ -54,8 +54,12 @@ class Link:
         headers: Mapping[str, str],
         limit: limits.Limit = limits.RESPONSE,
         on_piece: Callable[[bytes], None] | None = None,
+        streams: bool = False,
     ) -> Reply:
-        """One HTTP call, whatever its status. `on_piece` gets the body of a 200 piece by piece, as it arrives."""
+        """One HTTP call, whatever its status. `on_piece` gets the body of a 200 piece by piece, as it arrives.
+
+        `streams` says that the answer is a stream, where its content type may not.
+        """
         from servedebug.transport import http, http_faults
 
         settings = self.settings._replace(headers=merged(self.settings.headers, headers)).validated()
@@ -63,15 +67,15 @@ class Link:
 
         def hand_over(piece: bytes) -> None:
             nonlocal handed_over
-            assert on_piece is not None
             handed_over = True
-            on_piece(piece)
+            if on_piece:
+                on_piece(piece)
 
         def attempt(path: str) -> Reply:
-            call = http.Call(method, self.address.prefix + path, body, limit)
+            call = http.Call(method, self.address.prefix + path, body, limit, streams=streams or on_piece is not None)
             with _streaming(lambda: handed_over):
                 try:
-                    return http.exchange(self.address, settings, call, hand_over if on_piece else None)
+                    return http.exchange(self.address, settings, call, hand_over)
                 except http.Failed as failed:
                     raise http_faults.diagnose(failed.error, self.address, settings) from None
 

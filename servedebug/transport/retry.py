@@ -9,7 +9,7 @@ from servedebug.core.errors import ServerError
 from servedebug.core.text import one_line
 from servedebug.core.wire import Reply
 from servedebug.formats.http.error_body import words_in
-from servedebug.transport.failures import StreamBroken
+from servedebug.transport.failures import StreamBroken, is_models_own
 
 DEFAULT_RETRIES = 5
 FIRST_DELAY = 0.1
@@ -17,7 +17,7 @@ LONGEST_DELAY = 60.0
 _PASSING_STATUSES = (429, 502, 503)
 _PASSING_ERRORS = ("connection-failed", "connection-lost")
 # These come with a 429 or a 503, and will come again however long we wait.
-_LASTING = re.compile(rb"is restricted|larger than max|OOM when allocating|unknown model")
+_LASTING = re.compile(rb"is restricted|larger than max|OOM when allocating|unknown model|metadata size exceeds")
 _RESET_BEHIND_A_GATEWAY = re.compile(rb"reset reason: (?:connection termination|remote reset)")
 
 Outcome = Reply | ServerError
@@ -61,7 +61,9 @@ def _outcome_of(attempt: Callable[[], Reply]) -> Outcome:
 def _may_pass(outcome: Outcome) -> bool:
     if isinstance(outcome, ServerError):
         return outcome.code in _PASSING_ERRORS and not isinstance(outcome, StreamBroken)
-    return outcome.status in _PASSING_STATUSES and not _LASTING.search(outcome.body)
+    if outcome.status not in _PASSING_STATUSES or _LASTING.search(outcome.body):
+        return False
+    return not is_models_own(outcome)
 
 
 def _went_unanswered(outcome: Outcome) -> bool:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from servedebug.core.advice import option
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.text import one_line
 
@@ -32,5 +33,5 @@ class Settings(NamedTuple):
             if not (os.path.exists(path) and os.access(path, os.R_OK)):
                 raise unreadable(f"can't read the certificate or key {path}. Check the path.")
         if self.key and not self.cert:
-            raise UsageError("--key needs the client certificate too. Pass --cert.")
+            raise UsageError(f"{option('--key')} needs the client certificate too. Pass {option('--cert')}.")
         return self

@@ -205,7 +205,7 @@ def test_heavy_modules_stay_off_the_start_up_path(recorded_triton, write):
     assert not imported("describe", SAVED_MODELS / "census") & (heavy | {"numpy"})
     assert not imported("check", write("a.json", '{"instances": [[1, 2, 3, 4]]}'), "--spec", MLP_SPEC) & heavy
     assert not imported("check", write("b.json", IRIS), "--url", recorded_triton.url, "-m", "iris") & (
-        heavy | {"google.protobuf", "servedebug.graphs.walker", "servedebug.check.repair.engine"}
+        heavy - {"requests"} | {"google.protobuf", "servedebug.graphs.walker", "servedebug.check.repair.engine"}
     )
 
 

@@ -3,11 +3,13 @@
 import base64
 import gzip
 import json
+import subprocess
 
 import pytest
 
 import servedebug
 from servedebug.core.errors import UsageError
+from servedebug.core.secrets import is_credential, without_secret_fields
 from servedebug.core.text import shorten
 from servedebug.transport import credentials
 from servedebug.transport.address import parse_url
@@ -137,3 +139,104 @@ def test_results_show_no_credential_and_a_prepared_url_stays_usable():
 def test_a_generated_script_holds_no_key(form):
     done = cli("example", "--spec", TRITON_MODELS / "iris", "--url", "http://127.0.0.1:9?code=s3cret-1", "--as", form)
     assert done.code == 0 and "s3cret" not in done.out + done.err
+
+
+def test_only_whole_words_make_a_name_a_credential():
+    secret = "Authorization X-Api-Key apiKey apikey access_token X-Amz-Signature JSESSIONID db_password sig HF_TOKEN"
+    plain = "max_tokens keyword author monkey tokenizer token_type_ids eos_token signature_name Idempotency-Key bypass"
+    assert [name for name in secret.split() if not is_credential(name)] == []
+    assert [name for name in plain.split() if is_credential(name)] == []
+
+
+@pytest.mark.parametrize("value", ["en-US", "Europe/Berlin", "resnet50", "positive", "2024-01-31"])
+def test_an_answer_isnt_hidden_because_a_cookie_has_its_value(value):
+    remember_headers({"Cookie": f"lang={value}; session=another-one"})
+    credentials.remember_url(f"/?code={value}")
+    answer = json.dumps({"lang": value, "code": value})
+    assert scrub(answer) == answer and scrub_bytes(answer.encode()) == answer.encode()
+    assert scrub(f"bad cookie lang={value}, another-one") == "bad cookie lang=REDACTED, REDACTED"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"api_key": "SECRET", "a": 1}',
+        "{'password': 'SECRET'}",
+        '{"instances": [{"accessToken": ["SECRET"]}]}',
+        '{"name": "api_key", "datatype": "BYTES", "shape": [1], "data": ["SECRET"]}',
+        '{"config": "{\\"token\\": \\"SECRET\\"}"}',
+        "user=ann&password=SECRET&a=1",
+        '--x\r\nContent-Disposition: form-data; name="password"\r\n\r\nSECRET\r\n--x--',
+    ],
+)
+def test_a_bodys_secret_is_masked_at_its_length(body):
+    masked = without_secret_fields(body.replace("SECRET", "tk-90ab77c1d2").encode())
+    assert masked.decode() == body.replace("SECRET", "REDACTED*****")
+
+
+def test_a_bodys_data_isnt_masked():
+    body = b'{"key": "a8f3k2", "token": "hello", "signature_name": "x9y8", "max_tokens": "20", "text": "my password"}'
+    assert without_secret_fields(body) == body
+
+
+@pytest.mark.parametrize("padding", [0, 10, 25, 20_000])
+def test_an_excerpt_shows_no_part_of_a_secret(padding):
+    secret = "tk-" + "90ab77c1d2" * 9
+    numbers = ",".join("1" * padding)
+    body = f'{{"a":[{numbers}],"password":"{secret}","inputs":{" " * (padding % 100)}7,"b":[{numbers}]}}'
+    done = cli("check", "-", "--spec", TRITON_MODELS / "iris", stdin=body)
+    assert '"inputs"' in done.out and "^" in done.out and "c1d2" not in done.out + done.err
+
+
+def test_what_a_transcript_or_a_line_of_code_shows_is_remembered():
+    credentials.remember_quoted(
+        "$ curl -u me:s3cret-1 -H 'X-Api-Key: s3cret-2' 'http://host/a?key=s3cret-3'\n> Cookie: sid=s3cret-4\n"
+        'post(url, headers={"Authorization": "Bearer s3cret-5"}, password="s3cret-6")\n401 for url: /a?sig=s3cret-7'
+    )
+    assert scrub(" ".join(f"s3cret-{number}" for number in range(1, 8))) == " ".join(["REDACTED"] * 7)
+
+
+def test_fix_lists_what_it_replaces_and_the_script_stops_without_it():
+    call = "curl 'http://127.0.0.1:9/v2/models/iris/infer?max_tokens=2&api_key=s3cret-0' -H 'Authorization: Bearer {}'"
+    script = "".join(f"{call.format(token)} -d '{IRIS}'\n" for token in ("s3cret-1", "s3cret-2"))
+    done, diff = (cli("fix", "-", "--spec", TRITON_MODELS / "iris", *flags, stdin=script) for flags in ((), ["--diff"]))
+    for each in (done, diff):
+        assert "s3cret" not in each.out + each.err and "max_tokens=2" in each.out
+        assert all(f"variable {name}." in each.err for name in ("API_KEY", "SERVEDEBUG_TOKEN", "SERVEDEBUG_TOKEN_2"))
+    assert "Bearer REDACTED" in diff.out and "Bearer ${SERVEDEBUG_TOKEN:?}" in diff.out
+    ran = subprocess.run(["sh"], input=f"curl() {{ echo sent; }}\n{done.out}", capture_output=True, text=True)
+    assert ran.returncode and "API_KEY" in ran.stderr and not ran.stdout
+    assert cli("fix", "-", "--spec", TRITON_MODELS / "iris", stdin=done.out).out == done.out
+
+
+def tokens_seen(command, *flags, url_of_first=False):
+    """The Authorization headers that each of two servers got, and how the command ended."""
+    model = {"name": "iris", "inputs": [{"name": "features", "datatype": "FP32", "shape": [-1, 4]}], "outputs": []}
+
+    def answer(call):
+        return 200, {}, json.dumps(model | {"version": "2.51.0"}).encode()
+
+    with answering(answer) as old, answering(answer) as new:
+        home = ["--url", old.url] * url_of_first
+        done = cli(command, *(f"{mock.url}/v2/models/iris/infer" for mock in (old, new)), *home, *flags)
+    return [{call.headers["Authorization"] for call in mock.calls} for mock in (old, new)], done
+
+
+@pytest.mark.parametrize("command", [["diff"]], ids=str)
+def test_a_token_goes_only_to_the_server_that_it_was_given_for(command, monkeypatch):
+    monkeypatch.setenv("SERVEDEBUG_TOKEN", "one")
+    assert tokens_seen(*command)[0] == [{None}, {None}]
+    assert tokens_seen(*command, url_of_first=True)[0] == [{"Bearer one"}, {None}]
+    own = ("--old-token", "a", "--new-header", "Authorization: Key b")
+    assert tokens_seen(*command, *own)[0] == [{"Bearer a"}, {"Key b"}]
+    for flags, advice in ((("--token", "two"), "--old-token"), (("-H", "Authorization: Key b"), "--old-header")):
+        seen, done = tokens_seen(*command, *flags)
+        assert seen == [set(), set()] and done.code == 2 and advice in done.err
+
+
+def test_the_environments_token_is_for_the_environments_server(monkeypatch):
+    monkeypatch.setenv("SERVEDEBUG_TOKEN", "one")
+    monkeypatch.setenv("SERVEDEBUG_URL", "127.0.0.1:9")
+    with answering(lambda call: (401, {}, b"")) as other:
+        done = cli("describe", "--url", other.url)
+    assert {call.headers["Authorization"] for call in other.calls} == {None} and "wasn't sent" in done.err

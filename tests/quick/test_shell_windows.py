@@ -79,7 +79,11 @@ def test_text_stays_text_in_powershell():
 )
 def test_a_key_in_the_url_becomes_a_variable_of_that_shell(prompt, address, hidden, write):
     path = write("body.json", body())
-    assert fixed(f'{prompt} curl.exe {address} -d "@{path}"').out.strip() == f'curl.exe {hidden} -d "@{path}"'
+    script = fixed(f'{prompt} curl.exe {address} -d "@{path}"').out
+    *guards, command = script.splitlines()
+    assert command == f'curl.exe {hidden} -d "@{path}"'
+    assert ["Set API_KEY first" in guard for guard in guards] == [True] * ("API_KEY" in hidden)
+    assert fixed(script).out == script
 
 
 def test_a_long_run_of_backslashes_is_read_and_written_back():

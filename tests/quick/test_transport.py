@@ -175,3 +175,54 @@ def test_a_server_that_is_gone_after_the_request_is_said_to_have_crashed(monkeyp
     _, said, end = attempts([LOST, REFUSED], None, monkeypatch)
     assert said[0].startswith("retry 1 of 5") and said[0].endswith("it closed")
     assert "may have crashed it" in str(end)
+
+
+def aborting(code, words, calls):
+    def abort(body, context):
+        calls.append(body)
+        context.abort(code, words)
+
+    return grpc_server(grpc.unary_unary_rpc_method_handler(abort))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "the feature store is down: Connection refused",
+        "failed to connect to all addresses; last error: Connection refused",
+        "DNS resolution failed for features:80",
+    ],
+)
+def test_a_models_own_unavailable_is_quoted_and_not_repeated(words):
+    calls = []
+    with aborting(grpc.StatusCode.UNAVAILABLE, words, calls) as url:
+        link = link_to(url)
+        reply = retry.with_retries(lambda: link.call(METHOD, b""), None)
+    assert words in str(link.refusal(reply)) and len(calls) == 1
+
+
+def test_a_full_queue_is_tried_again():
+    calls = []
+    with aborting(grpc.StatusCode.UNAVAILABLE, "Exceeds maximum queue size", calls) as url:
+        retry.with_retries(lambda: link_to(url).call(METHOD, b""), 1)
+    assert len(calls) == 2
+
+
+def test_a_long_grpc_error_arrives_whole_and_once():
+    calls, words = [], "Traceback\n" + "  a line of it\n" * 2000 + "KeyError: 'age'"
+    with aborting(grpc.StatusCode.INTERNAL, words, calls) as url:
+        reply = retry.with_retries(lambda: link_to(url).call(METHOD, b""), None)
+    assert (reply.status, reply.body.decode(), len(calls)) == (500, words, 1)
+
+
+def test_calls_share_a_connection_and_no_cookie():
+    requests = []
+
+    def keep_alive(connection):
+        while request := connection.recv(65536):
+            requests.append((connection, request))
+            connection.sendall(b"HTTP/1.1 200 OK\r\nSet-Cookie: a=b\r\nContent-Length: 2\r\n\r\n{}")
+
+    with on_socket(keep_alive) as port:
+        assert [link_to(f"http://127.0.0.1:{port}").fetch("/v2")[1] for _ in range(2)] == [{}, {}]
+    assert requests[0][0] is requests[1][0] and b"Cookie" not in requests[1][1]

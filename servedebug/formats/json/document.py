@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from servedebug.core.findings import Finding, Place
 from servedebug.core.limits import MIB, too_deep
 from servedebug.core.repairs import Path
+from servedebug.core.secrets import LONGEST_SECRET, without_secret_fields
 from servedebug.formats.json import blocks
 from servedebug.formats.json.blocks import Block
 from servedebug.formats.json.splices import Splices
@@ -233,11 +234,14 @@ def place_at(source: bytes, offset: int) -> Place:
     line = source.count(newline, 0, line_start) + 1
     characters = _characters(source, line_start, offset)
 
+    # Secrets are hidden before the excerpt is cut, as the cut may part one from its name.
+    around = max(0, offset - LONGEST_SECRET)
+    shown = without_secret_fields(bytes(source[around : offset + 200]))
     start = max(line_start, offset - 40)
-    before = source[start:offset].decode(errors="replace")
+    before = shown[start - around : offset - around].decode(errors="replace")
     if start > line_start:
         before = "..." + before
-    after = (source[offset : offset + 200].splitlines() or [b""])[0].decode(errors="replace")
+    after = (shown[offset - around :].splitlines() or [b""])[0].decode(errors="replace")
     if len(after) > 44:
         after = after[:40] + " ..."
     return Place(line, characters + 1, (before + after, len(before)))

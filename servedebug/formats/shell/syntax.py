@@ -35,7 +35,7 @@ _ANSI_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{4}|U0010[0-9a-fA-F
 _ANSI_LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?"))
 _QUOTED_TEXT = re.compile(r'[^"\\$`]+')
 _NAME = re.compile(r"\$([A-Za-z_]\w*|[0-9@*#?$!])", re.A)
-_BRACED_NAME = re.compile(r"\$\{([A-Za-z_]\w*)(?::?[-=]([^${}'\"\\`]*))?\}", re.A)
+_BRACED_NAME = re.compile(r"\$\{([A-Za-z_]\w*)(?::?[-=]([^${}'\"\\`]*)|:?\?[^${}'\"\\`]*)?\}", re.A)
 _OTHER_EXPANSION = re.compile(r"\$\{(?:[^{}\n]|\{[^{}\n]{0,200}\}){0,500}\}|\$\(\([^\n]{0,200}?\)\)")
 _BACKTICKS = re.compile(r"`([^`]*)`")
 
