@@ -64,7 +64,7 @@ def call_from(payload: Payload, target: Target) -> tuple[Call | None, list[Findi
     if not binding.readable:
         return None, binding.findings
     call = Call(binding.feeds, signature, payload.outputs, payload.parameters, verb=target.route.verb)
-    conventions = target.server.part("conventions") if target.server and not target.front else None
+    conventions = target.server.parts.conventions() if target.server and not target.front else None
     return conventions.complete(call) if conventions else call, binding.findings
 
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from servedebug.core.errors import UsageError
 from servedebug.core.facts import Facts
-from servedebug.core.record import Record
 from servedebug.core.shapes import Shape
 from servedebug.core.text import listing, shape_text, shorten
 
@@ -171,11 +170,8 @@ class Model:
         return document | {name: _plain(getattr(self, name)) for name in (*names, "signatures")}
 
 
-@dataclass(frozen=True, repr=False)
-class ModelList(Record):
+class ModelList(NamedTuple):
     """The models of a server or repository."""
-
-    _released_fields = 5
 
     server: str
     source: str

@@ -1,17 +1,13 @@
 """What changed between two models, or two repositories."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from servedebug.core.model import Model, ModelList
-from servedebug.core.record import Record
 from servedebug.core.shown import Shown
 
 
-@dataclass(frozen=True)
-class Difference(Record):
-    _released_fields = 4
-
+class Difference(NamedTuple):
     signature: str | None
     tensor: str | None
     breaking: bool

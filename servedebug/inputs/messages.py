@@ -7,7 +7,7 @@ from typing import Any
 from servedebug.core.wire import Wire
 from servedebug.formats.files import pasted_text
 from servedebug.formats.proto.printed import parse_json
-from servedebug.servers.registry import parts
+from servedebug.servers.registry import grpc_apis, printed_messages
 
 TEXT_START = re.compile(
     r"(?:\s*#[^\n]*\n)*\s*(?:model_spec\s*:?\s*[{<]|model_name\s*:\s*\"|inputs\s*:?\s*[{<]\s*(?:key|name)\s*:)"
@@ -20,15 +20,15 @@ def read_message(data: bytes) -> Wire | None:
     """None if it is no server's. Raises ValueError for printed forms that don't parse."""
     text = pasted_text(data) if b"\0" not in data or not data.startswith(BINARY_STARTS) else ""
     if _JSON_START.match(text):
-        rpcs = (printed.rpc_of_json(text) for printed in parts("response_forms"))
+        rpcs = (printed.rpc_of_json(text) for printed in printed_messages())
         rpc = next(filter(None, rpcs), None)
         return _from_json(text, rpc) if rpc else None
     as_text = text if TEXT_START.match(text) else None
-    return next(filter(None, (rpc.read_message(data, as_text) for rpc in parts("rpc"))), None)
+    return next(filter(None, (rpc.read_message(data, as_text) for rpc in grpc_apis())), None)
 
 
 def _request_class(rpc: str) -> Any:
-    for printed in parts("response_forms"):
+    for printed in printed_messages():
         if found := printed.request_class(rpc):
             return found
     raise ValueError(f"{rpc} is no inference method")

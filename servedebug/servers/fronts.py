@@ -1,15 +1,47 @@
 """Fronts: services that pass a body on to a backend which we can't see."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 from servedebug.servers import urls
+from servedebug.servers.parts import Parts
 from servedebug.servers.registry import SERVERS, Server, server_of_path
+
+if TYPE_CHECKING:
+    from servedebug.servers.protocols import Adapter
+
+
+# The adapters bring NumPy, so each is imported on first use.
+def _plain(backend: Server | None) -> Adapter:
+    from servedebug.servers.behind import plain
+
+    return plain.Adapter(backend)
+
+
+def _kserve_v1(backend: Server | None) -> Adapter:
+    from servedebug.servers.behind import kserve_v1
+
+    return kserve_v1.Adapter(backend)
+
+
+def _sagemaker(backend: Server | None) -> Adapter:
+    from servedebug.servers.behind import sagemaker
+
+    return sagemaker.Adapter(backend)
+
+
+def _vertex(backend: Server | None) -> Adapter:
+    from servedebug.servers.behind import vertex
+
+    return vertex.Adapter(backend)
 
 
 class Front(NamedTuple):
     kind: str  # its name for --server
     title: str
-    adapter: str = "plain"  # its module in `behind`
+    adapter: Callable[[Server | None], Adapter] = _plain
     backend: Server | None = None  # whose signatures it is checked against, if always the same
     path: str | None = None  # where it takes every request
 
@@ -18,13 +50,13 @@ class Front(NamedTuple):
         if self is KSERVE_V1:
             return SERVERS["kserve"]._replace(title=self.title, names_outputs=False, front=self.adapter)
         if backend is None:
-            return Server(self.kind, self.title, names_outputs=False, front=self.adapter)
+            return Server(self.kind, self.title, Parts, names_outputs=False, front=self.adapter)
         return backend._replace(front=self.adapter)
 
 
-KSERVE_V1 = Front("kserve-v1", "KServe V1", "kserve_v1", backend=SERVERS["tfserving"])
-SAGEMAKER = Front("sagemaker", "SageMaker", "sagemaker", path="/invocations")
-VERTEX = Front("vertex", "Vertex AI", "vertex")
+KSERVE_V1 = Front("kserve-v1", "KServe V1", _kserve_v1, backend=SERVERS["tfserving"])
+SAGEMAKER = Front("sagemaker", "SageMaker", _sagemaker, path="/invocations")
+VERTEX = Front("vertex", "Vertex AI", _vertex)
 FRONTS = {front.kind: front for front in (KSERVE_V1, SAGEMAKER, VERTEX)}
 # These can't be named with --server.
 INVOCATIONS = SAGEMAKER._replace(kind="invocations", title="The server at /invocations")

@@ -1,4 +1,4 @@
-"""What a server's folder offers. Each protocol is met by the module of its name, such as `requests.py`."""
+"""What a server's folder offers. Each protocol is met by a module, which `parts` names."""
 
 from __future__ import annotations
 
@@ -93,8 +93,18 @@ class Responses(Protocol):
         """Breaks in the response's layout that the signatures don't spell out, by output."""
 
 
+class Adapter(Requests, Responses, Protocol):
+    """Stands in for a backend's requests and responses, where they pass through a front."""
+
+
+class Conventions(Protocol):
+    """Optional: what a request that we write needs beside its data."""
+
+    def complete(self, call: Call) -> Call: ...
+
+
 class Files(Protocol):
-    """Optional: reads the server's models from disk. None means that it isn't mine."""
+    """Reads the server's models from disk, in `target/disk`. None means that it isn't mine."""
 
     def load_folder(self, path: str, route: Route) -> Model | ModelList | None: ...
 
@@ -102,14 +112,18 @@ class Files(Protocol):
         """A saved signature; `document` is the text parsed, if it is JSON."""
 
 
-class Streams(Protocol):
-    """Optional: answers that come in pieces."""
+class TextStreams(Protocol):
+    """Optional: text that comes in pieces over HTTP."""
 
     def text_output(self, request: Request) -> str | None:
         """The name of the output that `text_reader` reads."""
 
     def text_reader(self, request: Request) -> Callable[[bytes], str] | None:
         """Gives the new text in each piece as it arrives. None if the answer is no stream of text."""
+
+
+class MessageStreams(Protocol):
+    """Optional: answers that come as several gRPC messages."""
 
     def method(self, model: Model) -> str | None:
         """The gRPC method for this model, if it answers with a stream."""
@@ -131,3 +145,16 @@ class Rpc(Protocol):
 
     def addressed(self, wire: Wire, route: Route) -> Wire:
         """The request, naming this route's model."""
+
+
+class PrintedMessages(Protocol):
+    """Optional: the server's gRPC messages as tools print them, in protobuf's text or JSON form."""
+
+    def request_class(self, rpc: str) -> Any | None:
+        """The protobuf class of this method's requests. None if the method isn't mine."""
+
+    def rpc_of_json(self, text: str) -> str | None:
+        """The method that a request in JSON form is for. None if the request isn't mine."""
+
+    def response(self, body: bytes) -> Reply | None:
+        """A printed response, as the reply that it stands for. None if it isn't mine."""

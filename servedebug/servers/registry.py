@@ -1,29 +1,28 @@
-"""The servers that we know. No code outside `servers` names one; it asks here.
+"""The servers that we know. Code that serves every server names none of them, and asks here.
 
-A server is a folder and a row. The folder's modules are imported on first use, so `describe` needs no NumPy.
+A server is a folder, a class in `parts` and a row here.
 """
 
 from __future__ import annotations
 
 import re
-from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from servedebug.core.errors import UsageError
 from servedebug.core.limits import MIB
+from servedebug.servers.parts import BentoML, KServe, MLServer, Parts, TFServing, Triton
 
 if TYPE_CHECKING:
     from servedebug.core.model import Model
     from servedebug.core.wire import Wire
-    from servedebug.servers.protocols import Metadata, Requests, Responses, Rpc, Streams
+    from servedebug.servers.protocols import Adapter, Metadata, PrintedMessages, Requests, Responses, Rpc
 
 
 class Server(NamedTuple):
     kind: str  # its folder, and its name for --server
     title: str
-    shares: tuple[str, ...] = ()  # folders that supply the modules which its own lacks
+    parts: type[Parts]
     probed: bool = True  # False if another server's probe finds it, by the name that it gives itself
     ports: tuple[int, ...] = ()  # its usual ones, HTTP first
     path_prefix: str | None = None  # how the paths of its protocol start
@@ -38,43 +37,38 @@ class Server(NamedTuple):
     # The largest request, in bytes, that it takes by default.
     http_limit: int | None = None
     grpc_limit: int = 2**31 - 1
-    front: str | None = None  # the module in `behind` through which its requests and answers pass
+    # Given the backend, this makes the adapter through which a front passes its requests and answers.
+    front: Callable[[Server | None], Adapter] | None = None
 
     @property
     def metadata(self) -> Metadata:
-        return cast("Metadata", self.part("metadata"))
+        return self.parts.metadata()
 
     @property
     def requests(self) -> Requests:
-        return cast("Requests", self.part("requests"))
+        return self.front(SERVERS.get(self.kind)) if self.front else self.parts.requests()
 
     @property
     def responses(self) -> Responses:
-        return cast("Responses", self.part("responses"))
+        return self.front(SERVERS.get(self.kind)) if self.front else self.parts.responses()
 
     @property
-    def streams(self) -> Streams | None:
-        return cast("Streams | None", self.part("streams"))
+    def streams(self) -> Any:
+        return self.parts.text_streams()
 
     @property
     def rpc(self) -> Rpc:
-        found = self.part("rpc")
+        found = self.parts.rpc()
         if found is None:
             raise UsageError(f"{self.title} has no gRPC API that servedebug speaks. Use its HTTP port.")
-        return cast("Rpc", found)
-
-    def part(self, name: str) -> Any:
-        """The server's module of that name, such as `conventions`; None if it has none."""
-        if self.front and name in ("requests", "responses"):
-            return import_module(f"{__package__}.behind.{self.front}").Adapter(SERVERS.get(self.kind))
-        return _first_module((self.kind, *self.shares), name)
+        return found
 
 
 _SERVERS = (
     Server(
         "triton",
         "Triton",
-        shares=("openinference",),
+        Triton,
         ports=(8000, 8001),
         path_prefix="/v2/",
         # As a key, and not as the user's own text inside another protocol's envelope.
@@ -87,6 +81,7 @@ _SERVERS = (
     Server(
         "tfserving",
         "TF Serving",
+        TFServing,
         ports=(8501, 8500),
         path_prefix="/v1/",
         body_marks=rb"""\b(instances|signature_name|examples)\b|inputs\W*\{|inputs[\\"':\s]*\[\s*[\[0-9-]""",
@@ -96,9 +91,9 @@ _SERVERS = (
         reads_in_place=True,
         names_outputs=False,
     ),
-    Server("bentoml", "BentoML", ports=(3000,), single_model=True, names_signatures=True, names_outputs=False),
-    Server("mlserver", "MLServer", shares=("openinference",), probed=False, grpc_limit=4 * MIB),
-    Server("kserve", "The Open Inference server", shares=("openinference",), probed=False, grpc_limit=8 * MIB),
+    Server("bentoml", "BentoML", BentoML, ports=(3000,), single_model=True, names_signatures=True, names_outputs=False),
+    Server("mlserver", "MLServer", MLServer, probed=False, grpc_limit=4 * MIB),
+    Server("kserve", "The Open Inference server", KServe, probed=False, grpc_limit=8 * MIB),
 )
 SERVERS = {server.kind: server for server in _SERVERS}
 # One server of each wire protocol.
@@ -112,25 +107,24 @@ FOR_ONNX = SERVERS["triton"]
 _HEAD, _TAIL = 4096, 1024
 
 
-@cache
-def _first_module(folders: tuple[str, ...], name: str) -> Any:
-    for folder in folders:
-        module = f"{__package__}.{folder}.{name}"
-        if find_spec(f"{__package__}.{folder}") and find_spec(module):
-            return import_module(module)
-    return None
-
-
 def server_for(kind: str) -> Server:
     if kind not in SERVERS:
         raise UsageError(f"{kind!r} is no server kind. Use one of {', '.join(SERVERS)}.")
     return SERVERS[kind]
 
 
-def parts(name: str) -> list[Any]:
-    """The module of that name of every server that has one, each once."""
-    found = (server.part(name) for server in _SERVERS)
-    return list(dict.fromkeys(module for module in found if module is not None))
+def grpc_apis() -> list[Rpc]:
+    """The gRPC API of each protocol that has one."""
+    return [api for server in PROTOCOLS if (api := server.parts.rpc())]
+
+
+def printed_messages() -> list[PrintedMessages]:
+    """The reader of printed gRPC messages of each protocol that has one."""
+    return [reader for server in PROTOCOLS if (reader := server.parts.printed_messages())]
+
+
+def parts(name: str) -> list[PrintedMessages]:
+    return printed_messages()
 
 
 def usual_ports() -> list[tuple[str, int]]:

@@ -1,32 +1,11 @@
 """What docs/development.md promises of the code's layout, beyond the imports that `make lint` holds."""
 
 import ast
-import inspect
-
-import pytest
 
 from servedebug.inputs.forms import _READERS
 from servedebug.inputs.names import FORMATS
-from servedebug.servers import protocols, registry
+from servedebug.servers import registry
 from tests.support.servers import ROOT
-
-PARTS = {"metadata": protocols.Metadata, "requests": protocols.Requests, "responses": protocols.Responses}
-OPTIONAL_PARTS = {"rpc": protocols.Rpc}
-
-
-def functions_of(protocol):
-    return {name: member for name, member in vars(protocol).items() if inspect.isfunction(member) and name[0] != "_"}
-
-
-@pytest.mark.parametrize("kind", registry.SERVERS)
-def test_a_servers_modules_meet_the_protocols(kind):
-    for name, protocol in (PARTS | OPTIONAL_PARTS).items():
-        module = registry.SERVERS[kind].part(name)
-        if module is None and name in OPTIONAL_PARTS:
-            continue
-        for function, declared in functions_of(protocol).items():
-            arguments = list(inspect.signature(declared).parameters)[1:]
-            inspect.signature(getattr(module, function)).bind(*arguments)
 
 
 def test_code_that_serves_every_server_names_none():
