@@ -7,37 +7,38 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 HOME = ROOT / ".servers"
-# OpenTelemetry's packages must all be of one release. While a new one is half published, pip finds no set that fits.
-TELEMETRY = ["opentelemetry-sdk==1.44.0", "opentelemetry-instrumentation==0.65b0"]
+# A file for each environment pins everything in it, so that no other project's release can break the install.
+CONSTRAINTS = Path(__file__).parent / "constraints"
 REQUIREMENTS = {
     # NVIDIA's wheel holds the real server. Its Python backend needs NumPy 1.
     "triton": ["--no-deps", "nvidia-pytriton==0.7.0", "numpy==1.26.4"],
     "triton-2.44": ["--no-deps", "nvidia-pytriton==0.5.6", "numpy==1.26.4"],
     "triton-2.39": ["--no-deps", "nvidia-pytriton==0.4.2", "numpy==1.26.4"],
-    "bentoml": ["bentoml==1.4.40", "numpy>=2", "pandas", "pillow", *TELEMETRY],
+    "bentoml": ["bentoml==1.4.40", "numpy>=2", "pandas", "pillow"],
     "bentoml-legacy": ["bentoml==1.1.11", "pydantic<2", "starlette<0.38", "numpy<2", "setuptools<80"],
-    "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", *TELEMETRY],
-    "kserve": ["kserve==0.21.*", "scikit-learn", "pandas"],
+    "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1"],
+    "kserve": ["kserve==0.21.0", "scikit-learn", "pandas"],
 }
 
 
 def server_python():
-    """The servers have Python 3.10 and 3.11 in common, whatever servedebug runs on."""
-    for candidate in (sys.executable, "python3.11", "python3.10"):
-        test = "import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, 11))"
-        if shutil.which(candidate) and subprocess.run([candidate, "-c", test], capture_output=True).returncode == 0:
-            return candidate
-    sys.exit("The test servers need Python 3.10 or 3.11. Put one on PATH.")
+    """The pinned releases are those for Python 3.11, whatever servedebug runs on."""
+    if sys.version_info[:2] == (3, 11):
+        return sys.executable
+    return shutil.which("python3.11") or sys.exit("The test servers need Python 3.11. Put python3.11 on PATH.")
 
 
 def install(name):
-    folder, wanted = HOME / name, " ".join(REQUIREMENTS[name])
-    stamp = folder / "installed"
+    folder, constraints = HOME / name, CONSTRAINTS / f"{name}.txt"
+    stamp, wanted = folder / "installed", " ".join(REQUIREMENTS[name]) + "\n" + constraints.read_text()
     if stamp.exists() and stamp.read_text() == wanted:
         return
-    print(f"installing {name}: {wanted}", flush=True)
+    print(f"installing {name}", flush=True)
     subprocess.run([server_python(), "-m", "venv", "--clear", folder], check=True)
-    subprocess.run([folder / "bin/pip", "install", "--quiet", "--no-compile", *REQUIREMENTS[name]], check=True)
+    subprocess.run(
+        [folder / "bin/pip", "install", "--quiet", "--no-compile", "--constraint", constraints, *REQUIREMENTS[name]],
+        check=True,
+    )
     if name.startswith("triton"):
         (server,) = folder.glob("lib/python*/site-packages/pytriton/tritonserver")
         version = server.parents[2].name.removeprefix("python")
