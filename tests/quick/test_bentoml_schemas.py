@@ -6,7 +6,7 @@ import time
 import pytest
 
 import servedebug
-from servedebug.servers.bentoml import expressions, validation
+from servedebug.servers.bentoml import validation
 
 
 def service(write, parameter, **body):
@@ -27,15 +27,13 @@ for _ in range(6):
 @pytest.fixture(autouse=True)
 def little_patience(monkeypatch):
     monkeypatch.setattr(validation, "_SECONDS", 0.1)
-    monkeypatch.setattr(expressions, "_SECONDS", 0.3)
 
 
 @pytest.mark.parametrize(
     ("parameter", "models"),
     [
-        ({"type": "string", "pattern": "^(a+)+$"}, {}),
-        ({"type": "string", "pattern": "a*" * 30 + "$b"}, {}),
-        ({"type": "string", "pattern": r"\p{L}"}, {}),
+        ({"type": "string", "pattern": "^(?!b)"}, {}),
+        ({"type": "string", "pattern": "((a{1000}){1000}){1000}"}, {}),
         (reference(0), DOUBLING),
         (reference("loop"), {"loop": reference("loop")}),
         (reference("loop"), {"loop": {"anyOf": [reference("loop")]}}),
@@ -49,8 +47,15 @@ def test_what_cannot_be_applied_in_time_is_unchecked(parameter, models, write):
     assert time.process_time() - started < 3
 
 
-def test_a_pattern_with_nested_repeats_is_still_applied(write, monkeypatch):
-    monkeypatch.setattr(expressions, "_SECONDS", 30)
+@pytest.mark.parametrize("pattern", ["^(a+)+$", "a*" * 30 + "$b", r"^\p{L}+$"])
+def test_a_pattern_that_would_hang_a_backtracking_engine_is_applied(pattern, write):
+    report = servedebug.check(
+        json.dumps({"x": "a" * 60 + "!"}), spec=service(write, {"type": "string", "pattern": pattern})
+    )
+    assert [(finding.code, finding.cause) for finding in report.findings] == [("schema-violation", "pattern")]
+
+
+def test_a_pattern_with_nested_repeats_is_still_applied(write):
     spec = service(write, {"type": "array", "items": {"type": "string", "pattern": r"^([a-z]+\.)+com$"}})
     report = servedebug.check('{"x": ["a.com", "a.org", "b.c.com"]}', spec=spec)
     assert [(finding.code, finding.pointer) for finding in report.findings] == [("schema-violation", "/x/1")]

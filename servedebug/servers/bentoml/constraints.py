@@ -1,6 +1,5 @@
 """The limits that a schema puts on one value of the right type."""
 
-import datetime
 import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -84,8 +83,8 @@ def misformatted(value: Any, name: str) -> Breach:
 
 def misread_as_unix_time(value: Any) -> Breach | None:
     """20240105 is a date to people, and some day in 1970 to pydantic."""
-    seconds = unix_time(value)
-    if seconds is None or not 19_000_101 <= seconds <= 21_001_231:
+    moment = unix_time(value)
+    if moment is None or not 19_000_101 <= moment.timestamp() <= 21_001_231:
         return None
-    day = datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc).date()
+    day = moment.date()
     return Breach("format", f"is {shown(value)}, which BentoML reads as a Unix time, on {day}", "Write YYYY-MM-DD.")

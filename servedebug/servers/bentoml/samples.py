@@ -11,7 +11,7 @@ import numpy as np
 
 from servedebug.core.errors import UsageError
 from servedebug.core.schemas import Schema, names_in, properties_of, resolved
-from servedebug.servers.bentoml import expressions
+from servedebug.servers.bentoml import scalars
 from servedebug.servers.bentoml.scalars import FORMATS, is_number
 
 _MOST_VALUES = 200_000
@@ -86,8 +86,7 @@ class Sampler:
         # A pattern is most often one class of characters, a stated number of times.
         if count := re.search(r"\{([0-9]{1,3})", pattern):
             texts += [letter * int(count[1]) for letter in "0Aa"]
-        quick = (text for text in texts if expressions.is_quick(pattern, text))
-        return next((text for text in quick if expressions.match_here(pattern, text)), texts[0])
+        return next((text for text in texts if scalars.matches(pattern, text)), texts[0])
 
 
 def placeholder(schema: Schema) -> tuple[bytes, str]:

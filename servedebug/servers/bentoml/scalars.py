@@ -1,21 +1,14 @@
-"""What pydantic makes of one JSON value: its lax conversions, and the formats of strings."""
+"""What pydantic makes of one JSON value: its lax conversions, formats and patterns. Its own validators decide."""
 
 import datetime
-import re
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeGuard
 
-from servedebug.diagnosis.conversions import NUMERIC_TEXT
+from pydantic_core import SchemaError, SchemaValidator, ValidationError, core_schema
 
-_TRUE_WORDS = ("1", "on", "t", "true", "y", "yes")
-_FALSE_WORDS = ("0", "off", "f", "false", "n", "no")
-_INTEGER_TEXT = re.compile(r"\s*([-+]?[0-9]{1,300})(?:\.0*)?\s*")
-_TIME = r"(?P<clock>(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?)(?:[Zz]|[-+](?:[01]\d|2[0-3]):?[0-5]\d)?"
-_MOMENT = re.compile(rf"(?P<day>\d{{4}}-\d\d-\d\d)(?:[Tt_ ]{_TIME})?", re.ASCII)
-_HYPHENATED = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_UUID = re.compile(rf"[0-9a-f]{{32}}|(?:urn:uuid:)?{_HYPHENATED}|\{{{_HYPHENATED}\}}", re.I)
-_SECONDS_A_DAY = 86_400
-_MILLISECONDS_FROM = 2e10  # pydantic reads a larger Unix time as milliseconds
-_LAST_MILLISECOND = 253_402_300_799_999  # of the year 9999
+_LAX_TYPES = {"boolean": "bool", "integer": "int", "number": "float"}
+_FORMAT_TYPES = {"date": "date", "date-time": "datetime", "time": "time", "duration": "timedelta", "uuid": "uuid"}
+_LONGEST_PATTERN = 1000
 
 
 class Format(NamedTuple):
@@ -52,61 +45,60 @@ def has_type(value: Any, wanted: str) -> bool:
     return isinstance(value, kinds.get(wanted, object))
 
 
+@cache
+def _validator(kind: str) -> SchemaValidator:
+    schema: Any = {"type": kind}
+    return SchemaValidator(schema)
+
+
+def _read_as(kind: str, value: Any) -> Any:
+    """None if pydantic refuses the value."""
+    try:
+        return _validator(kind).validate_python(value)
+    except ValidationError:
+        return None
+
+
 def converted(value: Any, wanted: str) -> Any:
     """What pydantic's lax mode makes of a value of another type; None if it refuses."""
-    if wanted == "boolean":
-        word = str(int(value)) if has_type(value, "integer") else str(value).lower()
-        return word in _TRUE_WORDS if word in _TRUE_WORDS + _FALSE_WORDS else None
-    if isinstance(value, bool):
-        return {"integer": int(value), "number": float(value)}.get(wanted)
-    if not isinstance(value, str):
-        return None
-    digits = value.replace("_", "")
-    if wanted == "number" and NUMERIC_TEXT.fullmatch(digits):
-        return float(digits)
-    if wanted == "integer" and (match := _INTEGER_TEXT.fullmatch(digits)):
-        return int(match[1])
-    return None
+    return _read_as(_LAX_TYPES[wanted], value) if wanted in _LAX_TYPES else None
 
 
 def fits_format(value: Any, name: str) -> bool | None:
     """None for a value that we can't judge as pydantic would."""
-    if name in TAKE_UNIX_TIME:
-        return _is_moment(value, whole_day=name == "date")
-    if name == "time":
-        return True if re.fullmatch(_TIME, value, re.ASCII) else None
+    if name in _FORMAT_TYPES:
+        return _read_as(_FORMAT_TYPES[name], value) is not None
     if name.startswith("uuid"):
-        version = name.removeprefix("uuid")
-        return bool(_UUID.fullmatch(value)) and version in ("", re.sub(r"urn:uuid:|\W", "", value)[12])
+        uuid = _read_as("uuid", value)
+        return uuid is not None and f"uuid{uuid.version}" == name
     if name in TAKE_ANY_TEXT or (name in FORMATS and value == FORMATS[name].sample):
         return True
-    return _is_plain(value, name) or None
+    if name == "uri":
+        # Every kind of URL has this one format, so only a web address is sure to suit the usual ones.
+        url = _read_as("url", value)
+        return True if url is not None and url.scheme in ("http", "https") and len(value) < 2000 else None
+    return None
 
 
-def _is_plain(value: str, name: str) -> bool:
-    """The everyday spellings of the formats whose whole grammar we don't have."""
-    host = r"(?:[a-z0-9]+(?:-[a-z0-9]+)*\.)+[a-z]{2,}"
-    plain = {"uri": rf"https?://{host}(?::[0-9]{{1,4}})?(?:[/?#]\S*)?", "duration": r"P[0-9]{1,5}D|PT[0-9]{1,5}[HMS]"}
-    return name in plain and len(value) < 2000 and re.fullmatch(plain[name], value, re.I) is not None
-
-
-def unix_time(value: Any) -> float | None:
-    """The seconds since 1970 that pydantic reads out of a number, or out of text that is one."""
-    if isinstance(value, str):
-        value = float(value) if re.fullmatch(r"[-+]?[0-9]{1,30}(\.[0-9]*)?", value) else None
-    if value is None or not -_LAST_MILLISECOND / 5 < value <= _LAST_MILLISECOND:
+def unix_time(value: Any) -> datetime.datetime | None:
+    """The moment that pydantic reads out of a number, or out of text that is one."""
+    if converted(value, "number") is None:
         return None
-    return float(value / 1000 if abs(value) > _MILLISECONDS_FROM else value)
+    moment: datetime.datetime | None = _read_as("datetime", value)
+    return moment
 
 
-def _is_moment(value: Any, whole_day: bool) -> bool:
-    if (seconds := unix_time(value)) is not None:
-        return not whole_day or seconds % _SECONDS_A_DAY == 0
-    match = _MOMENT.fullmatch(value) if isinstance(value, str) else None
-    if match is None:
-        return False
+@lru_cache(maxsize=256)
+def _pattern_validator(pattern: str) -> SchemaValidator | None:
+    if len(pattern) > _LONGEST_PATTERN:
+        return None
     try:
-        datetime.date.fromisoformat(match["day"])
-    except ValueError:
-        return False
-    return not (whole_day and re.search("[1-9]", match["clock"] or ""))
+        return SchemaValidator(core_schema.str_schema(pattern=pattern))
+    except (SchemaError, UnicodeError):
+        return None
+
+
+def matches(pattern: str, text: str) -> bool | None:
+    """pydantic's engine takes linear time, so no pattern can hang us. None for a pattern that it can't read."""
+    validator = _pattern_validator(pattern)
+    return None if validator is None else validator.isinstance_python(text)

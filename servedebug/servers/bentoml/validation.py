@@ -7,7 +7,7 @@ formats, and the schema that BentoML publishes hides unions. Nor could one be st
 import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any
 
@@ -16,7 +16,7 @@ from servedebug.core.model import Signature
 from servedebug.core.repairs import Path
 from servedebug.core.schemas import Schema, as_schema, properties_of, resolved
 from servedebug.core.text import quote
-from servedebug.servers.bentoml import constraints, expressions, fields, frames, mismatches, scalars, tensors, uploads
+from servedebug.servers.bentoml import constraints, fields, frames, mismatches, scalars, tensors, uploads
 from servedebug.servers.bentoml.constraints import Breach
 from servedebug.servers.bentoml.faults import Faults, name_at
 from servedebug.servers.bentoml.unions import ALL_SHOWN, OTHER_MEMBERS
@@ -39,7 +39,6 @@ def validate(faults: Faults, signature: Signature, values: Mapping[Path, tuple[A
             walk.check(value, schema, path)
         except (_OutOfTime, RecursionError):
             faults.unchecked(f"checking {name_at(path)} against its schema takes too long, so it was stopped", path)
-    walk.match_slow_patterns()
 
 
 @dataclass
@@ -47,7 +46,6 @@ class _Walk:
     signature: Signature
     faults: Faults
     deadline: float
-    slow_patterns: list[tuple[str, str, Path]] = field(default_factory=list)
 
     @property
     def body(self) -> Schema:
@@ -89,7 +87,7 @@ class _Walk:
             trial = _Walk(self.signature, Faults(), self.deadline)
             trial.check(value, member, path)
             effects = trial.faults.effects()
-            if not effects and not trial.slow_patterns:
+            if not effects:
                 return member
             worst = max((_RANKS.index(effect) for effect in effects), default=0)
             other_type = not scalars.has_type(value, str(resolved(member, self.body).get("type")))
@@ -149,10 +147,7 @@ class _Walk:
     def _check_text(self, value: Any, schema: Schema, path: Path) -> None:
         pattern, name = schema.get("pattern"), schema.get("format")
         if isinstance(pattern, str) and isinstance(value, str):
-            if expressions.is_quick(pattern, value):
-                self._report_match(expressions.match_here(pattern, value), pattern, value, path)
-            else:
-                self.slow_patterns.append((pattern, value, path))
+            self._check_pattern(pattern, value, path)
         if not isinstance(name, str):
             return
         fits = scalars.fits_format(value, name)
@@ -164,17 +159,13 @@ class _Walk:
         elif name in scalars.TAKE_UNIX_TIME and (breach := constraints.misread_as_unix_time(value)):
             self._report(breach, path, Effect.ALTERED)
 
-    def match_slow_patterns(self) -> None:
-        if not self.slow_patterns:
-            return
-        matches = expressions.match_apart([(pattern, text) for pattern, text, _ in self.slow_patterns])
-        for index, (pattern, text, path) in enumerate(self.slow_patterns):
-            self._report_match(matches[index] if matches else None, pattern, text, path)
-
-    def _report_match(self, matches: bool | None, pattern: str, text: str, path: Path) -> None:
+    def _check_pattern(self, pattern: str, text: str, path: Path) -> None:
+        matches = scalars.matches(pattern, text)
         if matches is None:
-            self.faults.unchecked(f"the pattern of {name_at(path)} is too slow to apply, or of another dialect", path)
-        elif not matches:  # not certain, as pydantic's dialect isn't quite Python's
+            self.faults.unchecked(
+                f"the pattern of {name_at(path)} is too large, or of another dialect than pydantic's", path
+            )
+        elif not matches:  # This isn't certain, as a service may choose Python's engine, whose dialect differs.
             problem = f"is {constraints.shown(text)}, which doesn't match {quote(pattern)}"
             self._report(Breach("pattern", problem, "Send text that the pattern allows."), path, Effect.BREAKS)
 
