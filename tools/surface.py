@@ -1,10 +1,12 @@
 """Print what programs may rely on, a name a line: commands, flags, codes, JSON fields, Python names and keywords.
 
-Its output for each release is kept in fixtures/released, and the tests require every line of it to hold still.
+It prints those that the user docs show. Its output for each release is kept in fixtures/released, and the tests require
+every line of it to hold still.
 """
 
 import dataclasses
 import inspect
+import re
 import tempfile
 import typing
 from importlib import import_module
@@ -17,12 +19,10 @@ from servedebug.cli.main import COMMANDS
 from servedebug.core.catalogue import CODES
 from tests.support.cli import IRIS, cli
 from tests.support.mocks import answering
-from tests.support.servers import FIXTURES
+from tests.support.servers import FIXTURES, ROOT
 
 TRITON, TFSERVING = FIXTURES / "triton/models", FIXTURES / "tfserving/models"
 ANSWER = b'{"outputs": [{"name": "echo", "datatype": "FP32", "shape": [1, 2], "data": [0.25, 0.75]}]}'
-# These lack an underscore, and were never public: the docs list each class's public attributes.
-INTERNAL_ATTRIBUTES = {"Prepared.case", "Finding.softened", "Model.server_at_least"}
 
 
 def command_lines():
@@ -62,7 +62,7 @@ def python_lines():
         fields = [field.name for field in dataclasses.fields(found)] if dataclasses.is_dataclass(found) else []
         inherited = set(dir(tuple) + dir(Exception)) - set(getattr(found, "_fields", fields))
         for attribute in {*dir(found), *fields} - inherited:
-            if not attribute.startswith("_") and f"{name}.{attribute}" not in INTERNAL_ATTRIBUTES:
+            if not attribute.startswith("_"):
                 yield f"attribute {name}.{attribute}"
         if issubclass(found, servedebug.ServedebugError):
             yield f"error {name} {found.code} exits {int(found.exit_code)}"
@@ -95,6 +95,8 @@ def json_lines(url, missing):
         (["decode", "-", "--top", 1], ANSWER),
         (["decode", "-"], '{"error": "Request for unknown model: \'x\' is not found"}'),
         (["explain", "wrong-shape"], ""),
+        (["lint", FIXTURES / "cases/lint-unknown-field/gauge"], ""),
+        (["compare", *(FIXTURES / "cases/compare-factor" / name for name in ("a.npy", "b.npy"))], ""),
         (["diff", TRITON / "iris", TRITON / "var_rows"], ""),
     ]
     for arguments, stdin in runs:
@@ -108,5 +110,32 @@ def surface():
     return sorted({*command_lines(), *(f"code {code}" for code in CODES), *python_lines(), *fields})
 
 
+def user_docs():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    return "\n".join(page.read_text(encoding="utf-8") for page in pages if page.name != "development.md")
+
+
+def documented(lines, docs):
+    """The lines whose name the docs show as code."""
+    code = "\n".join(re.findall(r"```.*?```|`[^`\n]+`", docs, re.DOTALL))
+    words = set(re.findall(r"[\w-]+", code))
+    used_attributes = {"to_dict", *re.findall(r"\.(\w+)", "".join(re.findall(r">>> .*", code)))}
+
+    def is_shown(kind, name, *rest):
+        if kind == "attribute":
+            owner, attribute = name.split(".")
+            listed = re.search(rf"^\|.*`{owner}`.*`{attribute}\b", docs, re.MULTILINE)
+            return owner in words and (listed or attribute in used_attributes)
+        if kind == "function":  # a keyword is named as its flag is
+            return rest[-1] in words or "--" + rest[-1].replace("_", "-") in words
+        if kind == "json":
+            return set(re.findall(r"\w+", rest[0])) <= words
+        if kind == "choice":
+            return set(rest) <= words
+        return (rest[0] if kind == "flag" else name) in words
+
+    return [line for line in lines if is_shown(*line.split())]
+
+
 if __name__ == "__main__":
-    print(*surface(), sep="\n")
+    print(*documented(surface(), user_docs()), sep="\n")
