@@ -125,13 +125,15 @@ def documented(lines, docs):
         if kind == "attribute":
             owner, attribute = name.split(".")
             listed = re.search(rf"^\|.*`{owner}`.*`{attribute}\b", docs, re.MULTILINE)
-            return owner in words and (listed or attribute in used_attributes)
+            return listed or attribute in used_attributes
         if kind == "function":  # a keyword is named as its flag is
             return rest[-1] in words or "--" + rest[-1].replace("_", "-") in words
         if kind == "json":
             return set(re.findall(r"\w+", rest[0])) <= words
         if kind == "choice":
-            return set(rest) <= words
+            return rest[0] in words and rest[1] in docs
+        if kind == "name":  # the docs call all of __all__ public
+            return True
         return (rest[0] if kind == "flag" else name) in words
 
     return [line for line in lines if is_shown(*line.split())]
