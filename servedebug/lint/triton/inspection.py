@@ -1,7 +1,7 @@
 """Taking a model through Triton's checks, in the server's own order."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from servedebug.core.text import quote
 from servedebug.formats.proto.text_blocks import Block
@@ -40,6 +40,7 @@ class Inspector:
     def __init__(self, release: Release | None = None, repositories: Sequence[str] = ()) -> None:
         self.release = release
         self.repositories = repositories  # where steps are sought, after the ensemble's own
+        self.run_python: Callable[[Subject, str], None] | None = None  # see Subject
         self._done: dict[str, Subject] = {}
         self._open: list[Subject] = []  # the ensembles whose steps are being inspected
 
@@ -73,6 +74,7 @@ class Inspector:
 
     def _read(self, folder: str, config: str | None = None, text: str | None = None) -> Subject:
         subject = Subject(own_name(folder), folder, config or os.path.join(folder, CONFIG), self.release)
+        subject.run_python = self.run_python
         if text is None:
             read_config(subject)
         else:

@@ -52,7 +52,7 @@ def _read(subject: Subject, path: str | None, label: str) -> bool:
     """Whether the config is now as auto-completion leaves it. Each format's reader is imported on first use."""
     if subject.backend == "python":
         if path:
-            check_python(subject, path)
+            (subject.run_python or check_python)(subject, path)
         return bool(path)
     if subject.platform == "pytorch_libtorch" and not subject.config["runtime"].endswith(".py"):
         from servedebug.lint.triton.torch_file import check_torchscript

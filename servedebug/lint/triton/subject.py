@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from servedebug.core.findings import Effect, Finding
@@ -38,6 +39,7 @@ class Subject:
     provisional: str | None = None  # why the served signature may differ from `config`
     completes_unseen: bool = False  # auto-completion that we can't follow may add to `config`
     unsure_outputs: set[str] = field(default_factory=set)  # filled in with sizes that the runtime may know better
+    run_python: Callable[["Subject", str], None] | None = None  # with --run, starts a model.py in place of reading it
     findings: list[Finding] = field(default_factory=list)
     _reported: set[tuple[object, ...]] = field(default_factory=set)
     _counts: Counter[Effect] = field(default_factory=Counter)
