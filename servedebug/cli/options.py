@@ -144,6 +144,12 @@ payload_options = group(
     ),
     click.option("--columns", metavar="A,B,C", help="A table's columns to use, by name or position, in this order."),
     click.option("--no-header", is_flag=True, help="A table's first row is data."),
+    click.option("--lines", metavar="2-5,8-", help="The lines of a CSV file that hold the rows to use."),
+    click.option(
+        "--quotes",
+        type=click.Choice(["csv", "text"]),
+        help="Whether a table's quotes enclose cells, or are part of the text.",
+    ),
     click.option("--charset", metavar="CODEC", help="A text file's encoding, such as cp1251 or gbk."),
     click.option(
         "--normalize",
@@ -152,6 +158,7 @@ payload_options = group(
     ),
     click.option("--fit", type=click.Choice(FITS), help="How a photo gets the model's size. [default: stretch]"),
     click.option("--bgr", is_flag=True, help="Send a photo's channels as blue, green, red."),
+    click.option("--background", metavar="COLOUR", help="What is behind a picture's transparent parts, such as white."),
     click.option("--no-model", is_flag=True, help="Check only what needs no signature."),
     click.option("--schema", type=FILE, help="A Merlin schema, to check list lengths and id ranges."),
     click.option(

@@ -41,10 +41,13 @@ class RequestKeywords(TargetKeywords, total=False):
 
     columns: str | Sequence[str | int] | None
     no_header: bool
+    lines: str | None
+    quotes: str | None
     charset: str | None
     normalize: str | None
     fit: str | None
     bgr: bool
+    background: str | None
     set: Mapping[str, Any] | None
     parameter: Mapping[str, Any] | None
 
@@ -72,10 +75,13 @@ class Options(NamedTuple):
     inputs: Sequence[str] = ()  # --input NAME=FILE
     columns: str | Sequence[str | int] | None = None
     no_header: bool = False
+    lines: str | None = None
+    quotes: str | None = None
     charset: str | None = None
     normalize: str | None = None
     fit: str | None = None
     bgr: bool = False
+    background: str | None = None
     set: Mapping[str, Any] | None = None
     parameter: Mapping[str, Any] | None = None
     # An inference URL was given, so a file is the body itself, unless it is a command that sends one.
@@ -105,7 +111,7 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     **dict.fromkeys(("timeout", "wait"), ((int, float), "a number of seconds")),
     **dict.fromkeys(("cacert", "cert", "key", "schema"), (_PATH, "a path")),
     **dict.fromkeys(("signature", "server", "server_version", "token", "input_format"), ((str,), "text")),
-    **dict.fromkeys(("charset", "normalize", "fit"), ((str,), "text")),
+    **dict.fromkeys(("lines", "quotes", "charset", "normalize", "fit", "background"), ((str,), "text")),
 }
 
 

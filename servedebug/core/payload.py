@@ -107,4 +107,5 @@ class Payload:
     located_in: str | None = None  # the file that holds the body, where that is another
     with_line_ends: bytes | None = None  # the body as it is written, where curl sends it without them
     unsendable: str | None = None  # why it is fit only to be checked
+    whole_table: Tabular | None = field(default=None, repr=False)  # before --columns picked from it
     pasted: Any = field(default=None, repr=False)  # an inputs.shell.Pasted

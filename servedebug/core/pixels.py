@@ -17,11 +17,12 @@ _CHANNEL_COUNTS = (3, 1, 4)  # likeliest first: [3, 4, 4] is a small RGB picture
 
 
 class PhotoOptions(NamedTuple):
-    """--normalize, --fit and --bgr."""
+    """--normalize, --fit, --bgr and --background."""
 
     normalize: str | None = None
     fit: str | None = None
     bgr: bool = False
+    background: str | None = None
 
 
 class Scaling(NamedTuple):

@@ -1,22 +1,22 @@
 """Reading local files, within limits and with clear errors."""
 
-import codecs
+import json
 import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from servedebug.core import limits
 from servedebug.core.advice import option
 from servedebug.core.errors import UsageError, unreadable
-from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import quote
+from servedebug.formats.compression import compression_of, inflate
 
-# Left to choose among all that it knows, chardet misreads short files.
-_LEGACY = "cp1252"
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", _LEGACY)
+# The code pages that Windows saves text in. Left to choose among all that it knows, chardet misreads short files.
+_LEGACY_ENCODINGS = (*(f"cp125{digit}" for digit in range(7)), "cp932", "cp949", "big5", "gb18030", "utf-16-le")
+_SURE_ENOUGH = 0.05  # a few accents give chardet less confidence than this, and are most often Western European
 
 
 @contextmanager
@@ -57,58 +57,65 @@ def suffix_of(path: str) -> str:
     return os.path.splitext(path)[1][1:].lower()
 
 
-def wide_encoding(data: bytes) -> str | None:
-    """UTF-16 or UTF-32, told by the byte order mark or by the zeros in ASCII characters."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    zeros = [byte == 0 for byte in data[:4]]
-    return "utf-16-le" if zeros == [False, True] * 2 else "utf-16-be" if zeros == [True, False] * 2 else None
+def unpacked(data: bytes, label: str) -> bytes:
+    """What a gzip file holds. Any other bytes come back as they are."""
+    if compression_of(data) != "gzip":
+        return data
+    content, is_whole = inflate(data, every_member=True)
+    if not is_whole:
+        raise unreadable(f"{label} is a gzip file that is cut short or damaged. Copy the whole of it again.")
+    return content
 
 
-class Text(NamedTuple):
-    text: str
-    is_guessed: bool  # the bytes are in no Unicode encoding, so what lies outside ASCII may be other characters
+def read_unpacked(path: str) -> bytes:
+    return unpacked(read_bytes(path), path)
 
 
-def text_of(data: bytes, charset: str | None = None) -> Text:
-    """Bytes as text, with their line ends as they are."""
-    if charset:
-        return Text(_decode_as(data, charset), False)
-    if data.isascii() and b"\0" not in data:  # nothing to decide, and chardet takes longer to start than we do
-        return Text(data.decode(), False)
-    import chardet
-
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data), compat_names=False)
-    text = data.decode(found["encoding"] or "utf-8", "replace")
-    return Text(text, found["encoding"] == _LEGACY or "\ufffd" in text)
+def is_wide(data: bytes) -> bool:
+    """Whether the text is in UTF-16 or UTF-32."""
+    return not json.detect_encoding(data).startswith("utf-8")
 
 
-def _decode_as(data: bytes, charset: str) -> str:
+def text_of(data: bytes, charset: str | None = None) -> str:
+    """Bytes as text, with their line ends as they are.
+
+    Without a charset, each byte that isn't Unicode stays a lone surrogate. Call `refuse_legacy` before using one.
+    """
+    encoding = charset or json.detect_encoding(data)
     try:
-        text = data.decode(charset)
-        text.encode()  # some codecs let lone surrogates through
+        return data.decode(encoding, "strict" if charset else "surrogateescape").removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        raise unreadable(
-            f"the file isn't {charset}: byte {error.start:,} doesn't fit. Correct {option('--charset')}."
-        ) from None
+        fault = f"the file isn't {encoding}: byte {error.start:,} doesn't fit"
+        raise unreadable(f"{fault}. Name its encoding with {option('--charset')}.") from None
     except (LookupError, ValueError):
         raise UsageError(f"{quote(charset)} is no text encoding. Name one such as cp1251, gbk or shift_jis.") from None
-    return text.removeprefix("\ufeff")
 
 
-def guessed_text(example: str) -> Finding:
-    """For text that goes into a request from a file whose encoding was guessed."""
-    start = next((place for place, character in enumerate(example) if not character.isascii()), 0)
-    shown = quote(example[max(0, start - 10) :], 40)
-    return Finding(
-        "invalid-text",
-        Effect.ALTERED,
-        f"the file isn't UTF-8, so its encoding is a guess, which gives {shown}",
-        f"Name it with {option('--charset')}, such as cp1252 if that reads rightly, cp1251 or gbk; "
-        "or save the file as UTF-8.",
-        cause="guessed-encoding",
+def first_undecoded(text: str) -> int | None:
+    """The place of the first byte that `text_of` couldn't read."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        return error.start
+    return None
+
+
+def refuse_legacy(text: str, label: str) -> None:
+    """Stop at text that isn't Unicode. Any reading of it is a guess, so the likely one is only shown."""
+    place = first_undecoded(text)
+    if place is None:
+        return
+    import chardet
+
+    start = max(text.rfind("\n", 0, place) + 1, place - 15)
+    sample = text[start : start + 20_000].encode(errors="surrogateescape" if text[place] >= "\udc80" else "replace")
+    found = chardet.detect(sample, include_encodings=_LEGACY_ENCODINGS, compat_names=False)
+    likely = found["encoding"] if found["encoding"] and found["confidence"] >= _SURE_ENOUGH else "cp1252"
+    reading = sample.decode(likely, "replace").splitlines()[0]
+    line = text.count("\n", 0, place) + 1
+    raise unreadable(
+        f"{label} isn't UTF-8. As {likely}, line {line} has {quote(reading, 40)}. "
+        f"If that reads rightly, pass {option('--charset', likely)}. If not, name its encoding, or save it as UTF-8."
     )
 
 
@@ -125,8 +132,8 @@ def without_fence(text: str) -> str:
 
 
 def decode_text(data: bytes) -> str:
-    """Text as editors and shells save it, with plain line ends."""
-    return plain_line_ends(text_of(data).text)
+    """Text as editors and shells save it, with plain line ends. It is only for reading: a stray byte is replaced."""
+    return plain_line_ends(data.decode(json.detect_encoding(data), "replace"))
 
 
 def pasted_text(data: bytes) -> str:
@@ -134,4 +141,11 @@ def pasted_text(data: bytes) -> str:
 
 
 def read_text(path: str) -> str:
-    return pasted_text(read_bytes(path))
+    return pasted_text(read_unpacked(path))
+
+
+def read_exact_text(path: str, charset: str | None = None) -> str:
+    """A file whose every character will be used, such as labels."""
+    text = text_of(read_unpacked(path), charset)
+    refuse_legacy(text, path)
+    return without_fence(plain_line_ends(text))

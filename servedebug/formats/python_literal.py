@@ -2,13 +2,15 @@
 
 import ast
 import re
+import shlex
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from servedebug.core import dtypes
-from servedebug.core.errors import unreadable
+from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.payload import Data, Payload
 from servedebug.core.text import one_line
@@ -24,6 +26,7 @@ _CONSTANTS = {
 _CONSTANTS |= {"true": True, "false": False}
 _ARRAYS = ("array", "asarray", "tensor", "constant")
 _PROMPT = re.compile(r"^(?:Out ?\[\d*\]:|>>>) ?", re.M)
+_UNDECODED = re.compile("[\ud800-\udfff]")  # Python's parser refuses these even in a comment
 _TF_TENSOR = re.compile(r"<tf\.Tensor:[^<>]{0,200}?numpy=")
 
 
@@ -105,21 +108,60 @@ def _cut_short(label: str, line: int | None, column: int | None) -> Payload:
     )
 
 
+def is_a_program(label: str) -> UsageError:
+    script = "client.py" if label in ("-", "request") else shlex.quote(label)
+    return UsageError(
+        f"{label} is a program, and only running it shows what it sends. "
+        f"To check each of its requests, run `servedebug watch python {script}`.",
+        "no-request",
+    )
+
+
+def _only_value(statements: list[ast.stmt], label: str) -> ast.expr:
+    """The one value that a file of data holds. Any further step could change it, or send something else."""
+    values = []
+    for statement in statements:
+        if isinstance(statement, (ast.Import, ast.ImportFrom)) or (len(statements) > 1 and _only_shows(statement)):
+            continue
+        if not isinstance(statement, (ast.Expr, ast.Assign, ast.AnnAssign)) or statement.value is None:
+            raise is_a_program(label)
+        values.append(statement.value)
+    has_imports = any(isinstance(statement, (ast.Import, ast.ImportFrom)) for statement in statements)
+    if (len(values) > 1 or has_imports) and any(map(_is_a_step, values)):
+        raise is_a_program(label)
+    if len(values) != 1:
+        raise unreadable(
+            f"{label} has {len(values)} values, and should have one. Keep only the request's dictionary or array."
+        )
+    return values[0]
+
+
+def _only_shows(statement: ast.stmt) -> bool:
+    """A docstring, or `data` or `print(data)` as it is typed to see a value."""
+    if not isinstance(statement, ast.Expr):
+        return False
+    shown: Sequence[ast.expr] = [statement.value]
+    if isinstance(statement.value, ast.Call) and _name(statement.value.func) in ("print", "pprint"):
+        shown = statement.value.args
+    return all(isinstance(node, (ast.Name, ast.Constant)) for node in shown)
+
+
+def _is_a_step(node: ast.expr) -> bool:
+    try:
+        _value(node)
+    except _Refused as refusal:
+        return not refusal.cut_short
+    return False
+
+
 def read_python(text: str, label: str) -> Payload:
-    source = _PROMPT.sub("", text).lstrip(" \t")
+    source = _UNDECODED.sub("\ufffd", _PROMPT.sub("", text)).lstrip(" \t")
     if "<tf.Tensor" in source:
         source = _TF_TENSOR.sub("", source).replace(")>", ")")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            statements = [s for s in ast.parse(source).body if isinstance(s, (ast.Expr, ast.Assign))]
-            literals = [s for s in statements if isinstance(s.value, (ast.Dict, ast.List))] or statements
-            if len(literals) != 1:
-                raise unreadable(
-                    f"{label} has {len(literals)} values, and should have one. "
-                    "Keep only the request's dictionary or array."
-                )
-            value = _value(literals[0].value)
+            value = _value(_only_value(ast.parse(source).body, label))
     except _Refused as refusal:
         line, column = getattr(refusal.node, "lineno", 1), getattr(refusal.node, "col_offset", 0) + 1
         if refusal.cut_short:

@@ -6,12 +6,14 @@ from contextlib import suppress
 
 from servedebug.core import limits
 from servedebug.core.advice import option
+from servedebug.core.binary import as_bytes
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.options import Options
 from servedebug.core.payload import Data, Payload
 from servedebug.core.wire import CONTENT_TYPE, Wire, header_of
 from servedebug.formats import files
+from servedebug.formats.compression import compression_of
 from servedebug.formats.http.saved_request import is_saved, read_saved
 from servedebug.formats.json.document import BOM
 from servedebug.formats.mapped import mapped
@@ -26,6 +28,11 @@ _OPENS_AS_A_BODY = re.compile(rb"""(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*(?:b?['
 # Keys that only protobuf's JSON form has. It also names its model, which an HTTP body doesn't.
 _PROTO_JSON = re.compile(rb'"(?:model_?[sS]pec|raw_?[iI]nput_?[cC]ontents|\w+(?:Contents|_contents))"\s*:')
 _CALL_WITH_OPTIONS = re.compile(r"\b(?:grp)?curl +(?:--?[A-Za-z]|[\"']?https?://)")
+_OPENS_AS_PYTHON = re.compile(
+    rb"(?:\xef\xbb\xbf)?(?:#!.*python|(?:#.*\n|\s)*(?:import [\w.]+(?: as |,|\s*\n)|from [\w.]+ import ))"
+)
+_PROGRAM_SUFFIXES = ("ipynb", "js", "mjs", "ts", "go", "java", "kt", "scala", "cc", "cpp", "rs", "rb", "cs", "php")
+_TWO_OBJECTS = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{.*\}\s*\n\{")
 _NAMES_A_MODEL = re.compile(rb'"model_?(?:[sS]pec|[nN]ame)"\s*:')
 
 
@@ -41,13 +48,26 @@ def _saved(data: bytes, label: str, options: Options) -> list[Payload]:
 
 
 def _from_text(read: Callable[[str, str], list[Payload]], data: bytes, label: str, options: Options) -> list[Payload]:
-    text, is_guessed = files.text_of(data, options.charset)
-    payloads = read(files.without_fence(files.plain_line_ends(text)), label)
-    for payload in payloads if is_guessed else ():
-        sent = payload.wire.body.decode(errors="replace") if payload.wire else repr(payload.data)
-        if not sent.isascii() and payload.located_in is None:
-            payload.findings.append(files.guessed_text(sent))
+    text = files.without_fence(files.plain_line_ends(files.text_of(data, options.charset)))
+    if files.first_undecoded(text) is None:
+        return read(text, label)
+    # Text in a legacy encoding does no harm in a comment. It is unused if other letters give the same requests.
+    payloads = read(text, label)
+    if _contents(payloads) != _contents(read(re.sub(r"[^\0-\x7f]", "x", text), label)):
+        files.refuse_legacy(text, label)
     return payloads
+
+
+def _contents(payloads: list[Payload]) -> list[object]:
+    return [(payload.wire, repr(payload.data), payload.url, payload.curl) for payload in payloads]
+
+
+def _other_program(data: bytes, label: str, options: Options) -> list[Payload]:
+    raise UsageError(
+        f"{label} is a program, and only running it shows what it sends. To check each of its requests, "
+        "start `servedebug proxy` and point the program at it.",
+        "no-request",
+    )
 
 
 def _shell(data: bytes, label: str, options: Options) -> list[Payload]:
@@ -153,6 +173,10 @@ def _reader_by_content(data: bytes, label: str, options: Options) -> Reader:
     head = data[:_HEAD].replace(b"\0", b"")  # UTF-16 has zeros between the letters
     if is_saved(data):
         return _saved
+    if files.suffix_of(label) in _PROGRAM_SUFFIXES:
+        return _other_program
+    if _OPENS_AS_PYTHON.match(head) and not options.exact:
+        return _python
     opens_as_a_body = _OPENS_AS_A_BODY.match(head)
     if not opens_as_a_body and b"curl" in head and _has_a_call(data):
         return _shell
@@ -161,6 +185,10 @@ def _reader_by_content(data: bytes, label: str, options: Options) -> Reader:
     if opens_as_a_body:
         is_proto_json = _PROTO_JSON.search(head) and _NAMES_A_MODEL.search(head + data[-_HEAD:])
         return _grpc_or_body if is_proto_json else _body
+    return _reader_of_other_data(data, head, label, options)
+
+
+def _reader_of_other_data(data: bytes, head: bytes, label: str, options: Options) -> Reader:
     if data.startswith((b"\x93NUMPY", b"PK\x03\x04")):
         return _arrays
     if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
@@ -169,7 +197,7 @@ def _reader_by_content(data: bytes, label: str, options: Options) -> Reader:
         return _image
     if messages.TEXT_START.match(files.without_fence(head.decode(errors="ignore").lstrip("\ufeff"))):
         return _grpc
-    if options.columns or options.no_header:
+    if options.columns or options.no_header or options.lines or options.quotes:
         return _csv
     return _grpc_or_body if data.startswith(messages.BINARY_STARTS) else _body
 
@@ -183,8 +211,10 @@ def _has_a_call(data: bytes) -> bool:
 
 
 def from_bytes(data: bytes, label: str, form: str | None, options: Options) -> list[Payload]:
+    if form not in (None, "json"):  # only a body may travel compressed
+        data = files.unpacked(data, label)
     if form == "jsonl":
-        return list(_log_entries(iter(data.splitlines()), label))
+        return list(_log_entries(_split_lines(data), label))
     if form is not None and form not in _READERS:
         raise UsageError(f"{form!r} is no input format. Use one of {', '.join(FORMATS)}.")
     read = _READERS[form] if form else _reader_by_content(data, label, options)
@@ -205,15 +235,7 @@ def payloads_of(path: str | None, options: Options) -> Iterator[Payload]:
 
 def read_payloads(path: str, options: Options) -> Iterator[Payload]:
     """The requests of a file. A log is read a line at a time."""
-    form = options.input_format or _SUFFIXES.get(files.suffix_of(path))
-    if not options.input_format and form != "curl" and _is_declared_a_body(options):
-        form = "json"
-    if form == "jsonl":
-        payloads = _log_entries(_lines(path), path)
-    elif body := _large_body(path, form, options):
-        payloads = iter([Payload(path, wire=Wire(body))])
-    else:
-        payloads = iter(from_bytes(files.read_bytes(path), path, form, options))
+    payloads = _payloads_in(path, options)
     first = next(payloads, None)
     if first is None:
         raise UsageError(f"{path} holds no request to check.", "no-request")
@@ -221,6 +243,23 @@ def read_payloads(path: str, options: Options) -> Iterator[Payload]:
         refuse_idle_columns(first, options)
     yield first
     yield from payloads
+
+
+def _payloads_in(path: str, options: Options) -> Iterator[Payload]:
+    is_packed = files.suffix_of(path) == "gz"
+    suffix = files.suffix_of(path[: -len(".gz")] if is_packed else path)
+    form = options.input_format or _SUFFIXES.get(suffix)
+    if not options.input_format and form != "curl" and _is_declared_a_body(options):
+        form = "json"
+    if form == "jsonl":
+        return _log_entries(_lines(path), path)
+    if body := _large_body(path, form, options):
+        return iter([Payload(path, wire=Wire(body))])
+    data = files.read_bytes(path)
+    if form is None and suffix == "log":
+        data = files.unpacked(data, path)
+        form = "jsonl" if _TWO_OBJECTS.match(data) else None
+    return iter(from_bytes(data, path, form, options))
 
 
 def _large_body(path: str, form: str | None, options: Options) -> bytes | None:
@@ -235,6 +274,9 @@ def refuse_idle_columns(payload: Payload, options: Options) -> None:
     """Sending every column when some were picked would be a silent change of meaning."""
     if options.columns and not (payload.data and payload.data.table):
         raise UsageError(f"{option('--columns')} picks from a table, and {payload.label} isn't one. Leave it out.")
+    if (options.lines or options.quotes) and payload.form != "csv":
+        flag = option("--lines" if options.lines else "--quotes")
+        raise UsageError(f"{flag} is for a CSV or TSV file, and {payload.label} isn't one. Leave it out.")
 
 
 def _is_declared_a_body(options: Options) -> bool:
@@ -249,10 +291,14 @@ def _lines(path: str) -> Iterator[bytes]:
     with files.opened(path) as file:
         limit = limits.FILE.value
         head = file.peek(4096)[:4096] if hasattr(file, "peek") else b""
-        if files.wide_encoding(head) or (b"\r" in head[:-1] and b"\n" not in head):
-            yield from files.decode_text(file.read(limit)).encode().splitlines()
+        if files.is_wide(head) or compression_of(head) == "gzip" or (b"\r" in head[:-1] and b"\n" not in head):
+            yield from _split_lines(files.unpacked(file.read(limit), path))
         else:
             yield from iter(lambda: file.readline(limit + 1), b"")
+
+
+def _split_lines(data: bytes) -> Iterator[bytes]:
+    return iter(as_bytes(files.text_of(data)).splitlines())
 
 
 def _log_entries(lines: Iterator[bytes], label: str) -> Iterator[Payload]:

@@ -23,7 +23,7 @@ def with_inputs(base: Payload | None, assignments: Sequence[str], options: Optio
             f"--input adds to arrays or a table, and {payload.label} is a finished request. Leave one of them out."
         )
     if payload.data.table:  # --columns and --no-header are about that one
-        options = options._replace(columns=None, no_header=False)
+        options = options._replace(columns=None, no_header=False, lines=None, quotes=None)
     columns = dict(payload.data.columns)
     for assignment in assignments:
         name, equals, path = assignment.partition("=")
@@ -44,7 +44,7 @@ def _batch(name: str, earlier: Any, later: Any) -> Files:
 def file_value(path: str, options: Options, parse: Parse) -> Files | Whole:
     data = read_bytes(path)
     as_bytes = Files([data], (path,))
-    form = _FORMS.get(suffix_of(path))
+    form = _FORMS.get(suffix_of(path.removesuffix(".gz")))
     if form is None or images.is_image(data):
         return as_bytes
 

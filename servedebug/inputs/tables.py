@@ -1,6 +1,7 @@
 """A table as a payload, with the columns that the user picked."""
 
 import re
+import sys
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -10,25 +11,43 @@ from servedebug.core.options import Options
 from servedebug.core.payload import Data, Payload
 from servedebug.core.text import listing, quote, suggest
 from servedebug.formats.files import text_of, without_fence
-from servedebug.formats.tables.delimited import Table, read_table
+from servedebug.formats.tables.delimited import Reading, Table, read_table
 from servedebug.formats.tables.frames import Columns, Frame, read_parquet
 
 AnyTable = TypeVar("AnyTable", Table, Frame)
 _SPREADSHEET_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SPAN = re.compile(r"(?P<first>[0-9]{1,12})(?:(?P<dash>-)(?P<last>[0-9]{1,12})?)?")
 _POSITION = re.compile(r"[0-9]{1,9}")
 
 
 def read_csv(data: bytes, label: str, options: Options, tabs: bool = False) -> Payload:
     if data.startswith(_SPREADSHEET_MARKS):
         raise unreadable(f"{label} is a spreadsheet, not text. Save it as CSV.")
-    text, is_guessed = text_of(data, options.charset)
-    delimiter = "\t" if tabs and "\t" in text else None
-    table = read_table(without_fence(text), label, delimiter, header=False if options.no_header else None)
-    table.is_guessed = is_guessed
-    wanted = _wanted(options)
-    if wanted and not options.no_header and _names_the_first_row(table, wanted):
-        table = table.read_again(header=True)
-    return Payload(label, "csv", data=_data(_picked(table, wanted, label), options), start=None)
+    if options.quotes not in (None, "csv", "text"):
+        raise UsageError(f"{option('--quotes')} takes csv or text, and not {quote(options.quotes)}.")
+    text, wanted = text_of(data, options.charset), _wanted(options)
+    reading = Reading(
+        delimiter="\t" if tabs and "\t" in text else None,
+        header=False if options.no_header else None,
+        quotes=options.quotes,
+        lines=_spans(options.lines) if options.lines else None,
+        names=wanted,
+    )
+    table = read_table(without_fence(text), label, reading)
+    table.refuse_if_legacy(wanted)
+    return Payload(label, "csv", data=_data(_picked(table, wanted, label), options), start=None, whole_table=table)
+
+
+def _spans(text: str) -> list[range]:
+    """Lines as in 2-5,8,10-."""
+    spans = []
+    for part in text.split(","):
+        span = _SPAN.fullmatch(part.strip())
+        if span is None:
+            raise UsageError(f"{option('--lines')} doesn't take {quote(text)}. Write a file's lines as 2-5,8,10-.")
+        last = span["last"] or (sys.maxsize - 1 if span["dash"] else span["first"])
+        spans.append(range(int(span["first"]), int(last) + 1))
+    return spans
 
 
 def read_parquet_file(data: bytes, label: str, options: Options) -> Payload:
@@ -36,7 +55,9 @@ def read_parquet_file(data: bytes, label: str, options: Options) -> Payload:
 
 
 def from_columns(columns: Columns, label: str, form: str, options: Options) -> Payload:
-    return Payload(label, form, data=_data(_picked(Frame.of(columns), _wanted(options), label), options), start=None)
+    frame = Frame.of(columns)
+    data = _data(_picked(frame, _wanted(options), label), options)
+    return Payload(label, form, data=data, start=None, whole_table=frame)
 
 
 def _data(table: Table | Frame, options: Options) -> Data:
@@ -47,11 +68,6 @@ def _wanted(options: Options) -> list[str]:
     if isinstance(options.columns, str):
         return [name.strip() for name in options.columns.split(",")]
     return [str(name) for name in options.columns or ()]
-
-
-def _names_the_first_row(table: Table, wanted: list[str]) -> bool:
-    """--columns 2019,2020 shows that a first row of numbers is the header."""
-    return table.header is None and set(wanted) <= set(table.first_row) and not set(wanted) <= set(table.names)
 
 
 def _picked(table: AnyTable, wanted: list[str], label: str) -> AnyTable:

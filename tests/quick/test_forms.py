@@ -95,7 +95,7 @@ TABLES = {
     "quoted decimal commas": 'a,b,c,d\n"5,1","3,5","1,4","0,2"\n6,"-2,9","4,3","0,001"\n',
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
-    "blank rows": "\n" + CLEAN.replace("\n", "\n,,,\n\n"),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n") + ",,,\n",
     "title": "Flowers in spring\n\n" + CLEAN,
     "padded title": "Flowers,,,\n" + CLEAN,
     "index": ",a,b,c,d\n0,5.1,3.5,1.4,0.2\n1,6,-2.9,4.3,1e-3\n",

@@ -87,7 +87,7 @@ def test_a_photo_is_turned_upright(write, as_object):
     ("content", "said"),
     [
         (saved(Image.new("L", (4, 4), 200)), "from grey to RGB"),
-        (saved(Image.new("RGBA", (4, 4), (200, 200, 200, 9))), "transparency"),
+        (saved(Image.new("RGBA", (4, 4), (200, 200, 200, 255))), "from RGBA to RGB"),
         (saved(Image.fromarray(np.full((4, 4), 200 * 257, np.uint16))), "16 bits"),
         (saved(Image.new("CMYK", (4, 4), (55, 55, 55, 0)), "TIFF"), "from CMYK to RGB"),
         (saved(Image.new("L", (4, 4), 200), "GIF", save_all=True, append_images=[Image.new("L", (4, 4))]), "first"),
@@ -97,6 +97,36 @@ def test_a_photo_is_turned_upright(write, as_object):
 def test_other_kinds_of_file_keep_their_colour_and_say_what_changed(write, content, said):
     tensor, notes = sent(write("upload", content), "uint8", (-1, -1, 3))
     assert (tensor == 200).all() and said in notes
+
+
+def test_a_drawing_on_a_transparent_ground_needs_its_background(write):
+    drawing = Image.new("RGBA", (4, 4))
+    drawing.putpixel((0, 0), (0, 0, 0, 255))
+    path = write("digit.png", saved(drawing))
+    with pytest.raises(servedebug.UsageError, match="background="):
+        sent(path, "uint8", (4, 4, 3))
+    tensor, _ = sent(path, "uint8", (4, 4, 3), background="white")
+    assert tensor[0, 0].tolist() == [0, 0, 0] and (tensor[1:] == 255).all()
+
+
+def test_sixteen_bits_are_kept_or_refused(write):
+    depths = np.arange(1000, 1016, dtype=np.uint16).reshape(4, 4)
+    path = write("depth.png", saved(Image.fromarray(depths)))
+    assert (sent(path, "uint16", (4, 4, 1))[0][..., 0] == depths).all()
+    assert (sent(path, "float32", (4, 4, 3), normalize="none")[0][..., 2] == depths).all()
+    assert np.allclose(sent(path, "float32", (4, 4, 1), normalize="unit")[0][..., 0], depths / 65535)
+    with pytest.raises(servedebug.UsageError, match="16 bits a pixel"):
+        sent(path, "uint8", (4, 4, 1))
+
+
+def test_sixteen_bits_a_colour_are_refused(write):
+    def chunk(kind, content):
+        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0))
+    content = b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(bytes(range(7)))) + chunk(b"IEND", b"")
+    with pytest.raises(servedebug.UsageError, match="16 bits a colour"):
+        sent(write("scan.png", content), "float32", (1, 1, 3), normalize="unit")
 
 
 def test_several_photos_make_a_batch_in_their_order(write):

@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import gzip
 import io
 import json
 import random
@@ -98,11 +99,14 @@ def test_seeded_tables_come_back_row_for_row_or_with_a_finding():
         choices = {name: [value for value in COLUMNS[name][1] if gaps or value not in ("", None)] for name in names}
         columns = {name: rng.choices(choices[name], k=rows) for name in names}
         content, form = written(columns, rng)
+        spec = model(*(column(name, COLUMNS[name][0]) for name in names))
         try:
-            prepared = fix(content, model(*(column(name, COLUMNS[name][0]) for name in names)), form)
-        except servedebug.UsageError:
-            assert gaps, (seed, content)
-            continue
+            prepared = fix(content, spec, form)
+        except servedebug.UsageError as error:
+            if 'quotes="csv"' not in str(error):
+                assert gaps, (seed, content)
+                continue
+            prepared = fix(content, spec, form, quotes="csv")
         gap = "" if form in ("csv", "tsv") else None  # text can't tell an empty cell from a missing one
         expected = {name: [gap if value is None else value for value in values] for name, values in columns.items()}
         if prepared.body and sent(prepared) == expected:
@@ -121,18 +125,87 @@ def test_a_row_of_empty_cells_keeps_its_place():
     assert told(fix("width,height\n1,2\n,\n\n", BOXES)) == [("note", "empty-row")]
 
 
+SHOP = model(column("item", "bytes"), column("price"))
+
+
 @pytest.mark.parametrize(
     ("text", "form", "items"),
     [
-        ('item\tprice\n"12 inch pan\t1\nlid\t2\npot 8"\t3\n', "tsv", ['"12 inch pan', "lid", 'pot 8"']),
         ('item\tprice\n"never closed\t1\nlid\t2\n', "tsv", ['"never closed', "lid"]),
         ('item,price\n"Best" pan,1\nlid,2\n', "csv", ['"Best" pan', "lid"]),
-        ('item,price\n"pan,1\nlid",2\n', "csv", ["pan,1\nlid"]),
+        ('item,price\n"Hello, world\nand more",2\n', "csv", ["Hello, world\nand more"]),
     ],
 )
-def test_a_stray_quote_is_a_warning(text, form, items):
-    prepared = fix(text, model(column("item", "bytes"), column("price")), form)
-    assert (sent(prepared)["item"], told(prepared)) == (items, [("warning", "stray-quote")])
+def test_quotes_with_one_reading_are_read(text, form, items):
+    prepared = fix(text, SHOP, form)
+    assert sent(prepared)["item"] == items and all(severity == "note" for severity, _ in told(prepared))
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "cell"),
+    [
+        ('item\tprice\n"12 pan\t1\nlid\t2\npot 8"\t3\n', ['"12 pan', "lid", 'pot 8"'], "12 pan\t1\nlid\t2\npot 8"),
+        ('item,price\n"pan,1\n\nlid",2\n', ['"pan', 'lid"'], "pan,1\n\nlid"),
+        ('item\n"pan\nlid\ntray 12"\n', ['"pan', "lid", 'tray 12"'], "pan\nlid\ntray 12"),
+    ],
+)
+def test_a_quote_that_may_swallow_rows_is_refused_until_the_option_says(text, rows, cell):
+    spec = SHOP if "price" in text else model(column("item", "bytes"))
+    with pytest.raises(servedebug.UsageError, match=r':2 has a quote .*quotes="text".*quotes="csv"'):
+        fix(text, spec)
+    assert sent(fix(text, spec, quotes="text"))["item"] == rows
+    assert sent(fix(text, spec, quotes="csv"))["item"] == [cell]
+
+
+def test_a_stray_quote_beside_quoted_cells_is_refused():
+    with pytest.raises(servedebug.UsageError, match='quotes="text"'):
+        fix('item,price\n"pan,1\n"lid",2\n', SHOP)
+
+
+@pytest.mark.parametrize(
+    ("text", "leave_out", "rows"),
+    [
+        ("0,1,2\n51,35,14\n65,28,46\n", "2-", [51, 65]),
+        ("400,410,420\n1.5,2.5,3.5\n", "2-", [1.5]),
+        ("a,b,c\n1,2,3\n4,5,6\n2,2,2\n7,9,11\n", "2-4", [1, 4, 2]),
+        (",a,b,c\n0,1,2,3\n1,4,5,6\nTotal,5,7,9\n", "2-3", [1, 4]),
+        ("a,b,c\n" + "1,2,3.5\n" * 9000 + "9000,18000,31500\n", "2-9001", [1] * 9000),
+        ("a,b,c\n1,2,3\n\n,,\n4,5,6\n", "1-2,5-", [1, 4]),
+    ],
+    ids=["pandas", "wavelengths", "sums", "labelled", "long", "spacer"],
+)
+def test_a_row_that_may_be_no_sample_is_refused_until_the_lines_are_chosen(text, leave_out, rows):
+    with pytest.raises(servedebug.UsageError, match=f'lines="{leave_out}" to leave it out'):
+        fix(text, PETALS)
+    assert sent(fix(text, PETALS, lines=leave_out))["x"][::3] == rows
+    assert len(sent(fix(text, PETALS, lines="1-"))["x"][::3]) == len(rows) + 1
+
+
+def test_the_header_of_one_unnamed_column_is_not_sent():
+    with pytest.raises(servedebug.UsageError, match="pandas' column numbers"):
+        fix(pd.Series([1.5, 2.5]).to_csv(index=False), model(column("x")))
+
+
+def test_rows_that_add_up_by_chance_are_data():
+    assert len(sent(fix("1,2,3\n2,4,6\n3,6,9\n", PETALS))["x"]) == 9
+    assert len(sent(fix("a,b,c\n1,0,0\n0,1,0\n0,0,1\n1,1,1\n", PETALS))["x"]) == 12
+
+
+def test_a_whole_number_is_rounded_only_when_asked():
+    text = "width,height\n16777217,2\n"
+    refused = fix(text, BOXES)
+    assert not refused.ok and ("error", "large-integer") in told(refused)
+    assert sent(fix(text, BOXES, unsafe=True))["width"] == [16777216]
+    assert not servedebug.check({"width": [[16777217]], "height": [[1]]}, spec=BOXES).ok
+
+
+def test_a_compressed_table_is_read_whole(tmp_path):
+    path = tmp_path / "rows.csv.gz"
+    path.write_bytes(gzip.compress(b"a,b,c\n1,2,3\n") + gzip.compress(b"4,5,6\n"))
+    assert sent(servedebug.fix(path, spec=PETALS)) == {"x": [1, 2, 3, 4, 5, 6]}
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(servedebug.UsageError, match="cut short"):
+        servedebug.fix(path, spec=PETALS)
 
 
 def test_a_first_row_of_text_is_never_dropped_on_a_guess():
@@ -153,7 +226,6 @@ def test_a_first_row_of_text_is_never_dropped_on_a_guess():
         ("2019,2020,2021", {}, 1, [("note", "header"), ("note", "columns-stacked")]),
         ("2019,2020,2021", {"no_header": True}, 2, []),
         ("base,400,410", {}, 1, [("note", "header"), ("note", "columns-stacked")]),
-        ("400,410,420", {}, 2, [("warning", "header")]),
         ("400,410,420", {"columns": "400,410,420"}, 1, [("note", "columns-stacked")]),
         ("5,3,1", {}, 2, []),
     ],
@@ -220,15 +292,23 @@ def test_unicode_needs_no_warning(encoding):
 
 
 @pytest.mark.parametrize(
-    ("text", "charset"), [("naïve “café”", "cp1252"), ("отлично", "cp1251"), ("很好的产品", "gbk")]
+    ("text", "charset"), [("naïve “café”", "cp1252"), ("очень хороший фильм", "cp1251"), ("很好的产品", "gb18030")]
 )
-def test_a_legacy_encoding_is_named_or_warned_of(text, charset):
-    content = f"text\n{text}\n".encode(charset)
-    named = fix(content, TEXT, charset=charset)
+def test_text_in_a_legacy_encoding_is_sent_only_once_that_is_named(text, charset):
+    command = f"""curl localhost/v2/models/m/infer -d '{{"inputs": [{{"name": "text", "data": ["{text}"]}}]}}'"""
+    for content, form in ((f"text\n{text}\n", "csv"), (f"{{'text': [[{text!r}]]}}", "py"), (command, "curl")):
+        with pytest.raises(servedebug.UsageError, match=f'{text}.*charset="{charset}"'):
+            fix(content.encode(charset), TEXT, form)
+    named = fix(f"text\n{text}\n".encode(charset), TEXT, charset=charset)
     assert (sent(named), told(named)) == ({"text": [text]}, [])
-    assert told(fix(content, TEXT)) == [("warning", "guessed-encoding")]
-    assert ("warning", "guessed-encoding") in told(fix(f"{{'text': [[{text!r}]]}}".encode(charset), TEXT, "py"))
-    assert told(fix(f"width,height,note\n1,2,{text}\n".encode(charset), BOXES)) == [("note", "spare-column")]
+
+
+def test_a_legacy_file_is_read_if_its_other_characters_are_never_used():
+    assert sent(fix("width,height,note\n1,2,café\n".encode("cp1252"), BOXES)) == {"width": [1], "height": [2]}
+    assert sent(fix("длина,масса,объём\n1,2,3\n".encode("cp1251"), PETALS)) == {"x": [1, 2, 3]}
+    assert sent(fix("# café\n{'text': [['a']]}".encode("cp1252"), TEXT, "py")) == {"text": ["a"]}
+    with pytest.raises(servedebug.UsageError, match="charset="):
+        fix("größe,b\n1,2\n".encode("cp1252"), model(column("größe"), column("b")))
 
 
 @pytest.mark.parametrize(("charset", "words"), [("utf-8", "isn't utf-8"), ("klingon", "no text"), ("hex", "no text")])

@@ -1,12 +1,12 @@
 """Image files, decoded with Pillow and turned upright."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from servedebug.core import limits
@@ -24,10 +24,15 @@ class Decoded(NamedTuple):
 
 
 def decode(data: bytes, label: str) -> Decoded:
-    """The first frame, upright, with 8 bits a channel."""
+    """The first frame, upright. A grey picture of 16 bits keeps them all."""
     with _refusing(label):
         opened = Image.open(io.BytesIO(data), formats=_FORMATS)
         _refuse_unusable(opened, label)
+        if not opened.mode.startswith("I;16") and re.search(r";16[BLN]", str([tile[3] for tile in opened.tile[:1]])):
+            raise unreadable(
+                f"{label} has 16 bits a colour, of which Pillow reads only 8. Pass its pixels as an array, in a .npy, "
+                "or save it with 8 bits."
+            )
         steps = [f"decoded ({opened.format}, {opened.width} x {opened.height})"]
         if getattr(opened, "is_animated", False):
             steps.append("cut to its first frame")
@@ -35,9 +40,6 @@ def decode(data: bytes, label: str) -> Decoded:
             steps.append("turned upright, as its EXIF tag asks")
         image = ImageOps.exif_transpose(opened)
         image.load()
-    if image.mode.startswith("I;16"):  # convert() would clip these at 255
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        steps.append("reduced from 16 bits to 8")
     return Decoded(image, steps)
 
 

@@ -1,7 +1,7 @@
 """Photos as the tensor that an input takes: its size, channels, layout, scaling and type."""
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageColor, ImageOps
 
 from servedebug.core import dtypes, limits
 from servedebug.core.advice import option, switch
@@ -24,6 +24,7 @@ from servedebug.formats.images.decoding import decode
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _MODE_WORDS = {"L": "grey", "LA": "grey", "1": "black and white", "P": "a palette"}
+_LAST_EXACT = {"uint8": 255, "int16": 32767, "float16": 2048, "bfloat16": 256}
 _FILTER = Image.Resampling.BILINEAR
 _SMALLEST_BARE_SIDE = 8  # without an axis for channels, a smaller matrix is likelier to be features
 
@@ -35,24 +36,26 @@ def as_tensor(files: Files, spec: TensorSpec, options: PhotoOptions) -> tuple[Ar
     if len(files.contents) > 1 and "N" not in layout.axes:
         raise UsageError(f"{quote(spec.name)} has no batch dimension, so it takes one photo. Send one a request.")
     labels = files.names or ("the photo",) * len(files.contents)
+    scaling = _scaling(options.normalize, layout, spec)
     pictures, histories = [], []
     for content, label in zip(files.contents, labels):
         image, steps = decode(content, label)
-        image = _with_channels(image, layout.channels, steps)
         size = _size_for(image, layout)
         limits.ELEMENTS.enforce(len(labels) * size[0] * size[1] * layout.channels, f"the input {quote(spec.name)}")
-        pictures.append(np.atleast_3d(np.asarray(_fitted(image, size, options.fit, steps))))
+        if image.mode.startswith("I;16"):
+            image, white = _deep_grey(image, spec, scaling, label, steps)
+        else:
+            image, white = _with_channels(image, layout.channels, options.background, label, steps), 255
+        pixels = np.atleast_3d(np.asarray(_fitted(image, size, options.fit, steps)))
+        if image.mode == "F":
+            pixels = _in_every_channel(pixels, layout.channels, white, spec)
+        pictures.append(_scaled(pixels, white, scaling, spec))
+        steps.append(f"left at 0 to {white}" if scaling is SCALINGS["none"] else f"scaled to {scaling.words}")
         histories.append(steps)
     if len({picture.shape for picture in pictures}) > 1:
         raise UsageError(f"the photos differ in size, and {quote(spec.name)} fixes none. Send one a request.")
 
     batch, shared_steps = np.stack(pictures), []
-    scaling = _scaling(options.normalize, layout, spec)
-    batch = _scaled(batch, scaling, spec)
-    if scaling is SCALINGS["none"]:
-        shared_steps.append("left at 0 to 255")
-    else:
-        shared_steps.append(f"scaled to {scaling.words}")
     if options.bgr:
         batch = batch[..., [2, 1, 0, 3][: layout.channels]]
         shared_steps.append("put in BGR order")
@@ -112,17 +115,57 @@ def _scaling(normalize: str | None, layout: Layout, spec: TensorSpec) -> Scaling
     return scaling
 
 
-def _with_channels(image: Image.Image, channels: int, steps: list[str]) -> Image.Image:
+def _deep_grey(
+    image: Image.Image, spec: TensorSpec, scaling: Scaling, label: str, steps: list[str]
+) -> tuple[Image.Image, int]:
+    """A picture of 16 bits as floats, which Pillow resizes without cutting them; and the value of white."""
+    pixels, white = np.asarray(image), 65535
+    largest = _LAST_EXACT.get(spec.dtype or "", white)
+    if scaling is SCALINGS["none"] and pixels.max() > largest:
+        if (pixels % 257).any():  # 257 times a value is how 8 bits are saved as 16
+            raise UsageError(
+                f"{label} has 16 bits a pixel, with values up to {pixels.max():,}, and {quote(spec.name)} is "
+                f"{spec.dtype}. Reduce it as the model's training did, and pass that picture or a .npy."
+            )
+        pixels, white = pixels // 257, 255
+        steps.append("taken from 16 bits back to the 8 that it holds")
+    return Image.fromarray(pixels.astype(np.float32)), white
+
+
+def _in_every_channel(grey: Array, channels: int, white: int, spec: TensorSpec) -> Array:
+    pixels = np.repeat(grey, channels, axis=2)
+    pixels[..., 3:] = white  # a fourth channel is opacity
+    return np.rint(pixels) if dtypes.is_int(spec.dtype) else pixels
+
+
+def _with_channels(
+    image: Image.Image, channels: int, background: str | None, label: str, steps: list[str]
+) -> Image.Image:
     mode = _MODES[channels]
     source = _MODE_WORDS.get(image.mode, image.mode)
     if image.has_transparency_data:
         image = image.convert("RGBA")
-        if channels != 4:
-            steps.append("stripped of its transparency")
+        if channels != 4 and np.asarray(image.getchannel("A")).min() < 255:
+            image = _on_background(image, background, label)
+            steps.append(f"put on a background of {background} where it is transparent")
     wanted = _MODE_WORDS.get(mode, mode)
     if source != wanted:
         steps.append(f"converted from {source} to {wanted}")
     return image.convert(mode)
+
+
+def _on_background(image: Image.Image, colour: str | None, label: str) -> Image.Image:
+    """Any one colour would hide a drawing in that colour, so there is no default."""
+    if colour is None:
+        raise UsageError(
+            f"{label} has transparent parts, and the model takes no transparency. Say what is behind them, as in "
+            f"its training: {option('--background', 'white')}, black, or a colour such as #808080."
+        )
+    try:
+        red, green, blue = ImageColor.getrgb(colour)[:3]
+    except ValueError:
+        raise UsageError(f"{quote(colour)} is no colour. Name one such as white, black or #808080.") from None
+    return Image.alpha_composite(Image.new("RGBA", image.size, (red, green, blue, 255)), image)
 
 
 def _size_for(image: Image.Image, layout: Layout) -> tuple[int, int]:
@@ -155,12 +198,12 @@ def _fitted(image: Image.Image, size: tuple[int, int], fit: str | None, steps: l
     return image.resize(size, _FILTER)
 
 
-def _scaled(batch: Array, scaling: Scaling, spec: TensorSpec) -> Array:
+def _scaled(batch: Array, white: int, scaling: Scaling, spec: TensorSpec) -> Array:
     dtype = "float32" if spec.dtype == "bfloat16" else spec.dtype  # NumPy has none, and encoding rounds to it
     if scaling is SCALINGS["none"]:
         return batch.astype(dtype)
     with np.errstate(over="ignore"):  # the check reports what overflows
-        return np.asarray((batch / 255 - scaling.mean) / scaling.deviation).astype(dtype)
+        return np.asarray((batch / white - scaling.mean) / scaling.deviation).astype(dtype)
 
 
 def _arranged(batch: Array, layout: Layout) -> Array:

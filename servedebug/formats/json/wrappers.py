@@ -4,7 +4,7 @@ import json
 import re
 
 from servedebug.core.binary import as_bytes, image_format
-from servedebug.formats.files import wide_encoding
+from servedebug.formats.files import is_wide
 from servedebug.formats.json.splices import Splices
 
 _ESCAPE = re.compile(rb"""\\u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|\\u[0-9a-fA-F]{4}|\\["'\\/bfnrt]""")
@@ -27,9 +27,10 @@ _FOREIGN = (
 
 def narrow(body: bytes) -> bytes | None:
     """A UTF-16 or UTF-32 body as UTF-8."""
-    encoding = wide_encoding(body)
+    if not is_wide(body):
+        return None
     try:
-        text = body.decode(encoding) if encoding else ""
+        text = body.decode(json.detect_encoding(body))
     except UnicodeDecodeError:
         return None
     return text.encode() if text.lstrip()[:1] in ("{", "[", '"', "'") else None

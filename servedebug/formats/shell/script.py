@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from servedebug.core import limits
+from servedebug.formats.shell import notebook
 from servedebug.formats.shell.syntax import Command, Parser, Part, Pipeline, ShellError, Style, Word
 from servedebug.formats.shell.values import Argument, Stream, Surroundings, Values, unknown_stream
 from servedebug.formats.shell.windows import windows_words
@@ -111,6 +112,8 @@ class _Reader:
             limit = len(text) if may_run_on else whole.end()
             parser = Parser(text, start, limit, prompted=bool(prompt))
             pipelines = parser.line()
+            if prompt.endswith("!"):
+                notebook.fill_in(text[start : parser.position], pipelines)
         except ShellError as error:
             self._failures += bool(has_call or _MAY_RUN_ON.match(line))
             if has_call:

@@ -2,26 +2,42 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from servedebug.core.advice import switch
+from servedebug.core.advice import option, switch
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import plural, quote
 from servedebug.core.values import Array
+from servedebug.formats.files import first_undecoded, refuse_legacy
 from servedebug.formats.tables.headers import INDEX_NAME, FirstRow, Row, judge_first_row, title_count
 from servedebug.formats.tables.numbers import INTEGER, decimal_mark, is_number, may_be_rounded, numbers_in
 from servedebug.formats.tables.rows import SAMPLE_SIZE, Rows, delimiter_of, plain_numbers, sample_of, split_rows
+from servedebug.formats.tables.totals import is_total
 
 _ROWS_TO_JUDGE_BY = 200
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)")
+
+
+class Reading(NamedTuple):
+    """What the caller knows about a table's text. Whatever is None is worked out, or refused if it is in doubt."""
+
+    delimiter: str | None = None
+    header: bool | None = None  # where this is known, no line is taken for a title
+    quotes: str | None = None
+    lines: Sequence[range] | None = None  # those that hold the rows to send
+
+    names: Sequence[str] = ()  # of the columns that will be picked
+
+    def takes(self, line: int) -> bool:
+        return self.lines is None or any(line in span for span in self.lines)
 
 
 class Cells:
@@ -38,7 +54,10 @@ class Cells:
     def decimal(self) -> str | None:
         return decimal_mark(self.columns, self.delimiter)
 
-    def numbers(self, place: int, integers: bool) -> Array | list[Any]:
+    def row(self, index: int) -> Row:
+        return self._rows[index]
+
+    def numbers(self, place: int, integers: bool = False) -> Array | list[Any]:
         return numbers_in(self.columns[place], self.lines, self.decimal, integers)
 
 
@@ -54,7 +73,10 @@ class NumberCells(Cells):
     def columns(self) -> list[Sequence[str]]:
         return list(zip(*(line.split(self.delimiter) for line in self._text[self._start :].splitlines())))
 
-    def numbers(self, place: int, integers: bool) -> Array | list[Any]:
+    def row(self, index: int) -> Row:
+        return list(map(str, self.matrix[index].tolist()))
+
+    def numbers(self, place: int, integers: bool = False) -> Array | list[Any]:
         column = self.matrix[:, place]
         if not self.is_modest and may_be_rounded(column):
             return super().numbers(place, integers)
@@ -75,8 +97,8 @@ class Table:
     header_is_certain: bool
     titles: list[str]
     findings: list[Finding]
+    reading: Reading
     is_picked: bool = False  # the user chose its columns
-    is_guessed: bool = False  # its bytes were in no Unicode encoding, and none was named
 
     @property
     def names(self) -> list[str]:
@@ -98,27 +120,54 @@ class Table:
             return self.cells.matrix[:, places[0] : places[-1] + 1]
         return None
 
+    def refuse_if_legacy(self, used: Iterable[str]) -> None:
+        """A file in a legacy encoding is read as long as only its ASCII text is used."""
+        if self._is_legacy and not all(map(str.isascii, used)):
+            refuse_legacy(self.text, self.label)
+
+    @cached_property
+    def _is_legacy(self) -> bool:
+        return not self.text.isascii() and first_undecoded(self.text) is not None
+
     def read_again(self, header: bool, delimiter: str | None = None) -> "Table":
-        table = read_table(self.text, self.label, delimiter or self.cells.delimiter, header)
-        table.is_guessed = self.is_guessed
-        return table
+        reading = self.reading._replace(header=header, delimiter=delimiter or self.cells.delimiter)
+        return read_table(self.text, self.label, reading)
 
     def picked(self, columns: Sequence[int], header: list[str] | None) -> "Table":
         places = [self.places[column] for column in columns]
         return replace(self, places=places, header=header, header_is_certain=True, is_picked=True)
 
 
-def read_table(text: str, label: str, delimiter: str | None = None, header: bool | None = None) -> Table:
-    """`header` says whether the first row is one, where the caller knows. Then no line is taken for a title."""
-    text = _single_spaced(text)
+def read_table(text: str, label: str, reading: Reading | None = None) -> Table:
+    reading = reading or Reading()
+    text, delimiter = _single_spaced(text), reading.delimiter
     if declared := re.match(r'"?sep=(.)"?\r?\n', text):
         delimiter, text = declared[1], "\n" + text[declared.end() :]
     delimiter = delimiter or delimiter_of(text)
     if delimiter in '"\r\n \0':
         raise unreadable(f"{label} declares the separator {quote(delimiter)}. Save it with commas, semicolons or tabs.")
-    if len(text) > 2 * SAMPLE_SIZE and (table := _number_table(text, label, delimiter, header)):
-        return table
-    return _table(split_rows(text, delimiter, label), text, label, delimiter, header)
+    table = None
+    if len(text) > 2 * SAMPLE_SIZE and reading.lines is None:
+        table = _number_table(text, label, delimiter, reading)
+    if table is None:
+        table = _table(split_rows(text, delimiter, label, reading.quotes), text, label, delimiter, reading)
+    if reading.lines is None:
+        _refuse_total(table)
+    return table
+
+
+def _refuse_total(table: Table) -> None:
+    cells = table.cells
+    if len(cells.lines) > 1 and is_total(cells.row(-1), cells.row(0), cells.numbers):
+        first, last = cells.lines[0], cells.lines[-1]
+        raise unreadable(
+            f"{table.label}:{last} looks like a total of the rows above it. Pass {_lines(f'{first}-{last - 1}')} "
+            f"to leave it out, or {_lines(f'{first}-{last}')} if it is data."
+        )
+
+
+def _lines(spans: str) -> str:
+    return option("--lines", spans)
 
 
 def _single_spaced(text: str) -> str:
@@ -128,13 +177,13 @@ def _single_spaced(text: str) -> str:
     return text
 
 
-def _number_table(text: str, label: str, delimiter: str, header: bool | None) -> Table | None:
+def _number_table(text: str, label: str, delimiter: str, reading: Reading) -> Table | None:
     """A long table of plain numbers: its first lines give the layout, and the rest is never split into cells."""
     sample = sample_of(text)
     if not is_number(sample.rstrip().rpartition("\n")[2].partition(delimiter)[0]):
         return None
     try:
-        table = _table(split_rows(sample, delimiter, label), text, label, delimiter, header)
+        table = _table(split_rows(sample, delimiter, label, reading.quotes), text, label, delimiter, reading)
     except UsageError:
         return None
     first_line, start = table.cells.lines[0], 0
@@ -147,7 +196,7 @@ def _number_table(text: str, label: str, delimiter: str, header: bool | None) ->
     return table
 
 
-def _table(rows: Rows, text: str, label: str, delimiter: str, header: bool | None) -> Table:
+def _table(rows: Rows, text: str, label: str, delimiter: str, reading: Reading) -> Table:
     findings = list(rows.findings)
     has_text = list(map(bool, map(str.strip, map("".join, rows.cells))))
     filled = np.flatnonzero(has_text)
@@ -155,33 +204,66 @@ def _table(rows: Rows, text: str, label: str, delimiter: str, header: bool | Non
         raise UsageError(f"{label} has no rows, so there is no request to check.", "no-request")
 
     top = [rows.cells[index] for index in filled[:_ROWS_TO_JUDGE_BY]]
-    skipped = title_count(top) if header is None else 0
+    skipped = title_count(top) if reading.header is None else 0
     if skipped:
         findings.append(_left_out(f"{plural(skipped, 'line')} above the table", "title"))
     start, end = int(filled[skipped]), int(filled[-1]) + 1
     cells, lines = rows.cells[start:end], rows.lines[start:end]
+    below = top[skipped + 1 :]
+    if reading.lines is not None:
+        cells, lines = _chosen(cells, lines, reading)
+        below = [row for row in cells[1:_ROWS_TO_JUDGE_BY] if "".join(row).strip()]
     width = _width(cells, lines, label, delimiter)
     first_row = [cell.strip() for cell in cells[0][:width]]
-    first = judge_first_row(first_row, top[skipped + 1 :]) if header is None else FirstRow(header)
+    first = _first_row(first_row, below, reading, label, lines[0])
     findings += filter(None, [first.finding])
 
     outside = rows.cells[end:] if first.is_header else rows.cells[:start] + rows.cells[end:]
     if empty := sum(1 for row in outside if (row or width == 1) and not "".join(row).strip()):
         findings.append(_left_out(f"{plural(empty, 'row')} of empty cells at the edge of the table", "empty-row"))
     if not all(has_text[start:end]):
+        if reading.lines is None and width > 1:
+            _refuse_spacers(cells, lines, label)
         cells, lines = _with_empty_rows(cells, lines, width, findings)
-    if first.is_header:
+    if first.is_header or not reading.takes(lines[0]):
         cells, lines = cells[1:], lines[1:]
     if not cells:
-        help = "" if first.certain else f" Pass {switch('--no-header')} if that line is data."
-        raise UsageError(f"{label} has a header and no data, so there is no request to check.{help}", "no-request")
+        raise _no_data(label, first, reading)
 
     titles = [row[0].strip() for row in top[:skipped]]
     data = Cells(cells, lines, delimiter)
-    table = Table(text, label, data, list(range(width)), None, first_row, first.certain, titles, findings)
+    table = Table(text, label, data, list(range(width)), None, first_row, first.certain, titles, findings, reading)
     if first.is_header:
         _name_columns(table)
     return table
+
+
+def _chosen(cells: list[Row], lines: Sequence[int], reading: Reading) -> tuple[list[Row], list[int]]:
+    """The rows on the lines that the user chose, below the first row, which may be their header."""
+    kept = [index for index, line in enumerate(lines) if index == 0 or reading.takes(line)]
+    return [cells[index] for index in kept], [lines[index] for index in kept]
+
+
+def _first_row(row: Row, below: list[Row], reading: Reading, label: str, line: int) -> FirstRow:
+    if reading.header is not None:
+        return FirstRow(reading.header)
+    first = judge_first_row(row, below)
+    positions = {str(number) for number in range(len(row))}
+    if set(reading.names) <= set(row) and not set(reading.names) <= positions and not first.is_header:
+        return FirstRow(True)  # --columns 400,410 shows that a first row of numbers is the header
+    if first.doubt and reading.lines is None:
+        raise unreadable(
+            f"{label}:{line} is {quote(','.join(row), 30)}, which may be data or {first.doubt}. "
+            f"Pass {_lines(f'{line + 1}-')} to leave it out, or {switch('--no-header')} if it is data."
+        )
+    return first
+
+
+def _no_data(label: str, first: FirstRow, reading: Reading) -> UsageError:
+    if reading.lines is not None:
+        return UsageError(f"{label} has no data on those lines. Correct {option('--lines')}.", "no-request")
+    help = "" if first.certain else f" Pass {switch('--no-header')} if that line is data."
+    return UsageError(f"{label} has a header and no data, so there is no request to check.{help}", "no-request")
 
 
 def _left_out(what: str, cause: str) -> Finding:
@@ -212,34 +294,31 @@ def _width(cells: list[Row], lines: Sequence[int], label: str, delimiter: str) -
     return width
 
 
+def _refuse_spacers(cells: list[Row], lines: Sequence[int], label: str) -> None:
+    """A row of empty cells beside a blank line may be spacing, or a sample whose values are all missing."""
+    for is_empty, group in groupby(zip(lines, cells), key=lambda entry: not "".join(entry[1]).strip()):
+        run = list(group)
+        spacers = [line for line, row in run if len(row) > 1]
+        if is_empty and 0 < len(spacers) < len(run):
+            raise unreadable(
+                f"{label}:{spacers[0]} has only empty cells, beside a blank line, so it may be spacing or a row. "
+                f"Pass {_lines(f'1-{run[0][0] - 1},{run[-1][0] + 1}-')} to leave it out, or {_lines('1-')} to send it."
+            )
+
+
 def _with_empty_rows(
     cells: list[Row], lines: Sequence[int], width: int, findings: list[Finding]
 ) -> tuple[list[Row], list[int]]:
     """A row of empty cells stays, or every later answer would belong to the wrong row.
 
-    Blank lines, and the empty rows among them, are layout; but in a table of one column a blank line is an empty cell.
+    A blank line is layout; but in a table of one column it is an empty cell.
     """
-    kept, empty_lines, spacer_lines = [], [], []
-    for is_empty, group in groupby(zip(lines, cells), key=lambda entry: not "".join(entry[1]).strip()):
-        run = list(group)
-        if is_empty and width > 1 and any(len(row) <= 1 for _, row in run):
-            spacer_lines += [line for line, row in run if len(row) > 1]
-            continue
-        if is_empty:
-            empty_lines += [line for line, _ in run]
-        kept += run
-    if empty_lines:
-        findings.append(_empty_row(empty_lines, "was kept as a row so that the answers stay in step"))
-    if spacer_lines:
-        findings.append(_empty_row(spacer_lines, "was left out with the blank line beside it, so it gets no answer"))
+    kept = [(line, row) for line, row in zip(lines, cells) if width == 1 or len(row) > 1 or "".join(row).strip()]
+    if empty := [line for line, row in kept if not "".join(row).strip()]:
+        message = f"line {empty[0]} has only empty cells, and was kept as a row so that the answers stay in step"
+        finding = Finding("converted", Effect.ALTERED, message, "Fill it in, or remove the line.", cause="empty-row")
+        findings.append(replace(finding, count=len(empty), line=empty[0], column=1))
     return [[*row, *[""] * (width - len(row))] for _, row in kept], [line for line, _ in kept]
-
-
-def _empty_row(lines: list[int], fate: str) -> Finding:
-    message, help = f"line {lines[0]} has only empty cells, and {fate}", "Fill it in, or remove the line."
-    return Finding(
-        "converted", Effect.ALTERED, message, help, cause="empty-row", count=len(lines), line=lines[0], column=1
-    )
 
 
 def _name_columns(table: Table) -> None:

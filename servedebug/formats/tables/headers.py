@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from servedebug.core.advice import option, switch
+from servedebug.core.advice import switch
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import quote
 from servedebug.formats.tables.numbers import INTEGER, is_missing, is_number
@@ -20,6 +20,7 @@ class FirstRow(NamedTuple):
     is_header: bool
     certain: bool = True  # text above text may be either
     finding: Finding | None = None
+    doubt: str | None = None  # what a row of numbers may be instead of data
 
 
 def title_count(rows: list[Row]) -> int:
@@ -39,45 +40,39 @@ def title_count(rows: list[Row]) -> int:
 def judge_first_row(first: Row, below: list[Row]) -> FirstRow:
     first = [cell.strip() for cell in first]
     columns = [[cell.strip() for cell in column if not is_missing(cell)] for column in zip(*below)]
-    text_above_numbers = any(
-        cells and all(map(is_number, cells)) and not is_number(name) and not is_missing(name)
-        for name, cells in zip(first, columns)
-    )
+    text_above_numbers = any(_is_text_above_numbers(name, cells) for name, cells in zip(first, columns))
     numbers = [cell for cell in first if is_number(cell)]
     if not numbers:
         return FirstRow(not all(map(is_missing, first)), certain=text_above_numbers)
-    if len(first) < 2 or not below or not _count_up(numbers):
+    if not below or not _count_up(numbers):
         return FirstRow(False)
-
     under_numbers = [cell for name, cells in zip(first, columns) if is_number(name) for cell in cells]
-    has_fractions = not all(map(INTEGER.fullmatch, under_numbers))
-    shown = f"the first row, {quote(','.join(first), 30)},"
     if first[first[0] == "" :] == [str(number) for number in range(len(numbers))]:
-        return _pandas_numbers(shown, is_sure=first[0] == "" or has_fractions)
+        return _judge_column_numbers(first, under_numbers)
+    return _judge_rising_numbers(first, numbers, under_numbers, text_above_numbers)
+
+
+def _is_text_above_numbers(name: str, cells: list[str]) -> bool:
+    return bool(cells) and all(map(is_number, cells)) and not is_number(name) and not is_missing(name)
+
+
+def _judge_rising_numbers(first: Row, numbers: list[str], under: list[str], text_above_numbers: bool) -> FirstRow:
+    """Years and wavelengths name columns too."""
     if len(numbers) < 2:
         return FirstRow(False)
-    are_years = all(map(_YEAR.fullmatch, numbers)) and not any(_YEAR.fullmatch(cell[:4]) for cell in under_numbers)
+    are_years = all(map(_YEAR.fullmatch, numbers)) and not any(_YEAR.fullmatch(cell[:4]) for cell in under)
     if are_years or text_above_numbers:
-        return FirstRow(
-            True, finding=_about(f"{shown} was read as the header", f"Pass {switch('--no-header')} if it is data.")
-        )
-    if len(numbers) > 2 and _evenly_spaced(numbers) and not any(map(INTEGER.fullmatch, under_numbers)):
-        help = (
-            f"Pass {switch('--no-header')} if it is data, "
-            f"or name its columns with {option('--columns')} if it is the header."
-        )
-        return FirstRow(False, finding=_about(f"{shown} was read as data, and may be a header", help, Effect.ALTERED))
+        return _read_as(first, "the header")
+    if len(numbers) > 2 and _evenly_spaced(numbers) and not any(map(INTEGER.fullmatch, under)):
+        return FirstRow(False, doubt="a header")
     return FirstRow(False)
 
 
-def _pandas_numbers(shown: str, is_sure: bool) -> FirstRow:
-    """pandas writes 0,1,2,... for columns without names."""
-    if is_sure:
-        message = f"{shown} was read as pandas' column numbers"
-        return FirstRow(True, finding=_about(message, f"Pass {switch('--no-header')} if it is data."))
-    message = f"{shown} was read as data, and may be pandas' column numbers"
-    help = f"If so, save with header=False; if not, pass {switch('--no-header')}."
-    return FirstRow(False, finding=_about(message, help, Effect.ALTERED))
+def _judge_column_numbers(first: Row, under: list[str]) -> FirstRow:
+    """pandas writes 0,1,2,... for columns without names. Above whole numbers, or as a lone 0, they may be data."""
+    if first[0] == "" or (len(first) > 1 and not all(map(INTEGER.fullmatch, under))):
+        return _read_as(first, "pandas' column numbers")
+    return FirstRow(False, doubt="pandas' column numbers")
 
 
 def _count_up(cells: list[str]) -> bool:
@@ -88,5 +83,7 @@ def _evenly_spaced(cells: list[str]) -> bool:
     return len({int(right) - int(left) for left, right in pairwise(cells)}) == 1
 
 
-def _about(message: str, help: str, effect: Effect = Effect.NOTE) -> Finding:
-    return Finding("converted", effect, message, help, cause="header")
+def _read_as(first: Row, what: str) -> FirstRow:
+    message = f"the first row, {quote(','.join(first), 30)}, was read as {what}"
+    help = f"Pass {switch('--no-header')} if it is data."
+    return FirstRow(True, finding=Finding("converted", Effect.NOTE, message, help, cause="header"))

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from servedebug.core.advice import option
 from servedebug.core.errors import unreadable
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import plural
 from servedebug.core.values import Array
 from servedebug.formats.json.numbers import reader
+from servedebug.formats.tables.numbers import is_missing, is_number
 
 SAMPLE_SIZE = 1 << 14
 _DELIMITERS = "\t;,|"
@@ -66,7 +68,10 @@ def _lines(text: str) -> list[str]:
     return [line.rstrip("\r\n") for line in io.StringIO(text, newline="")]
 
 
-def split_rows(text: str, delimiter: str, label: str) -> Rows:
+def split_rows(text: str, delimiter: str, label: str, quotes: str | None = None) -> Rows:
+    """`quotes` is "csv" or "text" where the user has said what a quote means. Else a doubtful one is refused."""
+    if quotes == "text":
+        return _without_quoting(text, delimiter)
     padded = _is_padded(text, delimiter)
     findings = []
     if padded:
@@ -77,11 +82,14 @@ def split_rows(text: str, delimiter: str, label: str) -> Rows:
         # As tuples, which the garbage collector soon stops looking at.
         cells.extend(map(tuple, _reader(text, delimiter, strict=not padded, padded=padded)))
     except csv.Error:
-        return _without_quoting(text, delimiter, label, _starts(cells)[-1])
+        return _with_broken_quoting(text, delimiter, label, _starts(cells)[-1], quotes)
     line_count = text.count("\n") + (not text.endswith("\n"))
     if '"' not in text or (line_count == len(cells) and text.count("\r") == text.count("\r\n")):
         return Rows(cells, range(1, len(cells) + 1), findings)
-    return _with_long_cells(Rows(cells, _starts(cells), findings), text, delimiter)
+    rows = Rows(cells, _starts(cells), findings)
+    if quotes is None:
+        _refuse_swallowed_rows(rows, text, delimiter, label)
+    return rows._replace(lines=rows.lines[:-1])
 
 
 def _is_padded(text: str, delimiter: str) -> bool:
@@ -98,48 +106,51 @@ def _starts(cells: list[Sequence[str]]) -> list[int]:
     return starts
 
 
-def _without_quoting(text: str, delimiter: str, label: str, line: int) -> Rows:
-    """The quotes aren't CSV's. Many programs write tables with no quoting at all, and then every line is a row."""
+def _without_quoting(text: str, delimiter: str) -> Rows:
     cells: list[Sequence[str]] = [each.split(delimiter) if each else [] for each in _lines(text)]
-    if len({len(row) for row in cells if row}) > 1:
-        raise unreadable(f"{label}:{line} has a quote that doesn't end where its cell does. {_QUOTING_HELP}")
-    message = f"line {line} has a quote that doesn't end with its cell, so all quotes were kept as part of the text"
-    return Rows(cells, range(1, len(cells) + 1), [_stray_quote(message, line)])
+    return Rows(cells, range(1, len(cells) + 1), [])
 
 
-def _with_long_cells(rows: Rows, text: str, delimiter: str) -> Rows:
+def _with_broken_quoting(text: str, delimiter: str, label: str, line: int, quotes: str | None) -> Rows:
+    """Many programs write tables with no quoting at all. Then every line is a row, and no cell stands in quotes."""
+    rows = _without_quoting(text, delimiter)
+    fault = f"{label}:{line} has a quote that doesn't end where its cell does. {_QUOTING_HELP}"
+    if quotes == "csv" or len({len(row) for row in rows.cells if row}) > 1:
+        raise unreadable(fault)
+    if any(len(cell) > 1 and cell[0] == cell[-1] == '"' for row in rows.cells for cell in row):
+        raise unreadable(f"{fault} Or pass {option('--quotes', 'text')} to send every quote as part of the text.")
+    message = f"the table doesn't use CSV's quoting, as line {line} shows, so each quote is part of its cell's text"
+    note = Finding("converted", Effect.NOTE, message, "Nothing is needed.", cause="stray-quote", line=line, column=1)
+    return rows._replace(findings=[note])
+
+
+def _refuse_swallowed_rows(rows: Rows, text: str, delimiter: str, label: str) -> None:
     """A cell may hold line ends; but a stray quote looks the same, and swallows whole rows up to the next one."""
     lines = _lines(text)
-    suspects = []
-    cells: list[Sequence[str]] = []
-    starts: list[int] = []
-    for row, start, end in zip(rows.cells, rows.lines, rows.lines[1:]):
-        own = lines[start - 1 : end - 1]
-        is_suspect = len(own) > 1 and all(line.count(delimiter) == len(row) - 1 for line in own)
-        if is_suspect:
-            suspects.append((start, len(own), len(row)))
-        if is_suspect and delimiter == "\t" and len(row) > 1:  # a text seldom holds tabs, and often commas
-            cells += [line.split(delimiter) for line in own]
-            starts += range(start, end)
-        else:
-            cells.append(row)
-            starts.append(start)
+    spans = [
+        (row, start, lines[start - 1 : end - 1]) for row, start, end in zip(rows.cells, rows.lines, rows.lines[1:])
+    ]
+    suspects = [(row, start, own) for row, start, own in spans if len(own) > 1 and _may_be_rows(own, row, delimiter)]
     if not suspects:
-        return Rows(cells, starts, rows.findings)
-    return Rows(cells, starts, [*rows.findings, _swallowing_quote(*suspects[0], delimiter)])
+        return
+    row, start, own = suspects[0]
+    # In one column any lines could be rows, so there it is enough that other cells are quoted as CSV asks.
+    if len(row) == 1 and sum(source[0].startswith('"') for _, _, source in spans) > len(suspects):
+        return
+    raise unreadable(
+        f"{label}:{start} has a quote that runs over {plural(len(own), 'line')}, and each could be a row of its own. "
+        f"Pass {option('--quotes', 'text')} if they are rows, or {option('--quotes', 'csv')} if they are one."
+    )
 
 
-def _swallowing_quote(line: int, count: int, width: int, delimiter: str) -> Finding:
-    span = f"a quote on line {line} runs over {plural(count, 'line')}"
-    if width == 1:  # nothing speaks against a text of several lines
-        return _stray_quote(f"{span}, which were read as one cell", line, Effect.NOTE)
-    if delimiter == "\t":
-        return _stray_quote(f"{span} that are each a whole row, so it was kept as part of the text", line)
-    return _stray_quote(f"{span}, which were read as one row, though each could be a row of its own", line)
-
-
-def _stray_quote(message: str, line: int, effect: Effect = Effect.ALTERED) -> Finding:
-    return Finding("converted", effect, message, _QUOTING_HELP, cause="stray-quote", line=line, column=1)
+def _may_be_rows(lines: list[str], row: Sequence[str], delimiter: str) -> bool:
+    """Whether each line has as many cells as the row that they make together, and numbers in the same columns."""
+    numeric = [place for place, cell in enumerate(row) if is_number(cell)]
+    for line in filter(None, lines):
+        cells = line.split(delimiter)
+        if len(cells) != len(row) or not all(is_number(cells[place]) or is_missing(cells[place]) for place in numeric):
+            return False
+    return True
 
 
 def plain_numbers(text: str, start: int, delimiter: str, width: int) -> Array | None:
@@ -151,7 +162,7 @@ def plain_numbers(text: str, start: int, delimiter: str, width: int) -> Array | 
     numbers = bytearray()
     while start < len(text):
         end = text.find("\n", start + _WINDOW) + 1 or len(text)
-        window = text[start:end].encode().removesuffix(b"\n") + b"\n"
+        window = text[start:end].encode(errors="replace").removesuffix(b"\n") + b"\n"
         if b"\r" in window:
             window = window.replace(b"\r\n", b"\n")
         if delimiter != ",":

@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from servedebug.core import dtypes
+from servedebug.core.advice import switch
 from servedebug.core.binary import narrowed
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Details, Effect, Finding
 from servedebug.core.model import RaggedColumn, Signature, TensorSpec
+from servedebug.core.repairs import Rewrite, repair
 from servedebug.core.request import Feed
 from servedebug.core.text import quote
 from servedebug.core.values import BOOL, BYTES, FLOAT, INT, TEXT, Values
 from servedebug.diagnosis.names import by_spelling
 from servedebug.diagnosis.spelling import same_name
-from servedebug.diagnosis.values import describe_loss, losses
+from servedebug.diagnosis.values import Loss, describe_loss, losses
 from servedebug.formats.json.literal import plain
 from servedebug.formats.json.nested import gather
 
@@ -95,13 +97,8 @@ def cast(binding: Binding, name: str, value: Any, spec: TensorSpec | None, annou
     about: Details = {"tensor": name, "expected": wanted, "actual": source}
     lost = [] if is_typed and source == wanted else losses(values, wanted)
     for loss in lost:
-        is_rounding = loss.cause in ("underflows", "large-integer")
-        effect = Effect.ALTERED if is_rounding else Effect.BREAKS
-        message, help = describe_loss(name, values, wanted, loss)
-        binding.findings.append(
-            Finding(loss.code, effect, message, help, **about | {"cause": loss.cause, "count": loss.total})
-        )
-        if not is_rounding:
+        binding.findings.append(_lost_in_cast(name, values, wanted, loss, about))
+        if loss.cause not in ("underflows", "large-integer"):
             return Feed(name, values.array(source).reshape(values.shape), source)
     if announce and is_typed and source != wanted and not lost:
         message, help = (
@@ -113,6 +110,17 @@ def cast(binding: Binding, name: str, value: Any, spec: TensorSpec | None, annou
     if wanted == "bfloat16":
         array = narrowed(array, wanted)
     return Feed(name, array.reshape(values.shape), wanted)
+
+
+def _lost_in_cast(name: str, values: Values, wanted: str, loss: Loss, about: Details) -> Finding:
+    """A fraction too small for its type is rounded as any fraction is. A whole number is rounded only when asked."""
+    message, help = describe_loss(name, values, wanted, loss)
+    details: Details = {**about, "cause": loss.cause, "count": loss.total}
+    if loss.cause == "large-integer":
+        help = f"{help} If they are measurements, {switch('--unsafe')} rounds them."
+        details["repair"] = repair(f"rounded the whole numbers of {quote(name)} to {wanted}", Rewrite(), safe=False)
+    effect = Effect.ALTERED if loss.cause == "underflows" else Effect.BREAKS
+    return Finding(loss.code, effect, message, help, **details)
 
 
 def _is_text_array(value: Any) -> bool:

@@ -13,7 +13,6 @@ from servedebug.core.model import TensorSpec
 from servedebug.core.payload import Tabular
 from servedebug.core.text import quote
 from servedebug.core.values import EXACT_FLOAT, object_array
-from servedebug.formats.files import guessed_text
 from servedebug.formats.json.literal import plain
 from servedebug.formats.tables.delimited import Table
 from servedebug.formats.tables.numbers import CellError
@@ -41,12 +40,11 @@ def column_values(binding: Binding, table: Tabular, index: int, spec: TensorSpec
         if dtype != "bytes":
             return table.numbers(index, dtypes.is_int(dtype))
     except CellError as error:
+        table.refuse_if_legacy([error.cell])
         if spec and dtypes.is_known(dtype):
             _report_cell(binding, error, table.names[index], spec)
     texts = table.texts(index)
-    if table.is_guessed and not all(map(str.isascii, texts)):
-        table.is_guessed = False  # said once
-        binding.findings.append(guessed_text(next(text for text in texts if not text.isascii())))
+    table.refuse_if_legacy(texts)
     return object_array(list(texts))
 
 
@@ -98,6 +96,8 @@ def as_records(binding: Binding, table: Tabular, input_name: str) -> list[Any]:
         columns.append([None if value != value or (is_gap_text and value == "") else value for value in values])
     if table.header is None:
         return [list(row) for row in zip(*columns)]
+    if isinstance(table, Table):
+        table.refuse_if_legacy(table.header)
     return [dict(zip(table.header, row)) for row in zip(*columns)]
 
 

@@ -30,6 +30,15 @@ _NAME_LIKE = re.compile(r"[A-Za-z_][\w.-]{0,40}")
 
 def table_inputs(binding: Binding, table: Tabular, given: set[str]) -> Inputs:
     """`given` names the inputs that come from elsewhere, such as --input."""
+    inputs = _inputs_of(binding, table, given)
+    if isinstance(table, Table):
+        # A header in a legacy encoding matters where it is sent, and where it may be meant for an input.
+        wanted = [spec.name for spec in binding.signature.inputs] if binding.signature else []
+        table.refuse_if_legacy([*filter(None, inputs), *(wanted if table.header else ())])
+    return inputs
+
+
+def _inputs_of(binding: Binding, table: Tabular, given: set[str]) -> Inputs:
     signature = binding.signature
     if signature is None:
         return _without_signature(binding, table)

@@ -7,7 +7,7 @@ from servedebug.core.advice import option
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect
 from servedebug.core.text import quote
-from servedebug.formats.files import decode_text, read_bytes, wide_encoding
+from servedebug.formats.files import decode_text, is_wide, read_bytes
 from servedebug.formats.proto.text import Slip, parse_text_proto
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.folders import contents, file_fault
@@ -33,7 +33,7 @@ def read_config(subject: Subject) -> None:
         subject.readable = False
         subject.doubt(None, str(error), "Mend the file, and run this again.")
         return
-    if wide_encoding(data):
+    if is_wide(data):
         subject.refuse("config-syntax", 0, "the file is saved as UTF-16 or UTF-32", "Save it as UTF-8 without a BOM.")
     elif data.startswith(codecs.BOM_UTF8):
         message = "the file starts with a byte order mark, which Triton can't parse"
