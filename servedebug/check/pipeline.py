@@ -110,7 +110,7 @@ class Pipeline(AbstractContextManager["Pipeline"]):
         return (target.server or MOST_FORGIVING).reads_in_place and not (target.front or is_amended)
 
     def with_photos_decoded(self, payload: Payload, target: Target) -> Payload:
-        asked = PhotoOptions(self.options.normalize, self.options.fit, self.options.bgr)
+        asked = PhotoOptions(self.options.normalize, self.options.fit, self.options.bgr, self.options.background)
         if payload.data is None and asked == PhotoOptions():
             return payload
         from servedebug.inputs import images

@@ -194,7 +194,7 @@ def test_rows_that_add_up_by_chance_are_data():
 def test_a_whole_number_is_rounded_only_when_asked():
     text = "width,height\n16777217,2\n"
     refused = fix(text, BOXES)
-    assert not refused.ok and ("error", "large-integer") in told(refused)
+    assert not refused.ok and not refused.body and ("error", "large-integer") in told(refused)
     assert sent(fix(text, BOXES, unsafe=True))["width"] == [16777216]
     assert not servedebug.check({"width": [[16777217]], "height": [[1]]}, spec=BOXES).ok
 
@@ -355,6 +355,6 @@ def test_a_long_matrix_arrives_as_a_short_one(last):
             prepared = fix(",a,b,c\n" + "0,1.5,-2e-3,4\n" * rows + f"1,{last}", PETALS)
         except servedebug.UsageError as error:
             return error.code
-        return np.float32(sent(prepared)["x"][-6:]).tolist(), told(prepared)
+        return prepared.body and np.float32(sent(prepared)["x"][-6:]).tolist(), told(prepared)
 
     assert outcome(3000) == outcome(2)

@@ -73,7 +73,10 @@ def mend(pipeline: Pipeline, payload: Payload, unsafe: bool, readable: bool = Tr
         if earlier or guesses or wire is not bench.case.wire:
             bench.judge(wire, earlier)
         after = bench.case._replace(encoded=before.encoded)
-    return Mended(before, after._replace(findings=pipeline.for_grpc(after).findings), guesses + applied)
+    after = after._replace(findings=pipeline.for_grpc(after).findings)
+    if any(_is_readers_guess(finding) and finding.code not in pipeline.ignored for finding in after.findings):
+        after = after._replace(wire=None)  # its bytes hold a guess that the user hasn't agreed to
+    return Mended(before, after, guesses + applied)
 
 
 def _is_readers_guess(finding: Finding) -> bool:
