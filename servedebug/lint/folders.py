@@ -4,8 +4,8 @@ import os
 from typing import NamedTuple
 
 from servedebug.core.findings import Effect, Finding
+from servedebug.formats import lfs
 
-_LFS_POINTER = b"version https://git-lfs"
 # A checkout may lack these on purpose, so they stop `lint` alone, and the rest still describes the model.
 ABSENT_FROM_CHECKOUT = frozenset({"no-version", "missing-model-file"})
 
@@ -65,9 +65,8 @@ def stand_in_fault(file: str) -> Finding | None:
     if head == b"":
         help = "Copy or export it again."
         return file_fault("missing-model-file", file, f"{name} is empty", help)
-    if head and head.startswith(_LFS_POINTER):
-        help = "Run `git lfs pull` to fetch the file."
-        return file_fault("missing-model-file", file, f"{name} is a Git LFS pointer, not the file itself", help)
+    if head and head.startswith(lfs.START):
+        return file_fault("missing-model-file", file, f"{name} {lfs.PROBLEM}", lfs.HELP)
     return None
 
 

@@ -121,17 +121,23 @@ def test_a_body_that_stays_in_its_file_has_the_same_findings(server, write, monk
     "text",
     ["[[1, 2], [3, -4]]", "[[[0.5]], [[1e-7]]]", "[1, 2.5]", "[9223372036854775807]", "[[1], 2]", "[1, [2]]", "[1 2]"],
 )
-@pytest.mark.parametrize("reader", [numbers.through_lists, numbers.without_simdjson])
-def test_all_readers_of_numbers_agree(reader, text):
+def test_both_readers_of_numbers_agree(text):
     """Whether the nesting is even is told from the brackets, so there a reader may also refuse."""
     floats = "." in text
     leaves = re.findall(r"[-0-9.e]+", text)
     try:
-        read = reader()(text.encode(), floats).tolist()
+        read = numbers.through_lists(text.encode(), floats).tolist()
     except (ValueError, TypeError):
         assert text in ("[[1], 2]", "[1, [2]]", "[1 2]")
     else:
         assert read == numbers.reader()(text.encode(), floats).tolist() == list(map(json.loads, leaves))
+
+
+@pytest.mark.parametrize("text", [b"[9223372036854775808]", b"[-9223372036854775809]", b"[1, 99999999999999999999]"])
+def test_no_reader_of_numbers_rounds_a_long_integer(text):
+    for read in (numbers.through_lists, numbers.reader()):
+        with pytest.raises((ValueError, RuntimeError, TypeError, OverflowError)):
+            read(text, False)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", ">f8", "int8", ">i8", "uint64", "bool"])

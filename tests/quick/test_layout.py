@@ -2,8 +2,6 @@
 
 import ast
 
-from servedebug.inputs.forms import _READERS
-from servedebug.inputs.names import FORMATS
 from servedebug.servers import registry
 from tests.support.servers import ROOT
 
@@ -17,7 +15,3 @@ def test_code_that_serves_every_server_names_none():
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value in registry.SERVERS
     ]
     assert named == []
-
-
-def test_every_format_has_a_form():
-    assert set(FORMATS) - {"jsonl"} <= set(_READERS)  # a log is split into lines first

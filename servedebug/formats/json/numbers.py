@@ -1,14 +1,11 @@
-"""A JSON array of numbers as a flat NumPy array, by simdjson.
+"""A JSON array of numbers as a flat NumPy array.
 
-pysimdjson writes straight into a buffer, which is 2.5 times as fast as cysimdjson's lists. It has no wheel for
-Python 3.14 and later, so there cysimdjson is installed in its place. That has wheels for Linux on x86-64 alone.
+pysimdjson writes straight into a buffer. Where it has no wheel, as on Python 3.14, orjson's lists take its place.
 """
 
-import json
 from collections.abc import Callable
 from importlib.util import find_spec
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -31,31 +28,20 @@ def into_buffer() -> Reader:
     return read
 
 
-def through_lists() -> Reader:
-    import cysimdjson
+def through_lists(text: bytes, floats: bool) -> Array:
+    import orjson
 
-    parser = cysimdjson.JSONParser()
-    return lambda text, floats: _flat(parser.parse(text).export(), floats)
-
-
-def without_simdjson() -> Reader:
-    def read(text: bytes, floats: bool) -> Array:
-        values = _flat(json.loads(text), floats)
-        if not np.isfinite(values).all():
-            raise ValueError("not a finite number")  # simdjson refuses these, and the plain reader explains them
-        return values
-
-    return read
-
-
-def _flat(level: list[Any], floats: bool) -> Array:
+    level = orjson.loads(text)
     while level and isinstance(level[0], list):  # uneven nesting fails here, or in NumPy
         level = list(chain.from_iterable(level))
-    return np.array(level, np.float64 if floats else np.int64)
+    if floats:
+        return np.array(level, np.float64)
+    integers = np.array(level)
+    if integers.dtype.kind != "i":  # orjson gives a float for an integer beyond 64 bits
+        raise OverflowError
+    return integers.astype(np.int64, copy=False)
 
 
 def reader() -> Reader:
     """It keeps one parser, and so its memory, for all the windows of an array."""
-    if find_spec("simdjson"):
-        return into_buffer()
-    return through_lists() if find_spec("cysimdjson") else without_simdjson()
+    return into_buffer() if find_spec("simdjson") else through_lists

@@ -7,6 +7,7 @@ from functools import cache
 from typing import BinaryIO
 
 from servedebug.core.errors import UsageError
+from servedebug.formats import lfs
 from servedebug.formats.files import opened
 from servedebug.formats.onnx.outline import LEFT_OUT, CutShort, Malformed, outline
 from servedebug.formats.onnx.parts import ExternalData, Graph, Value, domain_name, text
@@ -18,10 +19,10 @@ _DOWNLOAD_AGAIN = "Copy or download it again."
 # What else gets saved under the name model.onnx, by its first bytes: the cause, what it is, and the cure.
 _OTHER_FILES = (
     (
-        (b"version https://git-lfs",),
+        (lfs.START,),
         "lfs-pointer",
-        "is a Git LFS pointer, not the model",
-        "Run `git lfs pull` to fetch the file.",
+        lfs.PROBLEM,
+        lfs.HELP,
     ),
     (
         (b"<!doctype", b"<html", b"<?xml"),
