@@ -6,7 +6,7 @@ from typing import NamedTuple
 from servedebug.check.report import Report, Row
 from servedebug.core.advice import public
 from servedebug.core.errors import ServerError
-from servedebug.core.findings import Finding, outcome_of
+from servedebug.core.findings import Finding, folded, outcome_of
 from servedebug.core.payload import Payload
 from servedebug.core.request import Request
 from servedebug.core.wire import Wire
@@ -62,7 +62,7 @@ def report_of(case: Case, ignored: Collection[str] = ()) -> Report:
         model=target.route.model,
         version=(target.model and target.model.version) or target.route.version,
         signature=signature.name if signature else None,
-        findings=sorted(shown, key=lambda finding: (finding.line or 0, finding.column or 0)),
+        findings=folded(sorted(shown, key=lambda finding: (finding.line or 0, finding.column or 0))),
         error=target.error if isinstance(target.error, ServerError) else None,
         rows=_rows(case.request),
         title=target.title,

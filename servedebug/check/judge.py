@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from servedebug.check import route, safety
+from servedebug.check import rivals, route, safety
 from servedebug.check.case import Case
 from servedebug.check.locate import located
 from servedebug.check.matching import compare
@@ -76,11 +76,11 @@ def _read(wire: Wire, target: Target, extras: Extras) -> Request:
 
         column_schema.check(request, extras.schema)
 
-    request.findings = safety.vetted(request, target.model)
-    of_the_body = _worth_reporting(request, wire, server_known=target.server is not None)
+    vetted = safety.vetted(request, target.model)
+    of_the_body = rivals.weighed(_worth_reporting(vetted, request, wire, target.server is not None), wire, target)
     model_inputs = len(request.signature.inputs) if request.signature else 0
-    request.findings = thinned(route.findings(wire, target, server, request, fault) + of_the_body, model_inputs)
-    return request
+    findings = route.findings(wire, target, server, request, fault) + of_the_body
+    return replace(request, findings=thinned(findings, model_inputs))
 
 
 def _through_the_graph(request: Request, target: Target) -> Proof:
@@ -93,13 +93,13 @@ def _through_the_graph(request: Request, target: Target) -> Proof:
     return graph.review(request, target.model)
 
 
-def _worth_reporting(request: Request, wire: Wire, server_known: bool) -> list[Finding]:
+def _worth_reporting(findings: list[Finding], request: Request, wire: Wire, server_known: bool) -> list[Finding]:
     if wire.method != request.method and not wire.body:
         return []
     if server_known and not request.partial:
-        return request.findings
+        return findings
     # Of a garbled body, or one in nobody's format, only the bytes themselves can be judged.
-    kept = [finding for finding in request.findings if finding.stage in (Stage.FRAMING, Stage.SYNTAX)]
+    kept = [finding for finding in findings if finding.stage in (Stage.FRAMING, Stage.SYNTAX)]
     if not request.partial:
         return kept
     return [replace(finding, repair=None) if finding.stage is Stage.SYNTAX else finding for finding in kept]
@@ -141,5 +141,4 @@ def _evidence(target: Target, request: Request) -> Evidence:
         gateway=bool(target.link and target.link.address.prefix),
         doubtful=request.doubtful,
         provisional=bool(model and (model.provisional or model.load_failure)),
-        hedge=request.rules.shape_help,
     )

@@ -3,12 +3,14 @@
 from servedebug.core.findings import Effect
 from servedebug.core.model import Model
 from servedebug.core.request import Request
-from servedebug.diagnosis import content, names, ragged_columns, rows, shapes, values
+from servedebug.diagnosis import content, names, ragged_columns, rows, shapes, swaps, values
 
 
 def compare(request: Request, model: Model | None) -> None:
     known = request.signature is not None and request.signature.inputs_known
     settled = set(map(id, names.bind(request) if known else ()))
+    swapped = swaps.check(request)
+    settled.update(map(id, swapped))
     for tensor in request.tensors:
         if id(tensor) in settled:
             continue
@@ -20,6 +22,8 @@ def compare(request: Request, model: Model | None) -> None:
         shapes.check(request, tensor)
         if all(finding.effect is not Effect.REFUSED for finding in request.findings[before:]):
             content.check(request, tensor)
-    if known and model is not None:
+    if known and model is not None and not swapped:
         rows.check(request, model)
         ragged_columns.check(request)
+    if model is not None:
+        rows.check_empty(request, model)

@@ -1,5 +1,7 @@
 """Findings about where a request goes, and about what we couldn't see there."""
 
+import shlex
+
 from servedebug.core.advice import option
 from servedebug.core.errors import ModelError
 from servedebug.core.findings import Effect, Finding
@@ -11,6 +13,8 @@ from servedebug.servers.registry import Server
 from servedebug.servers.urls import PATH_FAULTS
 from servedebug.target.target import Target
 from servedebug.transport.credentials import redact_url
+
+_NO_EXPLAIN = "Only KServe's V1 API has :explain. This server gives predictions, which are another thing."
 
 
 def path_fault(wire: Wire, target: Target) -> str | None:
@@ -86,7 +90,7 @@ def _about_the_model(target: Target, request: Request) -> list[Finding]:
         )
         return [_unchecked("without a signature, only the request's own form was checked", help, "no-signature")]
     if model.load_failure:
-        help = f"Run `servedebug lint {model.source}` for every fault."
+        help = f"Run `servedebug lint {shlex.quote(model.source or 'REPOSITORY')}` for every fault."
         return [Finding("model-unavailable", Effect.REFUSED, f"the model won't load: {model.load_failure}", help)]
     if request.signature and not request.signature.inputs_known:
         message = "the model declares no inputs, so names, shapes and types weren't checked"
@@ -113,16 +117,17 @@ def _wrong_url(target: Target, server: Server, path: str, request: Request, faul
     usual = server.requests.path(route, request)
     knows_the_route = route.model is not None and (request.signature is not None or not server.single_model)
     right = usual if knows_the_route else None
+    asks_for_something_else = route.verb == "explain" and not usual.endswith(":explain")
 
     mend = None
-    if right:
+    if right and not asks_for_something_else:
         loses_the_version = fault == "bad-version" and route.version is None
         mend = repair(f"changed the path to {right}", Rewrite(path=right), safe=not loses_the_version)
     return Finding(
         "wrong-url",
         Effect.BREAKS if fault == "unlisted" else Effect.REFUSED,
         f"the path {quote(redact_url(path), 100)} {PATH_FAULTS[fault]}",
-        _where_to_post(right, target, usual),
+        _NO_EXPLAIN if asks_for_something_else else _where_to_post(right, target, usual),
         cause=fault,
         expected=right,
         actual=redact_url(path),

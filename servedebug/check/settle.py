@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from servedebug.core.advice import marked
 from servedebug.core.catalogue import Stage
 from servedebug.core.findings import Effect, Finding
 from servedebug.target.target import Basis
@@ -21,6 +22,8 @@ class Proof(NamedTuple):
     runs: bool = False
     confirmed: tuple[Finding, ...] = ()  # the findings that turned out to be why it fails
     reason: str = ""  # a sentence for the help of the findings that this settles
+    refuted: tuple[Finding, ...] = ()  # the findings that turned out not to hold
+    borne_out: tuple[Finding, ...] = ()  # those that hold as they are, so that they need no hedge
 
 
 class Evidence(NamedTuple):
@@ -30,26 +33,30 @@ class Evidence(NamedTuple):
     doubtful: bool = False  # the body was read under an assumption that the server may not share
     provisional: bool = False  # the signature that is served may differ from the one on disk
     proof: Proof = Proof()
-    hedge: str = ""  # the words in a finding's help that a proof makes needless
 
 
 def settle(findings: Sequence[Finding], evidence: Evidence) -> list[Finding]:
     """The findings with the effects that the evidence bears out. `outcome_of` them is the verdict."""
-    return [_within_evidence(_with_proof(finding, evidence), evidence) for finding in findings]
+    standing = [finding for finding in findings if not _is_among(finding, evidence.proof.refuted)]
+    return [_within_evidence(_with_proof(finding, evidence.proof), evidence) for finding in standing]
 
 
-def _with_proof(finding: Finding, evidence: Evidence) -> Finding:
-    proof = evidence.proof
-    if any(finding is confirmed for confirmed in proof.confirmed):
-        effect = Effect.REFUSED
+def _is_among(finding: Finding, findings: tuple[Finding, ...]) -> bool:
+    return any(finding is other for other in findings)
+
+
+def _with_proof(finding: Finding, proof: Proof) -> Finding:
+    """The help ends with what the proof showed, or else with the finding's own hedge."""
+    effect, ending = finding.effect, finding.hedge
+    if _is_among(finding, proof.confirmed):
+        effect, ending = Effect.REFUSED, proof.reason
+    elif _is_among(finding, proof.borne_out):
+        ending = ""
     elif proof.runs and finding.stage >= Stage.TENSOR and finding.effect in _ONCE_IT_RUNS:
-        effect = _ONCE_IT_RUNS[finding.effect]
-    else:
+        effect, ending = _ONCE_IT_RUNS[finding.effect], proof.reason
+    if effect is finding.effect and not ending and not finding.hedge:
         return finding
-    if not proof.reason:
-        return replace(finding, effect=effect)
-    advice = finding.help.removesuffix(evidence.hedge).strip()
-    return replace(finding, effect=effect, help=f"{advice} {proof.reason}".strip())
+    return replace(finding, effect=effect, help=f"{marked(finding.help)} {ending}".strip(), hedge="")
 
 
 def _within_evidence(finding: Finding, evidence: Evidence) -> Finding:

@@ -12,6 +12,21 @@ from servedebug.core.repairs import Path, Repair
 from servedebug.core.text import shorten
 
 _LONGEST_MESSAGE = 400
+# A client that builds all its inputs in one way makes these mistakes in each of them.
+_MADE_IN_EVERY_INPUT = (
+    "wrong-shape",
+    "wrong-dtype",
+    "wrong-value-type",
+    "wrong-envelope",
+    "wrong-count",
+    "invalid-shape",
+    "invalid-dtype",
+    "unsupported-dtype",
+    "inputs-disagree",
+    "ragged-rows",
+    "ignored-key",
+    "double-encoded",
+)
 _PUBLIC_FIELDS = "code cause severity tensor pointer line column count expected actual message help fix"
 
 
@@ -56,6 +71,8 @@ class Details(TypedDict, total=False):
     offset: int | None
     met_at: Stage | None
     hangs_on_sight: bool
+    hedge: str
+    also: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -69,6 +86,7 @@ class Finding:
     _: KW_ONLY
     cause: str | None = None  # our guess at why, for the reader; no code may branch on it
     tensor: str | None = None
+    also: tuple[str, ...] = ()  # the other tensors that have the same fault
     path: Path | None = field(default=None, repr=False)
     expected: str | None = None
     actual: str | None = None
@@ -82,6 +100,8 @@ class Finding:
     excerpt: tuple[str, int] | None = field(default=None, repr=False)
     met_at: Stage | None = field(default=None, repr=False)  # where that isn't the code's usual stage
     hangs_on_sight: bool = field(default=False, repr=False)  # certain only if the server itself was asked
+    # Why the effect is in doubt. `settle` ends the help with it, unless it has removed the doubt.
+    hedge: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
         if self.code not in CODES or not self.help:
@@ -96,6 +116,10 @@ class Finding:
     @property
     def outcome(self) -> str:
         return self.effect.value[1]
+
+    @property
+    def tensors(self) -> tuple[str, ...]:
+        return self.also if self.tensor is None else (self.tensor, *self.also)
 
     @property
     def stage(self) -> Stage:
@@ -118,6 +142,8 @@ class Finding:
 
     def to_dict(self) -> dict[str, Any]:
         document = {name: getattr(self, name) for name in _PUBLIC_FIELDS.split()}
+        if self.also:
+            document["also"] = list(self.also)
         if self.file is not None:
             document["file"] = self.file
         return document
@@ -126,6 +152,32 @@ class Finding:
 def counted(repeats: Sequence[Finding]) -> Finding:
     """One finding for a fault that repeats: the first, with the count of them all."""
     return replace(repeats[0], count=sum(finding.count for finding in repeats))
+
+
+def folded(findings: list[Finding]) -> list[Finding]:
+    """One mistake that was made in several inputs becomes one finding, which names the others in `also`."""
+    if len(findings) < 2:
+        return findings
+    groups: dict[object, list[Finding]] = {}
+    for place, finding in enumerate(findings):
+        groups.setdefault(_mistake_of(finding) or place, []).append(finding)
+
+    kept = []
+    for alike in groups.values():
+        names = dict.fromkeys(name for finding in alike for name in finding.tensors)
+        if len(alike) > 1 and len(names) >= len(alike):
+            kept.append(replace(counted(alike), also=tuple(names)[1:]))
+        else:
+            kept += alike
+    return kept
+
+
+def _mistake_of(finding: Finding) -> object:
+    """What two findings share if one change to the client mends both. None for a fault that is an input's own."""
+    if finding.code not in _MADE_IN_EVERY_INPUT or finding.tensor is None or finding.also:
+        return None
+    kind = finding.cause or (finding.expected, finding.actual)
+    return finding.code, finding.effect, kind, finding.help, finding.fix
 
 
 def thinned(findings: list[Finding], model_inputs: int = 0) -> list[Finding]:

@@ -16,7 +16,7 @@ from servedebug.core.text import quote
 from servedebug.core.values import BOOL, FLOAT, INT, Array, Values
 from servedebug.diagnosis import features, images, masks
 
-UNLESS_IT_DECODES = "If the model decodes base64 itself, ignore this."
+_UNLESS_IT_DECODES = "If the model decodes base64 itself, ignore this."
 _MOST_AXES = 4  # of a picture or a mask
 _BASE64 = re.compile(rb"(?:data:[\w/+.-]+;base64,)?([A-Za-z0-9+/]+={0,2})")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -138,7 +138,8 @@ def _strings(request: Request, tensor: Tensor, values: Values) -> None:
             code,
             Effect.ALTERED,
             f"{quote(tensor.label)} {message.format(server=request.rules.server)}",
-            help or f"{request.rules.bytes_help} {UNLESS_IT_DECODES}".strip(),
+            help or request.rules.bytes_help or "Send the bytes themselves.",
+            hedge="" if help else _UNLESS_IT_DECODES,
             cause=cause,
             tensor=tensor.key,
             path=tensor.path_of(values.path_of(places[0])),

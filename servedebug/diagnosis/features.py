@@ -12,8 +12,8 @@ from servedebug.core.findings import Effect, Finding, counted
 from servedebug.core.model import Feature, TensorSpec
 from servedebug.core.repairs import Move, Path, Put, Repair, repair
 from servedebug.core.request import Request, Tensor
-from servedebug.core.text import closest, listing, plural, quote
-from servedebug.diagnosis.spelling import means_something_else
+from servedebug.core.text import listing, plural, quote
+from servedebug.diagnosis.spelling import meant_names
 
 Example = dict[str, list[Any]]
 _EXAMPLE_NAME = re.compile(r"(?<![a-z])(tf)?examples?(?![a-z])(?!_?(id|text|name))", re.I)
@@ -76,10 +76,10 @@ def _faults(
 ) -> Iterator[Finding]:
     known = {feature.name: feature for feature in features}
     absent = [name for name in known if name not in example]
-    for name in [name for name in example if name not in known]:
-        meant = closest(name, absent)
-        if meant and means_something_else(name, meant):
-            meant = None
+    strangers = [name for name in example if name not in known]
+    guesses = meant_names(strangers, absent)
+    for name in strangers:
+        meant = guesses.get(name)
         if meant:
             absent.remove(meant)
         yield _unknown(name, known, meant, path_of(name))

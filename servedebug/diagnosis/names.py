@@ -1,28 +1,19 @@
 """Match a request's names with the signature's."""
 
-import re
-from collections.abc import Callable
-
 from servedebug.core.findings import Effect
 from servedebug.core.limits import MOST_OF_A_KIND
 from servedebug.core.model import Signature, TensorSpec
 from servedebug.core.repairs import Change, Path, repair
 from servedebug.core.request import Request, Tensor
 from servedebug.core.shapes import fits
-from servedebug.core.text import bare, closest, listing, quote, shape_text
+from servedebug.core.text import listing, quote, shape_text
 from servedebug.core.values import BYTES, TEXT
 from servedebug.diagnosis.features import takes_examples
 from servedebug.diagnosis.fillers import filler
-from servedebug.diagnosis.spelling import is_slip, means_something_else, numbers_of, same_letters, undecorated
+from servedebug.diagnosis.spelling import guess_name, means_something_else
 
 MOST_REPORTED = 50
 _BASE64_KEYS = ("b64", "base64")
-_SYNONYMS = (
-    {"tokentypeids", "segmentids", "inputtypeids", "inputsegment", "typeids"},
-    {"attentionmask", "inputmask", "mask"},
-    {"inputids", "inputwordids", "inputtoken", "tokenids"},
-    {"textinput", "prompt"},
-)
 _WHY = {
     "letter-case": " Names are case-sensitive.",
     "graph-name": " A request uses the signature's key, not the graph's tensor name.",
@@ -167,34 +158,12 @@ def _loose_features(request: Request, strangers: list[Tensor], spec: TensorSpec)
     return True
 
 
-def _stem(name: str) -> str:
-    return bare(undecorated(name))
-
-
 def by_spelling(name: str, absent: list[TensorSpec]) -> tuple[TensorSpec, str] | None:
-    """The input that a name probably stands for, and why. The likelier kinds of mistake are tried first."""
-    # input_2 for input_1 is another input, not a slip of the finger.
-    numbered_alike = [spec.name for spec in absent if numbers_of(spec.name) == numbers_of(name)]
-    tests: tuple[tuple[str, Callable[[TensorSpec], bool]], ...] = (
-        ("letter-case", lambda spec: spec.name.lower() == name.lower()),
-        ("typo", lambda spec: same_letters(name, spec.name)),
-        ("graph-name", lambda spec: name == spec.graph_name or same_letters(undecorated(name), undecorated(spec.name))),
-        ("old-merlin-name", lambda spec: re.sub(r"__(nnzs|lengths)$", "__offsets", name) == spec.name),
-        ("typo", lambda spec: is_slip(name, spec.name)),
-        ("other-name", lambda spec: any({_stem(name), _stem(spec.name)} <= group for group in _SYNONYMS)),
-    )
-    for cause, test in tests:
-        matches = [spec for spec in absent if test(spec)]
-        if len(matches) == 1:
-            return matches[0], cause
-
-    typo = closest(name, numbered_alike, 0.8)
-    if typo and not means_something_else(name, typo):
-        return next(spec for spec in absent if spec.name == typo), "typo"
-    longer = [spec for spec in absent if len(name) > 3 and bare(spec.name).startswith(bare(name))]
-    if len(longer) == 1 and not means_something_else(name, longer[0].name):
-        return longer[0], "other-name"
-    return None
+    """The input that a name probably stands for, and why."""
+    by_name = {spec.name: spec for spec in absent}
+    in_the_graph = [spec.name for spec in absent if spec.graph_name == name]
+    guess = guess_name(name, list(by_name), in_the_graph)
+    return guess and (by_name[guess[0]], guess[1])
 
 
 def _suggest(request: Request, signature: Signature, strangers: list[Tensor], absent: list[TensorSpec]) -> list[Tensor]:

@@ -5,17 +5,18 @@ from collections import Counter
 from math import prod
 
 from servedebug.core.advice import command, option
-from servedebug.core.findings import Effect, Subject
+from servedebug.core.findings import Effect, Subject, faults_in
 from servedebug.core.model import Model, TensorSpec
 from servedebug.core.repairs import Change, repair
 from servedebug.core.request import Request, Tensor
 from servedebug.core.shapes import Shape
-from servedebug.core.text import plural, quote
+from servedebug.core.text import plural, quote, shape_text
 from servedebug.core.values import INT
 from servedebug.diagnosis import tokens
 
 _COMPANION = re.compile(r"mask|token_type|segment|type_ids|position_ids", re.I)
 _NOT_PER_ROW = re.compile(r"(offsets|nnzs|lengths|splits|values|indices|shape)$")
+_MAY_BE_EMPTY = re.compile(r"^past|cache|(values|indices)$", re.I)
 Sized = tuple[Tensor, TensorSpec, Shape]
 
 
@@ -37,6 +38,36 @@ def check(request: Request, model: Model) -> None:
     else:
         _agree(request, _per_row(sized), request.rules.unequal_rows)
     _companions(request, [item for item in sized if len(item[2]) == 2 and item[1].shape == (-1, -1)])
+
+
+def check_empty(request: Request, model: Model) -> None:
+    """A tensor of size 0 passes the server's checks. ONNX Runtime often fails on one, and has crashed."""
+    for tensor in request.tensors:
+        if tensor.shape is None or 0 not in tensor.shape or _is_usually_empty(tensor):
+            continue
+        if any(finding.tensor == tensor.key for finding in faults_in(request.findings)):
+            continue
+        help = "Look for a filter or a slice that left nothing, and send at least one value."
+        effect = Effect.NOTE  # TensorFlow and Python models usually answer
+        if "onnx" in (model.platform or "").lower():
+            help += " ONNX Runtime often fails on an empty tensor, and can take the server down."
+            effect = Effect.RISKY
+        request.add(
+            "suspect-values",
+            effect,
+            f"{quote(tensor.label)} holds no values: its shape is {shape_text(tensor.shape)}",
+            help,
+            cause="empty-tensor",
+            tensor=tensor.key,
+            path=tensor.field("shape"),
+            actual=shape_text(tensor.shape),
+        )
+
+
+def _is_usually_empty(tensor: Tensor) -> bool:
+    """A language model's cache at its first step, or the values of a ragged column whose rows are all empty."""
+    is_declared_so = tensor.spec is not None and 0 in (tensor.spec.shape or ())
+    return is_declared_so or _MAY_BE_EMPTY.search(tensor.label) is not None
 
 
 def _per_row(sized: list[Sized]) -> list[Sized]:

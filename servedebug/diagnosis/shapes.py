@@ -16,6 +16,7 @@ from servedebug.diagnosis.conversions import is_encoded_list, unquoting
 from servedebug.diagnosis.sequences import is_sequence
 
 _MAX_RANK = 32  # NumPy's
+_LACKS_LAST_AXIS = ("missing-axis", "lacks a last dimension of 1", "Add it, as array[..., None] does.")
 
 
 class Reading(NamedTuple):
@@ -51,7 +52,8 @@ def check(request: Request, tensor: Tensor) -> None:
         effect,
         f"{quote(tensor.label)} {reading.remark}: it is {shape_text(actual)}, "
         f"and the model takes {shape_text(spec.shape)}",
-        f"{reading.help} {remark}".strip(),
+        reading.help,
+        hedge=remark,
         cause=reading.cause,
         tensor=tensor.key,
         path=tensor.field("shape"),
@@ -66,12 +68,19 @@ def _is_flat_column(actual: Shape, expected: Shape) -> bool:
     return len(actual) == 1 and actual[0] > 0 and expected in ((-1, 1), (1,))
 
 
+def _is_in_rows(request: Request, tensor: Tensor) -> bool:
+    return None in tensor.data or request.form == "rows"
+
+
 def _reading_of(request: Request, tensor: Tensor, spec: TensorSpec, actual: Shape) -> Reading:
-    if not spec.shape and (None in tensor.data or request.form == "rows"):
+    if not spec.shape and _is_in_rows(request, tensor):
         remark = "is a scalar, and a list of rows gives every input a batch dimension"
         operation = "reshape" if prod(actual) == 1 else None
         help = 'Send the request under "inputs", which adds none.'
         return Reading("scalar-in-rows", remark, help, operation, (), safe=True)
+    if _is_in_rows(request, tensor) and actual[:1] == (1,) and fits((*actual, 1), spec.shape):
+        # The list of rows is the batch dimension, however many rows it has.
+        return Reading(*_LACKS_LAST_AXIS, "reshape", (*actual, 1), safe=True)
     rows = None
     if len(axes.unit_readings(actual, spec.shape or ())) > 1:
         rows = axes.rows_of_others(request, tensor)
@@ -129,7 +138,7 @@ def _unit_axes(actual: Shape, expected: Shape, rows: int | None) -> Reading | No
     if surplus == -1 and shape == (1, *actual):
         words = ("missing-batch-dim", "has no batch dimension", "Wrap it in one more list, as array[None] does.")
     elif surplus == -1 and shape == (*actual, 1):
-        words = ("missing-axis", "lacks a last dimension of 1", "Add it, as array[..., None] does.")
+        words = _LACKS_LAST_AXIS
     elif surplus < -1 and shape[0] == 1:
         words = ("missing-batch-dim", "has no batch dimension", f"Reshape it to {shape_text(shape)}.")
     elif surplus < 0:

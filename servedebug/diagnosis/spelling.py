@@ -1,10 +1,11 @@
 """Whether two names are one name written in two ways, or mean different things."""
 
 import re
+from collections.abc import Callable, Collection
 from difflib import SequenceMatcher
 from functools import cache, lru_cache
 
-from servedebug.core.text import bare
+from servedebug.core.text import bare, closest
 
 _LONGEST_NAME = 200
 _SHORTEST_SLIP = 4  # in a shorter word one letter is the meaning: top_k and top_p, ids and idx
@@ -12,6 +13,12 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\d_a-zA-Z]+")
 _GRAPH_DECORATION = re.compile(r"^serving_default_|:0$")
 # Sharing one of these doesn't make two names a pair.
 _GENERIC_WORDS = frozenset({"input", "inputs", "output", "outputs", "in", "out", "data", "tensor", "layer"})
+_SYNONYMS = (
+    {"tokentypeids", "segmentids", "inputtypeids", "inputsegment", "typeids"},
+    {"attentionmask", "inputmask", "mask"},
+    {"inputids", "inputwordids", "inputtoken", "tokenids"},
+    {"textinput", "prompt"},
+)
 
 
 @lru_cache(4096)
@@ -32,6 +39,48 @@ def undecorated(name: str) -> str:
 def same_letters(first: str, second: str) -> bool:
     """Whether only letter case and separators differ. x_1_0 is not x_10."""
     return bare(first) == bare(second) != "" and numbers_of(first) == numbers_of(second)
+
+
+def guess_name(name: str, absent: Collection[str], in_the_graph: Collection[str] = ()) -> tuple[str, str] | None:
+    """Which of the absent names a written one probably stands for, and why. The likelier mistakes are tried first.
+
+    `in_the_graph` are those whose tensor has the written name inside the model.
+    """
+    tests: tuple[tuple[str, Callable[[str], bool]], ...] = (
+        ("letter-case", lambda other: other.lower() == name.lower()),
+        ("typo", lambda other: same_letters(name, other)),
+        ("graph-name", lambda other: other in in_the_graph or same_letters(undecorated(name), undecorated(other))),
+        ("old-merlin-name", lambda other: re.sub(r"__(nnzs|lengths)$", "__offsets", name) == other),
+        ("typo", lambda other: is_slip(name, other)),
+        ("other-name", lambda other: any({_stem(name), _stem(other)} <= group for group in _SYNONYMS)),
+    )
+    for cause, test in tests:
+        matches = [other for other in absent if test(other)]
+        if len(matches) == 1:
+            return matches[0], cause
+
+    # input_2 for input_1 is another input, not a slip of the finger.
+    typo = closest(name, [other for other in absent if numbers_of(other) == numbers_of(name)], 0.8)
+    if typo and not means_something_else(name, typo):
+        return typo, "typo"
+    longer = [other for other in absent if len(name) > 3 and bare(other).startswith(bare(name))]
+    if len(longer) == 1 and not means_something_else(name, longer[0]):
+        return longer[0], "other-name"
+    return None
+
+
+def meant_names(written: Collection[str], absent: Collection[str]) -> dict[str, str]:
+    """For each written name that probably stands for an absent one, that name. None is given twice."""
+    meant: dict[str, str] = {}
+    for name in written:
+        guess = guess_name(name, absent) if absent else None
+        if guess and guess[0] not in meant.values():
+            meant[name] = guess[0]
+    return meant
+
+
+def _stem(name: str) -> str:
+    return bare(undecorated(name))
 
 
 def same_name(written: str, meant: str) -> bool:

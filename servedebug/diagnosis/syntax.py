@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from servedebug.core.advice import command, option
+from servedebug.core.catalogue import Stage
 from servedebug.core.findings import Effect
 from servedebug.core.repairs import Move, Path, Repair, Rewrite, repair
 from servedebug.core.request import Request
@@ -96,6 +97,8 @@ _PART_OF = {
     "shell-quotes": ("unquoted", "escaped-quotes"),
     "ellipsis": ("python-repr", "numpy-print", "number-spelling"),
 }
+# These aren't broken JSON, and some services take them.
+_OTHER_KINDS_OF_BODY = {"multipart", "form-encoded", "csv", "image-file", "binary"}
 _SAVED_THAT_WAY = {"double-encoded", "python-repr", "utf-16", "bytes-repr", "escaped-quotes", "shell-quotes"}
 
 
@@ -133,6 +136,7 @@ def open_json(
             path=flaw.path,
             offset=flaw.offset,
             count=flaw.count,
+            met_at=Stage.FRAMING if cause in _OTHER_KINDS_OF_BODY else None,
             repair=edit and repair(f"rewrote the body as JSON ({', '.join(flaws)})", edit, safe=UNSAFE not in grades),
         )
     return document

@@ -6,18 +6,20 @@ A failure travels along the edges like a value, so it counts only if it reaches 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
 from servedebug.core.facts import Facts, FeatureFacts
 from servedebug.core.model import Signature
-from servedebug.graphs.values import MOST_VALUES, UNKNOWN, Dims, Failure, Origin, UnknownError, Value, count_of
+from servedebug.graphs.values import MOST_VALUES, UNKNOWN, Dims, Failure, Origin, UnknownError, Value, count_of, np
 
 MOST_STEPS = 50_000  # nodes visited in one walk; the rest are unknown
 MOST_COMPUTED = 1 << 26  # values computed in one walk; after that, shapes alone
 COST_OF_A_STRING = 50  # handling one takes as long as computing this many numbers
 MOST_CALL_DEPTH = 40
 MOST_FAILURES = 20
+_MOST_WORDS_COMPARED = 5000
 MOST_DIMENSIONS = 32
 LARGEST_SIZE = 1 << 62
 # What an operation raises on a node that is malformed, or that uses it in a way that it doesn't foresee.
@@ -94,6 +96,20 @@ class ModelGraph(Protocol):
         """None where the graph can't be read, or doesn't have this signature."""
 
 
+class Miss(NamedTuple):
+    """Strings of the request that a vocabulary lacks, where the graph goes on all the same."""
+
+    failure: Failure  # says which values they are, and is never raised
+    vocabulary: Iterable[bytes]
+
+    def first_word(self) -> str:
+        assert self.failure.value is not None
+        return bytes(self.failure.value.numpy()[self.failure.mask][0]).decode(errors="replace")
+
+    def known_words(self) -> list[str]:
+        return [word.decode(errors="replace") for word in islice(self.vocabulary, _MOST_WORDS_COMPARED)]
+
+
 class Trace(NamedTuple):
     """What a walk found."""
 
@@ -102,6 +118,7 @@ class Trace(NamedTuple):
     doubts: Counter[str]  # the operations that we couldn't prove to run
     facts: dict[str, Facts]  # by input
     steps: int  # the nodes visited
+    misses: tuple[Miss, ...] = ()
 
     @property
     def runs(self) -> bool:
@@ -136,6 +153,16 @@ class Step:
         if origin.feature is not None:
             facts = Facts(features=(FeatureFacts(origin.feature, facts),))
         self.walk.facts[origin.input] = self.walk.facts.get(origin.input, Facts()).joined(facts)
+
+    def look_for_misses(self, words: Value, vocabulary: Collection[bytes]) -> None:
+        """Note the request's own strings that a vocabulary lacks. An empty one stands for "no value"."""
+        origin = words.origin
+        if words.dtype != "bytes" or words.array is None or origin is None or origin.scaling != (1, 0):
+            return
+        lacking = [word != b"" and word not in vocabulary for word in words.array.reshape(-1).tolist()]
+        if any(lacking):
+            mask = np.reshape(lacking, words.array.shape)
+            self.walk.misses.append(Miss(Failure("lookup", "", value=words, mask=mask), vocabulary))
 
     def can_compute(self, shape: Dims | None, *operands: Value) -> bool:
         """Whether NumPy may make a result of this shape from these. Asking counts against the walk's budget."""
@@ -172,6 +199,7 @@ class Walk:
         self.table, self.computing = table, computing
         self.doubts: Counter[str] = Counter()
         self.facts: dict[str, Facts] = {}
+        self.misses: list[Miss] = []
         self.steps_left, self.values_left = MOST_STEPS, MOST_COMPUTED
         self.depth = 0
         self.everything = UNKNOWN  # stands for a tensor that we didn't reach, which may depend on any input
@@ -272,4 +300,5 @@ def follow(plan: Plan, inputs: Mapping[str, Value], outputs: Iterable[str] = (),
     walk.everything = Value(sources=frozenset(plan.inputs))
     feeds = {plan.inputs[name]: value for name, value in inputs.items() if name in plan.inputs}
     values = walk.through(plan.graph, feeds, [plan.outputs[name] for name in names])
-    return Trace(dict(zip(names, values)), failures_of(values), walk.doubts, walk.facts, MOST_STEPS - walk.steps_left)
+    steps = MOST_STEPS - walk.steps_left
+    return Trace(dict(zip(names, values)), failures_of(values), walk.doubts, walk.facts, steps, tuple(walk.misses))

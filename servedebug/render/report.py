@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from servedebug.core import advice
 from servedebug.core.findings import Finding, faults_in, has_errors
-from servedebug.core.text import plural, shape_text
+from servedebug.core.text import listing, plural, shape_text
 from servedebug.core.values import FLOAT, INT, KIND_NAMES
 from servedebug.render.layout import cropped, labelled, number, table, width
 from servedebug.render.safety import inert, paint, plain_text
@@ -95,14 +95,14 @@ def _span(tensor: Tensor) -> str:
 def _table_rows(report: Report) -> list[list[str]]:
     remarks: dict[str | None, dict[str, None]] = {}  # each input's, once and in order
     for finding in faults_in(report.findings):
-        if finding.tensor is not None:
-            remarks.setdefault(finding.tensor, {})[_remark(finding)] = None
+        for name in finding.tensors:
+            remarks.setdefault(name, {})[_remark(finding)] = None
     absent = "-" if any(finding.code == "unknown-input" for finding in report.findings) else ""
     return [_cells(row, remarks, absent) for row in report.rows]
 
 
 def finding_text(finding: Finding, location: str) -> str:
-    times = f" ({finding.count:,} times)" if finding.count > 1 else ""
+    times = f" ({finding.count:,} times)" if finding.count > max(len(finding.tensors), 1) else ""
     lines = [
         f"{paint(finding.severity, f'{finding.severity}[{finding.code}]')}: "
         f"{paint('strong', inert(finding.message))}{times}"
@@ -121,6 +121,8 @@ def finding_text(finding: Finding, location: str) -> str:
         text, caret = finding.excerpt
         text, caret = cropped(inert(text), len(inert(text[:caret])), width() - len(gutter) - len(" | "))
         lines += [f"{gutter} | {text}", f"{' ' * len(gutter)} | {' ' * caret}{paint(finding.severity, '^')}"]
+    if finding.also and finding.cause != "swapped":
+        lines.append(labelled("also", listing(finding.also)))
     return "\n".join([*lines, labelled("help", finding.help)])
 
 

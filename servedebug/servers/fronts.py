@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from servedebug.core.model import Model
 from servedebug.servers import urls
 from servedebug.servers.parts import Parts
+from servedebug.servers.protocols import Identity
 from servedebug.servers.registry import SERVERS, Server, server_of_path
 
 if TYPE_CHECKING:
@@ -36,6 +39,9 @@ def _vertex(backend: Server | None) -> Adapter:
     from servedebug.servers.behind import vertex
 
     return vertex.Adapter(backend)
+
+
+_HEAD = 4096  # bytes at each end of a body, in which its keys are sought
 
 
 class Front(NamedTuple):
@@ -84,3 +90,37 @@ def front_by_verb(path: str | None) -> Front | None:
     by_path = server_of_path(path)
     is_v1 = by_path is not None and by_path.kind == "tfserving"
     return KSERVE_V1 if is_v1 and urls.read_route(path).verb == "explain" else None
+
+
+class Rival(NamedTuple):
+    """A server that may stand where another was guessed."""
+
+    title: str
+    server: Server
+    model: Model | None = None  # without inputs, where a server's rules hang on how its models describe themselves
+
+
+def rivals_of(guessed: Server | None) -> list[Rival]:
+    """The other servers whose paths and bodies look like those of the guessed one."""
+    if guessed is None:
+        return [Rival("a service such as BentoML", UNKNOWN.before(None))]
+    if guessed.kind == "tfserving":
+        return [Rival("KServe", KSERVE_V1.before(None))]
+    if guessed.kind == "triton":
+        from servedebug.servers.kserve.metadata import ANY_MODEL
+
+        return [Rival("MLServer", SERVERS["mlserver"]), Rival("KServe", SERVERS["kserve"], ANY_MODEL)]
+    return []
+
+
+def front_by_body(identity: Identity, body: bytes) -> Front | None:
+    """KServe's Python server has both of its protocols on one port. With no path given, the body says which."""
+    if identity.kind != "kserve":
+        return None
+    from servedebug.servers.kserve.metadata import calls_itself_kserve
+
+    if not calls_itself_kserve(identity):
+        return None
+    ends = body[:_HEAD] + body[-_HEAD:]
+    has_tensors = b"inputs" in ends and re.search(rb"\b(shape|datatype)\W{0,4}:", ends) and b"instances" not in ends
+    return None if has_tensors else KSERVE_V1

@@ -8,7 +8,7 @@ from servedebug.core.model import Model, ModelList
 from servedebug.core.options import Options
 from servedebug.core.text import listing
 from servedebug.core.wire import Route
-from servedebug.servers.fronts import Front, front_of
+from servedebug.servers.fronts import Front, front_by_body, front_of
 from servedebug.servers.protocols import Identity
 from servedebug.servers.registry import Server, behind_gateway, server_for, server_of_path, unannounced_kind
 from servedebug.servers.urls import is_openai, is_stray
@@ -78,7 +78,7 @@ def _at_endpoint(named: Target, endpoint: Endpoint, options: Options, memo: Memo
         identity = endpoint.identity or _unannounced(target, link, memo)
         if identity is None:
             return _at_stranger(named, link, memo)
-        front = front_of(identity.kind, target.path)
+        front = front_of(identity.kind, target.path) or _front_by_body(target, identity, choice)
         server = server_for(identity.kind if front else _stated_kind(named) or identity.kind)
         identity = identity._replace(kind=server.kind, version=identity.version or options.server_version)
         path = target.path or endpoint.rest or None
@@ -96,6 +96,13 @@ def _at_endpoint(named: Target, endpoint: Endpoint, options: Options, memo: Memo
         return target._replace(model=_describe(link, identity, route, memo))
     except (ModelError, ServerError) as error:
         return target._replace(error=error)
+
+
+def _front_by_body(target: Target, identity: Identity, choice: Choice) -> Front | None:
+    wire = choice.payload.wire if choice.payload else None
+    if wire is None or wire.rpc or target.path or target.grpc or target.route.version:
+        return None
+    return front_by_body(identity, wire.body)
 
 
 def _with_stray_path_settled(target: Target, endpoint: Endpoint, options: Options) -> Target:

@@ -54,8 +54,10 @@ class Resolver:
 
     def _with_unknown_route(self, target: Target) -> Target:
         """A path that none of our servers has is no fault, unless we know that one of them is there."""
-        if target.front or target.error or target.link is None:
+        if target.front or target.error:
             return target
+        if target.link is None:  # the host is a variable, and the path still says whose it is
+            return target if self.options.server else target._replace(front=front_by_verb(target.path))
         signatures = target.model.signatures if target.model else ()
         is_own_route = any(signature.route and signature.route == target.path for signature in signatures)
         if is_openai(live.whole_path(target)) and not is_own_route:

@@ -126,8 +126,8 @@ def test_places_are_in_characters_of_the_file_as_given(body, place):
 
 NEEDS_NO_SIGNATURE = [
     ('{"instances": [[1, 2,]]}', "invalid-json"),
-    ('{"instances": [[1, 2], [3]]}', "ragged-rows"),
-    (infer_body(entry("x", [-1, 2], "FP32", [1, 2])), "invalid-shape"),
+    ('{"instances": 3}', "wrong-envelope"),
+    (infer_body(entry("x", [1, 3], "FP32", [1, 2])), "wrong-count"),
     ("{nonsense", "invalid-json"),
 ]
 

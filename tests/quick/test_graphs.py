@@ -210,7 +210,6 @@ def b64(data):
 @pytest.mark.parametrize(
     ("value", "words"),
     [
-        (b64(picture("WEBP")), "WebP"),
         (b64(picture("BMP")), "BMP"),
         (b64(b""), "empty"),
         (b64(picture("JPEG")[:-20]), "cut short"),
@@ -226,9 +225,13 @@ def test_bytes_that_the_image_decoder_does_not_take(value, words):
     assert "ignore this" not in finding.help
 
 
-def test_webp_gets_no_verdict_on_a_release_that_may_decode_it():
+@pytest.mark.parametrize(
+    ("release", "outcome", "ok"), [("2.19.1", "rejected", False), (None, "uncertain", True), ("2.20", "accepted", True)]
+)
+def test_webp_is_refused_only_by_a_release_known_to_be_old(release, outcome, ok):
     body = json.dumps({"instances": [b64(picture("WEBP"))]}).encode()
-    assert servedebug.check(body, spec=str(SAVED_MODELS / "image_bytes"), server_version="2.20").outcome != "rejected"
+    report = servedebug.check(body, spec=str(SAVED_MODELS / "image_bytes"), server_version=release)
+    assert (report.outcome, report.ok) == (outcome, ok)
 
 
 def test_base64_text_is_no_fault_where_the_graph_decodes_it(tmp_path):

@@ -2,6 +2,7 @@
 
 import grpc
 import pytest
+import requests
 from tritonclient.grpc import service_pb2
 
 import servedebug
@@ -66,3 +67,12 @@ def test_each_kind_of_grpc_parameter(release, key, kind):
     if kind == "uint64_param":
         fixed = servedebug.fix(body, url=server.grpc, input_format="grpc")
         assert fixed.ok and answers_over_grpc(server, fixed.body)
+
+
+def test_bfloat16_in_a_raw_body_for_a_python_model(release):
+    name, server = release
+    url, headers = f"{server.url}/v2/models/bf16_echo/infer", {"Inference-Header-Content-Length": "0"}
+    body = b"\x80\x3f\x00\x40"
+    answered = requests.post(url, data=body, headers=headers, timeout=30).ok
+    assert answered == (name == "2.51")
+    assert servedebug.check(body, url=url, headers=headers).outcome == ("accepted" if answered else "rejected")

@@ -18,7 +18,7 @@ from servedebug.core.text import quote
 from servedebug.core.values import Array, object_array
 from servedebug.graphs.shapes import show
 from servedebug.graphs.survey import shape_in_graph
-from servedebug.graphs.values import MOST_STRINGS, MOST_VALUES, Failure, Value, input_value
+from servedebug.graphs.values import MOST_STRINGS, MOST_VALUES, Value, input_value
 from servedebug.graphs.walker import Trace, follow
 
 # The findings that hang on nothing but what the graph does.
@@ -33,23 +33,23 @@ def review(request: Request, model: Model | None) -> Proof:
     tensors = _tensors_by_input(request)
     plan = model.graph.plan(signature) if model.graph else None
     if plan is None:
-        graph_facts.check_snapshot(request, tensors)
-        return Proof()
+        return graph_facts.check_meaning(request, tensors, graph_facts.check_snapshot(request, tensors))
 
     inputs = _inputs(request, signature, tensors)
     asked = [output["name"] for output in request.outputs if output["name"] in plan.outputs]
     trace = follow(plan, inputs, asked)
-    for name in sorted(trace.facts.keys() & tensors.keys()):
-        graph_facts.check_meaning(request, tensors[name], trace.facts[name])
+    meaning = graph_facts.check_meaning(request, tensors, trace.facts)
+    blame = Blame(request, tensors, plan, trace)
     if trace.failures:
-        lasting = [failure for failure in trace.failures if _fails_on_this_release(failure, model)]
-        return Blame(request, tensors, plan, trace._replace(failures=tuple(lasting))).report()
-    return _after_no_failure(request, trace)
+        proof = blame.report(_release_of(model))
+    else:
+        proof = _after_no_failure(request, trace)
+        blame.report_unknown_words()
+    return proof._replace(refuted=meaning.refuted, borne_out=meaning.borne_out)
 
 
-def _fails_on_this_release(failure: Failure, model: Model) -> bool:
-    release = tuple(int(number) for number in re.findall(r"[0-9]{1,9}", model.server_version or ""))
-    return failure.gone_since is None or release < failure.gone_since
+def _release_of(model: Model) -> tuple[int, ...]:
+    return tuple(int(number) for number in re.findall(r"[0-9]{1,9}", model.server_version or ""))
 
 
 def _reaches_the_model(request: Request) -> bool:

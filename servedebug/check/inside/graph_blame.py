@@ -8,11 +8,12 @@ import numpy as np
 
 from servedebug.check.inside.graph_facts import ID_HELP, id_fault, size_fault, too_long
 from servedebug.check.settle import Proof
+from servedebug.core.advice import option
 from servedebug.core.facts import Facts
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.repairs import Path
 from servedebug.core.request import Request, Tensor
-from servedebug.core.text import listing, quote, shape_text, shorten
+from servedebug.core.text import closest, listing, quote, shape_text, shorten
 from servedebug.graphs.arranging import places_of
 from servedebug.graphs.survey import facts_of
 from servedebug.graphs.values import Failure, Origin, Size, known
@@ -45,13 +46,20 @@ class Blame:
     def __init__(self, request: Request, tensors: dict[str, Tensor], plan: Plan, trace: Trace) -> None:
         self._request, self._tensors, self._plan, self._trace = request, tensors, plan, trace
 
-    def report(self) -> Proof:
-        """Where a finding already names the fault, the graph only confirms it, and its repair stays."""
+    def report(self, release: tuple[int, ...]) -> Proof:
+        """Where a finding already names the fault, the graph only confirms it, and its repair stays.
+
+        `release` is the server's, and empty if it isn't known.
+        """
         confirmed: list[Finding] = []
         added: dict[tuple[str | None, str | None], Finding] = {}
         reason = ""
         for failure in self._trace.failures:
             culprit = self._culprit(failure)
+            if failure.gone_since and not (release and release < failure.gone_since):
+                if culprit and not release:
+                    added.setdefault((culprit.name, None), _on_older_releases(failure, culprit))
+                continue
             if suspects := self._suspects(failure, culprit):
                 confirmed += suspects
                 reason = reason or f"The graph fails on {_inputs_of(failure)} {_where(failure)}: {_clause(failure)}."
@@ -60,6 +68,29 @@ class Blame:
             added.setdefault((finding.tensor, finding.expected), finding)
         self._request.findings += added.values()
         return Proof(confirmed=tuple(confirmed), reason=reason)
+
+    def report_unknown_words(self) -> None:
+        """A string that a vocabulary lacks gets the id for "unknown", so the model answers without an error."""
+        reported: set[str | None] = set()
+        for miss in self._trace.misses:
+            culprit = self._culprit(miss.failure)
+            if culprit is None or culprit.name in reported:
+                continue
+            reported.add(culprit.name)
+            word = miss.first_word()
+            meant = closest(word, miss.known_words())
+            self._request.warn(
+                "suspect-values",
+                f"{culprit.label} has {quote(word)}, which isn't in the model's vocabulary",
+                f"Did you mean {quote(meant)}?" if meant else self._vocabulary_help(culprit) or _GENERAL_HELP,
+                hedge="The model treats it as unknown, and answers without an error.",
+                cause="not-in-vocabulary",
+                tensor=culprit.name,
+                path=culprit.path,
+                expected=meant,
+                actual=word,
+                count=culprit.count,
+            )
 
     def _facts_of(self, name: str) -> Facts:
         """They take several more walks, so we ask only to word a failure."""
@@ -94,17 +125,17 @@ class Blame:
     def _suspects(self, failure: Failure, culprit: _Culprit | None) -> list[Finding]:
         faults = [finding for finding in self._request.findings if finding.severity != "note"]
         if culprit is None:
-            about_shapes = [f for f in faults if f.code in _ABOUT_SHAPES and self._input_of(f) in failure.sources]
+            about_shapes = [f for f in faults if f.code in _ABOUT_SHAPES and self._inputs_of(f) & failure.sources]
             traced = {size.input for size in failure.sizes if isinstance(size, Size)}
-            return [finding for finding in about_shapes if self._input_of(finding) in traced] or about_shapes
+            return [finding for finding in about_shapes if self._inputs_of(finding) & traced] or about_shapes
         alike = [finding for finding in faults if finding.code in _FORESEEN_BY.get(failure.kind, ())]
         if failure.kind == "feature":  # a misspelt feature is reported under the name that was sent
             errors = [finding for finding in alike if finding.severity == "error"]
             return [finding for finding in errors if finding.tensor == culprit.name] or errors
         return [finding for finding in alike if finding.path == culprit.path]
 
-    def _input_of(self, finding: Finding) -> str | None:
-        return next((name for name, tensor in self._tensors.items() if tensor.key == finding.tensor), None)
+    def _inputs_of(self, finding: Finding) -> set[str]:
+        return {name for name, tensor in self._tensors.items() if tensor.key in finding.tensors}
 
     def _over_a_value(self, failure: Failure, culprit: _Culprit) -> Finding:
         origin = culprit.origin
@@ -206,6 +237,19 @@ class Blame:
             tensor=tensors[0].key if tensors else None,
             path=tensors[0].field("shape") if tensors else None,
         )
+
+
+def _on_older_releases(failure: Failure, culprit: _Culprit) -> Finding:
+    since = ".".join(map(str, failure.gone_since or ()))
+    return Finding(
+        "model-failed",
+        Effect.RISKY,
+        f"{culprit.label} has {failure.text} before TF Serving {since}",
+        f"Send one of those, or name your server's release with {option('--server-version')}.",
+        cause="older-server",
+        tensor=culprit.name,
+        path=culprit.path,
+    )
 
 
 def _inputs_of(failure: Failure) -> str:

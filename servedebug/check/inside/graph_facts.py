@@ -1,13 +1,11 @@
 """Hold a request against the facts about its inputs, which a snapshot carries in place of the graph."""
 
-from dataclasses import replace
-
+from servedebug.check.settle import Proof
 from servedebug.core.facts import BASE64, Facts, scaling_text
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.request import Request, Tensor
 from servedebug.core.text import plural, quote, shape_text
 from servedebug.core.values import FLOAT, first_of
-from servedebug.diagnosis.content import UNLESS_IT_DECODES
 
 ID_HELP = (
     "Use the vocabulary or tokenizer that the model was trained with, and check that inputs aren't swapped. "
@@ -18,33 +16,31 @@ _LARGEST_SCALED_PIXEL = 3  # ImageNet's normalisation reaches 2.64
 _CHANNELS = (1, 3, 4)
 
 
-def check_snapshot(request: Request, tensors: dict[str, Tensor]) -> None:
-    """Facts are a summary of the graph, so these findings are never certain."""
-    for tensor in tensors.values():
-        facts = tensor.spec.facts if tensor.spec else None
-        if facts is None:
-            continue
-        faults = (id_fault(tensor, facts, Effect.BREAKS), size_fault(tensor, facts, Effect.BREAKS))
+def check_snapshot(request: Request, tensors: dict[str, Tensor]) -> dict[str, Facts]:
+    """Facts are a summary of the graph, so these findings are never certain. Returns the facts by input."""
+    by_input = {name: tensor.spec.facts for name, tensor in tensors.items() if tensor.spec and tensor.spec.facts}
+    for name, facts in by_input.items():
+        faults = (id_fault(tensors[name], facts, Effect.BREAKS), size_fault(tensors[name], facts, Effect.BREAKS))
         request.findings += [fault for fault in faults if fault]
-        check_meaning(request, tensor, facts)
+    return by_input
 
 
-def check_meaning(request: Request, tensor: Tensor, facts: Facts) -> None:
-    """What the graph does with an input shows whether its values are what was meant."""
-    _check_scaling(request, tensor, facts)
-    if facts.parsed_as == BASE64 or facts.image_formats:
-        _answer_the_base64_hedge(request, tensor, decodes=facts.parsed_as == BASE64)
+def check_meaning(request: Request, tensors: dict[str, Tensor], by_input: dict[str, Facts]) -> Proof:
+    """What the graph does with an input shows whether its values are what was meant.
 
-
-def _answer_the_base64_hedge(request: Request, tensor: Tensor, decodes: bool) -> None:
-    """The warning about base64 text can't tell whether the model decodes it. The graph can."""
-    findings = []
-    for finding in request.findings:
-        if finding.code != "undecoded-base64" or finding.tensor != tensor.key:
-            findings.append(finding)
-        elif not decodes:
-            findings.append(replace(finding, help=finding.help.removesuffix(f" {UNLESS_IT_DECODES}")))
-    request.findings = findings
+    The warning about base64 text can't tell whether the model decodes it, and the graph can.
+    """
+    refuted: list[Finding] = []
+    borne_out: list[Finding] = []
+    for name in sorted(by_input.keys() & tensors.keys()):
+        tensor, facts = tensors[name], by_input[name]
+        _check_scaling(request, tensor, facts)
+        warnings = [each for each in request.findings if each.code == "undecoded-base64" and each.tensor == tensor.key]
+        if facts.parsed_as == BASE64:
+            refuted += warnings
+        elif facts.image_formats:
+            borne_out += warnings
+    return Proof(refuted=tuple(refuted), borne_out=tuple(borne_out))
 
 
 def id_fault(tensor: Tensor, facts: Facts, effect: Effect) -> Finding | None:

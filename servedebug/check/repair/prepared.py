@@ -40,7 +40,7 @@ class Prepared:
     @property
     def arrays(self) -> dict[str, Array]:
         """The inputs as the model gets them, by name. One that an error leaves without values or shape is left out."""
-        faulty = {finding.tensor for finding in self.findings if finding.severity == "error"}
+        faulty = {name for finding in self.findings if finding.severity == "error" for name in finding.tensors}
         arrays = {}
         for spec, tensor in self.report.rows:
             if tensor is None or tensor.values is None or tensor.shape is None or tensor.key in faulty:

@@ -6,7 +6,7 @@ from servedebug.check.case import Case, report_of
 from servedebug.check.pipeline import Pipeline
 from servedebug.check.report import Promise, Report
 from servedebug.core.errors import ServedebugError
-from servedebug.core.findings import Finding
+from servedebug.core.findings import Finding, folded
 from servedebug.core.limits import MIB
 from servedebug.core.payload import Payload
 
@@ -40,7 +40,7 @@ def _repaired(pipeline: Pipeline, payload: Payload, faults: list[Finding], unsaf
     from servedebug.check.repair.mend import mend
 
     try:
-        findings = mend(pipeline, payload, unsafe).case.findings
+        findings = folded(mend(pipeline, payload, unsafe).case.findings)
     except ServedebugError:
         return 0
     severities = ("error", faults[0].severity)

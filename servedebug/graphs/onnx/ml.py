@@ -46,6 +46,7 @@ def _learn_vocabulary(step: Step, keys: list[bytes] | list[int]) -> None:
     if origin and origin.whole and origin.scaling == (1, 0):  # the keys are then the input's own values
         shown = (text(key) if isinstance(key, bytes) else key for key in keys[:_KEYS_SHOWN])
         step.learn(origin, Facts(known_values=tuple(shown)))
+    step.look_for_misses(step.inputs[0], dict.fromkeys(key for key in keys if isinstance(key, bytes)))
 
 
 def _one_hot_encode(step: Step) -> Value:
@@ -79,6 +80,8 @@ def _encode_labels(step: Step) -> Value:
 
 def _map_categories(step: Step) -> Value:
     value = step.inputs[0]
+    if value.dtype == "bytes":
+        _learn_vocabulary(step, step.attr("cats_strings"))
     return Value("int64" if known(value.dtype) == "bytes" else "bytes", value.dims)
 
 

@@ -110,7 +110,11 @@ def convolution(step: Step) -> Value:
         raise UnknownError
     channels = value.dims[-1]
     text = f"it convolves {takes} channels, and gets {show(value.dims)}"
-    if step.node.op == "DepthwiseConv2dNative":
+    is_depthwise = step.node.op == "DepthwiseConv2dNative"
+    if 0 in counts or value.dims[0] == 0:  # for an empty result, some kernels don't look at the channels
+        step.doubt()
+        return Value(value.dtype, (value.dims[0], *counts, known(takes) * known(gives) if is_depthwise else gives))
+    if is_depthwise:
         return Value(value.dtype, (value.dims[0], *counts, known(same_size(channels, takes, text)) * known(gives)))
     if channels is not None and channels != takes:
         groups, rest = divmod(channels, known(takes))

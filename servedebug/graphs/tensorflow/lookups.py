@@ -130,6 +130,7 @@ def look_up(step: Step) -> Value:
     if not step.can_afford(COST_OF_A_STRING * keys.numpy().size):
         return unknown
     entries, missing = vocabulary.entries(), default.scalar()
+    step.look_for_misses(keys, entries)
     found = [entries.get(key, missing) for key in keys.numpy().reshape(-1).tolist()]
     array = np.array(found, object if default.dtype == "bytes" else default.dtype).reshape(keys.numpy().shape)
     return unknown._replace(array=array)

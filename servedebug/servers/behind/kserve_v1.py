@@ -77,13 +77,12 @@ class Adapter(plain.Adapter):
         if is_python_server(model):
             model = replace(model, signatures=(request.signature._replace(name="serving_default"),))
         compared = TF_SERVING.requests.parse(wire, model, route._replace(verb="predict"))
-        compared.rules = compared.rules._replace(
+        rules = compared.rules._replace(
             server="KServe", shape_help="KServe doesn't check this, so the model decides.", missing_help=""
         )
         # Any other key goes to the model, which may well read it.
-        compared.findings = [found for found in compared.findings if found.code != "ignored-key"]
-        compared.doubtful = True
-        return compared
+        findings = [found for found in compared.findings if found.code != "ignored-key"]
+        return replace(compared, rules=rules, findings=findings, doubtful=True)
 
     def encode(self, call: Call, model: Model | None, route: Route) -> Wire:
         if plain.knows_inputs(call) and not is_python_server(model):

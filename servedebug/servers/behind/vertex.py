@@ -1,5 +1,7 @@
 """Vertex AI. :rawPredict passes any body on, and :predict only {"instances": [...], "parameters": ...}."""
 
+from dataclasses import replace
+
 from servedebug.core.findings import Effect
 from servedebug.core.model import Model
 from servedebug.core.repairs import Rewrite, repair
@@ -22,7 +24,7 @@ class Adapter(hosted.Adapter):
         if verb not in ("predict", "explain") or request.partial:
             return request
         # These belong to Vertex AI's envelope, so a backend that ignores them has no fault to find.
-        request.findings = [found for found in request.findings if found.path != ("parameters",)]
+        request = replace(request, findings=[found for found in request.findings if found.path != ("parameters",)])
         root = request.source.root if isinstance(request.source, Document) else None
         if not (isinstance(root, dict) and is_list(root.get("instances"))):
             raw = f"{path}{colon}rawPredict"

@@ -5,11 +5,13 @@ from typing import Any
 from servedebug.core.findings import Effect
 from servedebug.core.repairs import Move, Path
 from servedebug.core.schemas import Schema, names_in, properties_of
-from servedebug.core.text import bare, closest, listing, quote
+from servedebug.core.text import bare, listing, quote
+from servedebug.diagnosis.spelling import means_something_else, meant_names
 from servedebug.formats.json.document import Repeated
 from servedebug.servers.bentoml.faults import Faults, Mend, name_at
 
 _MOST_KEYS = 50  # that are reported on, in one object
+_MOST_FIELDS = 200  # that an unknown key is compared with
 
 
 def required_in(schema: Schema) -> list[str]:
@@ -29,8 +31,13 @@ def effect_of_absence(missing: list[str], unknown: list[str], schema: Schema) ->
         return Effect.RISKY
     if schema.get("title") == "Input":  # BentoML made this model from the method's parameters, without that setting
         return Effect.REFUSED
-    is_slip = any(closest(name, unknown) for name in missing)
-    return Effect.BREAKS if is_slip or len(missing) > len(unknown) else Effect.RISKY
+    return Effect.BREAKS if _stands_in(unknown, missing) or len(missing) > len(unknown) else Effect.RISKY
+
+
+def _stands_in(unknown: list[str], missing: list[str]) -> bool:
+    """Whether a key was sent in a missing field's place: as a slip for it, or as its opposite."""
+    is_opposite = any(means_something_else(key, name) for key in unknown for name in missing)
+    return is_opposite or bool(meant_names(unknown, missing))
 
 
 def _could_be_alias(key: str, name: str) -> bool:
@@ -46,16 +53,17 @@ def check_names(faults: Faults, value: dict[str, Any], schema: Schema, path: Pat
     unknown = unknown_keys(value, schema)
     missing = [name for name in required_in(schema) if name not in value][:_MOST_KEYS]
     effect = effect_of_absence(missing, unknown, schema)
-    if path and unknown and not unions_shown and not any(closest(name, unknown) for name in missing):
+    absent = [name for name in list(properties_of(schema))[:_MOST_FIELDS] if name not in value]
+    meant = meant_names(unknown, dict.fromkeys(missing + absent))
+    slips = {name: key for key, name in meant.items() if name in missing}
+    if path and unknown and not unions_shown and not _stands_in(unknown, missing):
         effect = Effect.RISKY  # it may be another model of a union, as in `Cat | Dog`
     for name in missing:
-        slip = closest(name, unknown)
-        if slip:
-            unknown.remove(slip)
-        _report_missing(faults, name, slip, effect, path)
+        _report_missing(faults, name, slips.get(name), effect, path)
     if "properties" in schema and not schema.get("additionalProperties"):
         for key in unknown:
-            _report_unknown(faults, key, value, schema, path, unions_shown)
+            if key not in slips.values():
+                _report_unknown(faults, key, meant.get(key), schema, path, unions_shown)
 
 
 def _rename(key: str, name: str, path: Path) -> Mend:
@@ -72,10 +80,9 @@ def _report_missing(faults: Faults, name: str, slip: str | None, effect: Effect,
 
 
 def _report_unknown(
-    faults: Faults, key: str, value: dict[str, Any], schema: Schema, path: Path, unions_shown: bool
+    faults: Faults, key: str, meant: str | None, schema: Schema, path: Path, unions_shown: bool
 ) -> None:
     declared = list(properties_of(schema))
-    meant = closest(key, [name for name in declared[:200] if name not in value])
     help = f"Did you mean {quote(meant)}?" if meant else f"Remove it. The fields are {listing(declared, 30)}."
     mend = _rename(key, meant, path) if meant else None
     message = f"{name_at(path)} has no field {quote(key)}"

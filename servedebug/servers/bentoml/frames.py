@@ -6,7 +6,8 @@ from typing import Any
 from servedebug.core.findings import Effect
 from servedebug.core.repairs import Move, Path, Put
 from servedebug.core.schemas import Schema, names_in
-from servedebug.core.text import bare, closest, listing, plural, quote
+from servedebug.core.text import bare, listing, plural, quote
+from servedebug.diagnosis.spelling import meant_names
 from servedebug.formats.json.nested import kind_of
 from servedebug.servers.bentoml.faults import Faults, Mend, name_at
 
@@ -86,9 +87,11 @@ def _check_names(faults: Faults, holders: list[tuple[Path, dict[str, Any]]], dec
     sent = Counter(column for _, holder in holders for column in holder)
     wanted = dict.fromkeys(declared or sent)
     spare = [column for column in sent if column not in wanted][:_MOST_COLUMNS]
-    for column in [column for column in wanted if sent[column] < len(holders)][:_MOST_COLUMNS]:
+    short = [column for column in wanted if sent[column] < len(holders)][:_MOST_COLUMNS]
+    slips = {column: written for written, column in meant_names(spare, short).items()}
+    for column in short:
         lacking = [(place, holder) for place, holder in holders if column not in holder]
-        slip = closest(column, spare)
+        slip = slips.get(column)
         if slip:
             spare.remove(slip)
         _report_null_column(faults, column, slip, lacking, path)

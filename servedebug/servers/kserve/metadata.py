@@ -5,7 +5,7 @@ from urllib.parse import quote as escape
 
 from servedebug.core.advice import option
 from servedebug.core.errors import ModelError
-from servedebug.core.model import Listing, Model
+from servedebug.core.model import Listing, Model, Signature
 from servedebug.core.text import quote
 from servedebug.core.wire import Route
 from servedebug.servers.defaults import detail
@@ -20,6 +20,12 @@ __all__ = ["describe", "detail", "is_python_server", "list_models", "probe"]
 # That server reports no platform of its own. This one marks its models, also in a snapshot, as we know its rules.
 _PYTHON_SERVER = "kserve-python"
 _MOST_ASKED = 100  # models whose readiness a listing asks for, with a call each
+# A model of that server about which nothing else is known.
+ANY_MODEL = Model("kserve", None, (Signature("default", (), (), inputs_known=False),), platform=_PYTHON_SERVER)
+
+
+def calls_itself_kserve(identity: Identity) -> bool:
+    return isinstance(identity.document, dict) and identity.document.get("name") == "kserve"
 
 
 def is_python_server(model: Model | None) -> bool:
@@ -61,7 +67,7 @@ def describe(link: Link, identity: Identity, route: Route) -> Model:
         raise metadata.failure(link, route, reply, document, _listing)
     with understood(link):
         model = model_from(document, "kserve", route.version)
-    if not isinstance(identity.document, dict) or identity.document.get("name") != "kserve":
+    if not calls_itself_kserve(identity):
         return model
     if not _is_ready(link, route.model or ""):  # it gives the metadata all the same
         help = f"Its load() failed or hasn't finished. Read the server's log, or pass {option('--wait')}."

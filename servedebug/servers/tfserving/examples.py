@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from servedebug.core.findings import Details, Effect, Subject, has_errors
+from servedebug.core.findings import Details, Effect, Finding, Subject, counted, has_errors
 from servedebug.core.model import Signature
 from servedebug.core.repairs import Move, Path, Put, Rewrite, Wrap, repair
 from servedebug.core.request import Request
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _OUTPUTS = {"classify": {"classes": "bytes", "scores": "float32"}, "regress": {"outputs": "float32"}}
+
+_MOST_FAULTS = 100
+# A fault that repeats in every example becomes one finding, so its repeats are gathered under one key.
+_Faults = dict[tuple[str, str, str | None], list[Finding]]
 
 
 def verb_for(signature: Signature | None) -> str:
@@ -82,8 +86,10 @@ def read(request: Request, root: dict[str, Any], url_path: str | None) -> tuple[
         return ()
     if not listed:
         request.refuse("wrong-envelope", '"examples" is empty', "Send at least one.", cause="empty", path=("examples",))
-    context = _read_example(request, root["context"], ("context",)) if "context" in root else {}
-    rows = [_read_example(request, example, ("examples", index)) for index, example in enumerate(as_list(listed))]
+    faults: _Faults = {}
+    context = _read_example(faults, root["context"], ("context",)) if "context" in root else {}
+    rows = [_read_example(faults, example, ("examples", index)) for index, example in enumerate(as_list(listed))]
+    request.findings += map(counted, islice(faults.values(), _MOST_FAULTS))
     request.examples = [context | row for row in rows]
     spec = request.spec_for(None)
     if spec and spec.features and not has_errors(request.findings):
@@ -126,24 +132,19 @@ def _report_no_examples(request: Request, root: dict[str, Any], url_path: str | 
     )
 
 
-def _refuse_once(request: Request, code: str, message: str, help: str, **details: Unpack[Details]) -> None:
-    """A fault that repeats in every example is one finding."""
-    for index, earlier in enumerate(request.findings):
-        if (earlier.code, earlier.help, earlier.tensor) == (code, help, details.get("tensor")):
-            request.findings[index] = replace(earlier, count=earlier.count + 1)
-            return
-    if len(request.findings) < 100:
-        request.refuse(code, message, help, **details)
+def _refuse(faults: _Faults, code: str, message: str, help: str, **details: Unpack[Details]) -> None:
+    fault = Finding(code, Effect.REFUSED, message, help, **details)
+    faults.setdefault((code, help, fault.tensor), []).append(fault)
 
 
-def _read_example(request: Request, example: Any, path: Path) -> dict[str, list[Any]]:
+def _read_example(faults: _Faults, example: Any, path: Path) -> dict[str, list[Any]]:
     if not isinstance(example, dict):
         mend = None
         if isinstance(example, list) and len(example) == 1 and isinstance(example[0], dict):
             mend = repair("took the features out of their list", Put(path, expanded(example[0])), safe=True)
         help = 'Write it as {"FEATURE": value, ...}.'
-        _refuse_once(
-            request,
+        _refuse(
+            faults,
             "wrong-envelope",
             f"an example must be an object, and is {kind_of(example)}",
             help,
@@ -154,12 +155,12 @@ def _read_example(request: Request, example: Any, path: Path) -> dict[str, list[
         return {}
     # Here the last of two equal keys wins.
     return {
-        name: _read_feature(request, name, value, (*path, name))
+        name: _read_feature(faults, name, value, (*path, name))
         for name, value in getattr(example, "pairs", example.items())
     }
 
 
-def _read_feature(request: Request, name: str, value: Any, path: Path) -> list[Any]:
+def _read_feature(faults: _Faults, name: str, value: Any, path: Path) -> list[Any]:
     given = expanded(value) if is_list(value) else [value]
     items: list[Any] = [read_standard(item["b64"]) if is_blob(item) else item for item in given]
     kinds = [kind_of_feature(item) for item in items]
@@ -173,8 +174,8 @@ def _read_feature(request: Request, name: str, value: Any, path: Path) -> list[A
             mended = [read_any(item["b64"]) if is_blob(item) else item for item in given]
             if None not in mended:
                 mend = repair(f"rewrote {label} as standard base64", Put(path, mended), safe=True)
-            _refuse_once(
-                request,
+            _refuse(
+                faults,
                 "invalid-base64",
                 f"{label} has base64 that can't be decoded: {words}",
                 "Use base64.b64encode().",
@@ -188,8 +189,8 @@ def _read_feature(request: Request, name: str, value: Any, path: Path) -> list[A
             elif isinstance(odd, list):
                 mend = repair(f"flattened {label}", Put(path, flattened(given)), safe=False)
             help = "Give it a number, a string or a flat list of them; leave out a feature that has no value."
-            _refuse_once(
-                request,
+            _refuse(
+                faults,
                 "wrong-feature",
                 f"{label} holds {kind_of(odd)}",
                 help,
@@ -201,8 +202,8 @@ def _read_feature(request: Request, name: str, value: Any, path: Path) -> list[A
         if "bytes" not in kinds and all(abs(item) < 2**24 or isinstance(item, float) for item in items):
             mend = repair(f"wrote {label} as floats", Put(path, [float(item) for item in items]), safe=True)
         help = "Give its values one type: 2 is an int64 and 2.0 a float."
-        _refuse_once(
-            request,
+        _refuse(
+            faults,
             "wrong-feature",
             f"{label} mixes {' and '.join(sorted(set(map(str, kinds))))} values",
             help,
@@ -211,8 +212,8 @@ def _read_feature(request: Request, name: str, value: Any, path: Path) -> list[A
             **where,
         )
     elif any(isinstance(item, int) and 2**63 <= item < 2**64 for item in items):
-        _refuse_once(
-            request,
+        _refuse(
+            faults,
             "value-out-of-range",
             f"{label} has a value beyond int64",
             "Send it as a string.",

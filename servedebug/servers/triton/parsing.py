@@ -8,7 +8,7 @@ from servedebug.core.advice import option
 from servedebug.core.findings import Effect
 from servedebug.core.model import Model
 from servedebug.core.repairs import Change, Reencode, Rewrite, repair
-from servedebug.core.request import Request, Rules
+from servedebug.core.request import Request, Rules, Tensor
 from servedebug.core.text import quote
 from servedebug.core.wire import CONTENT_ENCODING, Route, Wire
 from servedebug.diagnosis.syntax import RAPIDJSON, open_json, report_repeated
@@ -66,6 +66,9 @@ def _read(request: Request, wire: Wire, model: Model | None) -> None:
         _read_infer(request, wire, body, model)
     else:
         generate.parse(request, body, model)
+    for tensor in request.tensors:
+        if tensor.dtype == "bfloat16" and request.verb == "infer":
+            _check_bfloat16(request, tensor, model)
     if request.over_http:
         sizes.check(request, len(body), inflated=body is not wire.body, version=Version.of(model))
 
@@ -169,11 +172,9 @@ def _read_input(entry: Entry, chunk: bytes | None, model: Model | None, grpc: bo
         entry.read_shape(None)
         if sources == ["shared_memory_region"]:
             parameters.note_shared_memory(request, entry.name, entry.path, Version.of(model))
-    if entry.dtype == "bfloat16":
-        _check_bfloat16(entry, model)
 
 
-def _check_bfloat16(entry: Entry, model: Model | None) -> None:
+def _check_bfloat16(request: Request, tensor: Tensor, model: Model | None) -> None:
     version = Version.of(model)
     in_python = model is not None and model.platform == "python"
     if not version.has(Rule.KNOWS_BF16):
@@ -183,14 +184,15 @@ def _check_bfloat16(entry: Entry, model: Model | None) -> None:
         effect = version.effect(Rule.PYTHON_REFUSES_BF16, otherwise=Effect.RISKY)
     else:
         return
-    entry.request.add(
+    certainty = "does not" if effect is Effect.REFUSED else "may not"
+    request.add(
         "unsupported-dtype",
         effect,
-        f"{entry.label} is bfloat16, which {where} {'does not' if effect is Effect.REFUSED else 'may not'} take",
+        f"{quote(tensor.label)} is bfloat16, which {where} {certainty} take",
         version.advice(rule, "Upgrade the server, or export the model with another type."),
         cause="older-server",
-        tensor=entry.name,
-        path=entry.tensor.field("datatype"),
+        tensor=tensor.name,
+        path=tensor.field("datatype") if tensor.declared else None,
     )
 
 
