@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, lint, onnx_files, proxy, repairs, sending, tables
+from benchmarks import commands, comparing, lint, onnx_files, proxy, repairs, sending, tables
 from tests.support.install import ROOT
 
 SUITES = {
@@ -24,6 +24,7 @@ SUITES = {
     "concurrency": sending.concurrency,
     "onnx": onnx_files.describe,
     "minilm": onnx_files.check,
+    "compare": comparing.large,
     "lint": lint.many_models,
     "proxy": proxy.overhead,
 }

@@ -4,9 +4,27 @@ from typing import Any
 import click
 
 from servedebug.cli.help import Command
-from servedebug.cli.options import FILE, output_options, pass_terminal, payload_options, start, target_options
+from servedebug.cli.options import (
+    FILE,
+    group,
+    output_options,
+    pass_terminal,
+    payload_options,
+    start,
+    target_options,
+    two_server_options,
+)
 from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit
+
+CRITERIA = ("rtol", "atol", "min_cosine", "same_top", "output")
+criteria_options = group(
+    click.option("--rtol", type=float, metavar="X", help="The difference allowed, relative to A. [default: by type]"),
+    click.option("--atol", type=float, metavar="X", help="The difference allowed beside that. [default: by type]"),
+    click.option("--min-cosine", type=float, metavar="X", help="Instead, each row's cosine must be at least X."),
+    click.option("--same-top", type=int, metavar="K", help="Instead, each row must have the same K best, in order."),
+    click.option("--output", multiple=True, metavar="NAME", help="Compare only this output; may be repeated."),
+)
 
 
 @click.command(
@@ -22,37 +40,39 @@ from servedebug.core.errors import Exit
 @click.argument("a", type=FILE)
 @click.argument("b", type=FILE, required=False)
 @click.option("--payload", "paths", type=FILE, multiple=True, help="A request, in any form; may be repeated.")
-@click.option("--rtol", type=float, metavar="X", help="The difference allowed, relative to A. [default: by type]")
-@click.option("--atol", type=float, metavar="X", help="The difference allowed beside that. [default: by type]")
-@click.option("--output", multiple=True, metavar="NAME", help="Compare only this output; may be repeated.")
-@click.option("--run", is_flag=True, help="Run a side that is an ONNX file or a SavedModel, here.")
+@criteria_options
+@click.option("--run", is_flag=True, help="Run a side that is a model on disk, here.")
 @click.option("--find-cause", is_flag=True, help="Try the usual preprocessing mistakes on B, in at most 50 requests.")
 @click.option("--old-version", metavar="VERSION", help="The version of A.")
 @click.option("--new-version", metavar="VERSION", help="The version of B.")
 @target_options
+@two_server_options
 @payload_options
 @output_options(file=False)
 @pass_terminal
 def command(terminal: Terminal, /, a: str, b: str | None, paths: tuple[str, ...], **arguments: Any) -> int:
     """Compare B's answers with A's. It exits 1 if an output differs.
 
-    Each is a saved answer (a response, .npy or .npz), a served model's URL or name, or with --run, a model on disk.
+    Each is a saved answer or request, a .npy or .npz, a served model's URL or name, or with --run, a model on disk.
     Without B, the model is compared with itself: twice, and a batch against its rows.
     """
-    from servedebug.compare.api import criteria_of, sides_of
+    from servedebug.compare.api import Subject, criteria_of, sides_of
     from servedebug.compare.comparing import Question, comparisons
     from servedebug.core.options import Options
     from servedebug.render.comparison import comparison_text
 
     start(terminal, arguments)
-    criteria = criteria_of(*(arguments.pop(name) for name in ("rtol", "atol", "output")))
-    versions = arguments.pop("old_version"), arguments.pop("new_version")
+    criteria = criteria_of(*(arguments.pop(name) for name in CRITERIA))
+    old, new = (
+        Subject(given, *(arguments.pop(f"{side}_{name}") for name in ("version", "token", "headers")))
+        for side, given in (("old", a), ("new", b))
+    )
     run, find_cause = arguments.pop("run"), arguments.pop("find_cause")
     options = Options(**arguments)
 
     code = Exit.OK
     with ExitStack() as resources:
-        question = Question(*sides_of((a, b), versions, options, run, resources), criteria, None, find_cause)
+        question = Question(*sides_of(old, new, options, run, resources), criteria, None, find_cause)
         question = question._replace(say=terminal.say)
         if paths or options.inputs or options.set:
             question = question._replace(read_payloads=lambda pipeline: pipeline.payloads_in(*paths))

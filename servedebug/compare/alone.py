@@ -7,12 +7,15 @@ import numpy as np
 
 from servedebug.check.case import Case
 from servedebug.check.encode import call_of
-from servedebug.compare.causes import Cause
-from servedebug.compare.outputs import Criteria, chosen_pairs, measured, with_cause
+from servedebug.compare.differences import largest
+from servedebug.compare.figures import measured
+from servedebug.compare.outputs import Criteria, with_cause
+from servedebug.compare.pairing import chosen_pairs
 from servedebug.compare.preprocessing import Inputs
-from servedebug.compare.result import OutputComparison
+from servedebug.compare.result import Cause, OutputComparison
 from servedebug.compare.samples import another_sample
 from servedebug.compare.sides import Served, inputs_of
+from servedebug.core.advice import option
 from servedebug.core.errors import RequestError
 from servedebug.core.output import Output
 from servedebug.core.text import quote
@@ -57,8 +60,9 @@ def _checked(a: Output, b: Output, criteria: Criteria, agreement: str, cause: Ca
     if figures.ok:
         return replace(figures, message=f"{agreement} ({figures.message})")
     # A GPU adds in no fixed order, and picks its kernels by the size of the batch.
-    if a.data.dtype.kind == "f" and figures.max_abs and figures.max_abs < _ROUNDING * np.abs(a.data).max():
-        help = f"That is little enough to be rounding. If it is harmless, raise --rtol or --atol. If not: {cause.help}"
+    if a.data.dtype.kind == "f" and figures.max_abs and figures.max_abs < _ROUNDING * largest(a.data):
+        allow = f"raise {option('--rtol')} or {option('--atol')}"
+        help = f"That is little enough to be rounding. If it is harmless, {allow}. If not: {cause.help}"
         return replace(figures, message=f"{cause.message}, by under 0.1% of the largest value", help=help)
     return with_cause(figures, cause)
 

@@ -7,20 +7,21 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from servedebug.compare.comparing import Question, Side, comparisons
 from servedebug.compare.differences import Limits
 from servedebug.compare.outputs import Criteria
 from servedebug.compare.result import Comparison
-from servedebug.compare.sides import Local, Saved, Served, output_of
+from servedebug.compare.sides import Local, Saved, Served, output_of, saved_request
+from servedebug.core.advice import option, switch
 from servedebug.core.errors import RequestError, UsageError, unreadable
 from servedebug.core.model import Model
 from servedebug.core.options import Options, RequestKeywords, options_from
 from servedebug.core.result import Result
 from servedebug.decode.api import decode
+from servedebug.target.two_servers import with_own, with_own_credentials
 from servedebug.transport.address import looks_like_url
 
 if TYPE_CHECKING:
@@ -38,8 +39,14 @@ def compare(
     model: str | None = None,
     old_version: str | int | None = None,
     new_version: str | int | None = None,
+    old_token: str | None = None,
+    new_token: str | None = None,
+    old_headers: Mapping[str, str] | None = None,
+    new_headers: Mapping[str, str] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    min_cosine: float | None = None,
+    same_top: int | None = None,
     output: str | Sequence[str] = (),
     run: bool = False,
     find_cause: bool = False,
@@ -47,82 +54,115 @@ def compare(
     input_format: str | None = None,
     **keywords: Unpack[RequestKeywords],
 ) -> Comparison:
-    """Compare B's answer to one payload with A's, or without B, a model with itself.
+    """Compare B's answer to one payload with A's, or without B, a model with itself. The result is true if they agree.
 
-    A side is an array, a dictionary of arrays, anything that `decode` takes or returns, a model's URL or name, or with
-    `run`, the path of an ONNX file or a SavedModel. `find_cause` sends at most 50 requests.
+    A side is an array, a dictionary of arrays, anything that `decode` takes or returns, a saved request, a model's URL
+    or name, or with `run`, the path of a model on disk. `find_cause` sends at most 50 requests.
     """
     options = options_from(keywords, RequestKeywords, model=model, ignore=ignore, input_format=input_format)
-    criteria = criteria_of(rtol, atol, output)
+    criteria = criteria_of(rtol, atol, min_cosine, same_top, output)
+    subjects = Subject(a, old_version, old_token, old_headers), Subject(b, new_version, new_token, new_headers)
     with ExitStack() as resources:
-        sides = sides_of((a, b), (old_version, new_version), options, run, resources)
-        question = Question(*sides, criteria, None, find_cause)
+        question = Question(*sides_of(*subjects, options, run, resources), criteria, None, find_cause)
         if payload is not None or options.set:
             question = question._replace(read_payloads=lambda pipeline: iter([pipeline.payload_of(payload)]))
         return next(comparisons(question))
 
 
-def criteria_of(rtol: float | None, atol: float | None, output: str | Sequence[str]) -> Criteria:
-    for name, value in (("rtol", rtol), ("atol", atol)):
-        if value is not None and not (isinstance(value, (int, float, np.floating)) and 0 <= value < math.inf):
-            raise UsageError(f"--{name} must be a number from 0 up, such as 1e-3.")
+def criteria_of(
+    rtol: float | None, atol: float | None, min_cosine: float | None, same_top: int | None, output: str | Sequence[str]
+) -> Criteria:
+    for flag, value in (("--rtol", rtol), ("--atol", atol)):
+        if value is not None and not (isinstance(value, Real) and 0 <= value < math.inf):
+            raise UsageError(f"{option(flag)} must be a number from 0 up, such as 1e-3.")
+    if min_cosine is not None and not (isinstance(min_cosine, Real) and -1 <= min_cosine <= 1):
+        raise UsageError(f"{option('--min-cosine')} must be a number from -1 to 1, such as 0.99.")
+    if same_top is not None and not (isinstance(same_top, Integral) and same_top >= 1):
+        raise UsageError(f"{option('--same-top')} must be a whole number from 1 up, such as 5.")
     names = (output,) if isinstance(output, str) else tuple(output)
-    return Criteria(Limits(rtol, atol), names)
+    return Criteria(Limits(rtol, atol, min_cosine, same_top and int(same_top)), names)
 
 
-def sides_of(
-    subjects: tuple[Any, Any],
-    versions: tuple[str | int | None, str | int | None],
-    options: Options,
-    run: bool,
-    resources: ExitStack,
-) -> tuple[Side, Side | None]:
-    a, b = subjects
-    if b is None and versions[1] is not None:  # two versions of one model
-        b = a
-    names = ("the model", "") if b is None else ("A", "B")
+class Subject(NamedTuple):
+    """What the caller gave for one side."""
 
-    def side(place: int, subject: Any) -> Side:
-        version = options.model_version if versions[place] is None else versions[place]
-        return _side(names[place], subject, options._replace(model_version=version), run, resources)
+    given: Any
+    version: str | int | None
+    token: str | None
+    headers: Mapping[str, str] | None
 
-    sides = side(0, a), None if b is None else side(1, b)
+
+def sides_of(a: Subject, b: Subject, options: Options, run: bool, resources: ExitStack) -> tuple[Side, Side | None]:
+    if b.given is None and b.version is not None:  # These are two versions of one model.
+        b = b._replace(given=a.given)
+    ours, theirs = (_options_for(subject, options) for subject in (a, b))
+    if _is_served(a.given) and _is_served(b.given):
+        ours, theirs = with_own_credentials(options, (ours, theirs), (a.token, b.token), (a.headers, b.headers))
+    else:  # With one server at most, no credential can reach the wrong one.
+        ours, theirs = with_own(ours, a.token, a.headers), with_own(theirs, b.token, b.headers)
+
+    sides: tuple[Side, Side | None]
+    if b.given is None:
+        sides = _side("the model", a.given, ours, run, resources), None
+    else:
+        sides = _side("A", a.given, ours, run, resources), _side("B", b.given, theirs, run, resources)
     if run and not any(isinstance(each, Local) for each in sides):
-        raise UsageError("--run is for a side that is an ONNX file or a SavedModel's folder, and neither is. Drop it.")
+        raise UsageError(f"{switch('--run')} is for a side that is a model on disk, and neither is. Drop it.")
     return sides
 
 
-def _side(name: str, subject: Any, options: Options, run: bool, resources: ExitStack) -> Side:
-    """A URL; a path, if it exists; otherwise a model's name."""
-    if isinstance(subject, Model):
+def _is_served(given: Any) -> bool:
+    """Whether it is a URL or a model's name, and not an answer or a path."""
+    if not isinstance(given, str) or _BODY.match(given):
+        return False
+    is_path = given == "-" or os.path.exists(given) or os.sep in given or given.lower().endswith(_FILE_SUFFIXES)
+    return looks_like_url(given) or not is_path
+
+
+def _options_for(subject: Subject, options: Options) -> Options:
+    if subject.version is not None:
+        options = options._replace(model_version=subject.version)
+    if not _is_served(subject.given):
+        return options
+    if looks_like_url(subject.given):
+        return options._replace(url=subject.given)
+    return options._replace(model=subject.given)
+
+
+def _side(name: str, given: Any, options: Options, run: bool, resources: ExitStack) -> Side:
+    if isinstance(given, Model):
         raise UsageError("a Model is only a signature, and has no answers. Pass the model's name or URL.")
-    if not isinstance(subject, (str, os.PathLike)) or (isinstance(subject, str) and _BODY.match(subject)):
-        return _saved(f"the {type(subject).__name__} given", subject, options)
-    text = os.fspath(subject)
-    if isinstance(subject, str) and looks_like_url(text):
-        return Served(name, options._replace(url=text))
-    if os.path.isdir(text) or (os.path.isfile(text) and text.lower().endswith(".onnx")):
+    if _is_served(given):
+        return Served(name, options)
+    if not isinstance(given, (str, os.PathLike)) or (isinstance(given, str) and _BODY.match(given)):
+        return saved_side(f"the {type(given).__name__} given", given, options)
+    path = os.fspath(given)
+    if os.path.isdir(path) or (os.path.isfile(path) and path.lower().endswith(".onnx")):
         if not run:
             raise UsageError(
-                f"{text} is a model on disk. Pass --run to run it here, or name the served model by its URL."
+                f"{path} is a model on disk. Pass {switch('--run')} to run it here, or give the served model's URL."
             )
-        return Local(name, options._replace(spec=text), resources)
-    if text == "-" or os.path.exists(text):
-        return _saved(text, subject, options)
-    if not isinstance(subject, str) or os.sep in text or text.lower().endswith(_FILE_SUFFIXES):
-        raise unreadable(f"{text} doesn't exist. Check the path.")
-    return Served(name, options._replace(model=text))
+        return Local(name, options._replace(spec=path), resources)
+    if path != "-" and not os.path.exists(path):
+        raise unreadable(f"{path} doesn't exist. Check the path.")
+    return saved_side(path, given, options)
 
 
-def _saved(label: str, answer: Any, options: Options) -> Saved:
+def saved_side(label: str, answer: Any, options: Options) -> Saved:
     if _is_array(answer):
         return Saved(label, [output_of("output", _plain(answer))])
     if isinstance(answer, Mapping) and answer and all(map(_is_array, answer.values())):
         return Saved(label, [output_of(str(name), _plain(value)) for name, value in answer.items()])
     result = answer
     if not isinstance(result, Result):
-        result = decode(answer, spec=options.spec, signature=options.signature)  # for names and types that it lacks
-    if not result.ok:
+        try:
+            # A signature gives the names and types that the answer may lack.
+            result = decode(answer, spec=options.spec, signature=options.signature)
+        except UsageError:
+            if request := saved_request(label, answer, options):
+                return request
+            raise
+    if result.error is not None:
         raise RequestError(f"{label} holds an error, not an answer.\n\n{result}")
     return Saved(label, result.outputs)
 

@@ -1,33 +1,41 @@
 """Why two outputs differ, where their numbers show it.
 
-A cause is named only if it accounts for every value, and there are enough values for that to be no accident.
+A cause is named only if it accounts for every value, and there are enough values for that to be no accident. Most
+guesses are wrong, so each is made and tried on a sample, and only one that fits there is tried on the rest.
 """
 
-from collections.abc import Callable
-from itertools import permutations
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from servedebug.compare.differences import DEFAULT_TOLERANCES, Limits, Tolerance, agree, comparable
+from servedebug.compare.arrangements import other_layout, rearranged
+from servedebug.compare.differences import Tolerance, comparable, largest, rounding_between
+from servedebug.compare.pictures import other_preparation
+from servedebug.compare.result import Cause
+from servedebug.core.advice import option
 from servedebug.core.binary import narrowed
 from servedebug.core.output import Output
-from servedebug.core.text import plural, shape_text
+from servedebug.core.shapes import Shape
+from servedebug.core.tensor_kinds import blocks, is_whole
+from servedebug.core.text import plural
 from servedebug.core.values import Array
 
-_TIGHT = DEFAULT_TOLERANCES["float32"]
 _MOST_LEFT_OVER = 0.05  # of the difference, once a cause is taken out of it
-_MOST_AXES = 5  # to try in every order
+_SAMPLE = 50_000  # values
+_LONGEST_WHOLE_ROW = 1_000_000  # values. A softmax needs its row whole, and no vocabulary is longer.
+_Test = Callable[[Array, Array], bool]
 
 
-class Cause(NamedTuple):
-    kind: str
-    message: str
-    help: str
+class _Guess(NamedTuple):
+    cause: Cause
+    source_name: str
+    holds: _Test  # for a block of the source and of the result
 
 
 class _Sides(NamedTuple):
-    """Both outputs as float64 of one shape, and their names in a sentence."""
+    """A sample of both outputs as float64 of one shape, and their names in a sentence."""
 
     source: Array
     result: Array
@@ -38,40 +46,80 @@ class _Sides(NamedTuple):
     def reversed(self) -> "_Sides":
         return _Sides(self.result, self.source, self.result_name, self.source_name, self.slack)
 
-    def explained_by(self, predicted: Array, size: Array | float | None = None) -> bool:
-        """Whether `predicted` is the result. Errors are relative to `size`: by default, to the values themselves."""
-        if size is None:
-            size = np.abs(self.result) + np.abs(self.result).mean() / 10
-        error = np.abs(predicted - self.result)
-        difference = np.abs(self.source - self.result).max()
-        return bool((error <= self.slack * size).all() and error.max() <= _MOST_LEFT_OVER * difference)
+    def guess(self, cause: Cause, predict: Callable[[Array], Array], size: float | None = None) -> _Guess:
+        """That `predict` makes the result. Errors are relative to `size`: by default, to the values themselves."""
+        floor = np.abs(self.result).mean() / 10
+        most = _MOST_LEFT_OVER * np.abs(self.source - self.result).max()
+
+        def holds(source: Array, result: Array) -> bool:
+            error = np.abs(predict(source) - result)
+            allowed = self.slack * (np.abs(result) + floor if size is None else size)
+            return bool(error.max() <= most and (error <= allowed).all())
+
+        return _Guess(cause, self.source_name, holds)
 
 
-def cause_of(a: Output, b: Output) -> Cause | None:
-    if a.data.size != b.data.size or not all(output.data.dtype.kind in "biuf" for output in (a, b)):
+class _Whole:
+    """Both outputs in one shape, which are read a sample or a block at a time along their longest outer axis."""
+
+    def __init__(self, a: Array, b: Array, worst: Shape | None, slack: float) -> None:
+        self.a, self.b = np.atleast_1d(a), np.atleast_1d(b.reshape(a.shape))
+        shape = self.a.shape
+        self.axis = int(np.argmax(shape[:-1] or shape))
+        if self.a.size // shape[self.axis] > _LONGEST_WHOLE_ROW:
+            self.axis = int(np.argmax(shape))
+        self.each = self.a.size // shape[self.axis]
+        self.is_one_row = self.axis == len(shape) - 1 and self.a.size <= _LONGEST_WHOLE_ROW
+
+        count = shape[self.axis]
+        chosen = np.arange(0, count, 1 if self.is_one_row else max(self.a.size // _SAMPLE, 1))
+        if worst:
+            chosen = np.union1d(chosen, [worst[self.axis]])
+        self.is_sampled = len(chosen) < count
+        self.sample = _Sides(*self._part(chosen), "A", "B", slack)
+
+    def _part(self, places: Array | slice) -> tuple[Array, Array]:
+        index = (slice(None),) * self.axis + (places,)
+        return self.a[index].astype(np.float64), self.b[index].astype(np.float64)
+
+    def first_true(self, guesses: Callable[[_Sides], Iterator[_Guess]], either_way: bool = True) -> Cause | None:
+        other_way = guesses(self.sample.reversed()) if either_way else ()
+        return next((guess.cause for guess in chain(guesses(self.sample), other_way) if self._confirms(guess)), None)
+
+    def _confirms(self, guess: _Guess) -> bool:
+        rest = blocks(self.a.shape[self.axis], self.each) if self.is_sampled else ()
+        for a, b in chain([self.sample[:2]], map(self._part, rest)):
+            if not (guess.holds(a, b) if guess.source_name == "A" else guess.holds(b, a)):
+                return False
+        return True
+
+
+def cause_of(a: Output, b: Output, worst: Shape | None = None) -> Cause | None:
+    """`worst` is the index of a difference, which the sample must hold."""
+    if a.data.size != b.data.size or not a.data.size or not all(each.data.dtype.kind in "biuf" for each in (a, b)):
         return None
-    typical = Limits().between(a, b)
+    typical = rounding_between(a, b)
     with np.errstate(all="ignore"):
-        ours, theirs = a.data.astype(np.float64), b.data.astype(np.float64)
-        if not comparable(ours, theirs):
-            return _other_layout(ours, theirs, typical)
-        slack = max(typical.rtol, 1e-2 if ours.size >= 8 else 1e-3)  # a few values fit loosely by chance
-        sides = _Sides(ours, theirs.reshape(ours.shape), "A", "B", slack)
-        if cause := _either_way(_rounded, sides) or _either_way(_not_finite, sides):
+        if not comparable(a.data, b.data):
+            return other_layout(a.data, b.data, typical) or other_preparation(a.data, b.data, typical)
+        slack = max(typical.rtol, 1e-2 if a.data.size >= 8 else 1e-3)  # A few values fit loosely by chance.
+        whole = _Whole(a.data, b.data, worst, slack)
+        if cause := whole.first_true(_rounded) or _not_finite(whole):
             return cause
-        if not np.isfinite(ours).all():
+        if not np.isfinite(whole.a).all():
             return None
-        return (
-            _either_way(_ignores_input, sides)
-            or _rearranged(ours, sides.result, typical)
-            or _either_way(_last_step, sides)
-            or _linear(sides)
-            or _either_way(_computed_in_half, sides)
-        )
+        return _ignored_input(whole) or _changed_values(whole, typical)
 
 
-def _either_way(test: Callable[[_Sides], Cause | None], sides: _Sides) -> Cause | None:
-    return test(sides) or test(sides.reversed())
+def _changed_values(whole: _Whole, typical: Tolerance) -> Cause | None:
+    moved = rearranged(whole.a, whole.b, typical)
+    if moved and moved.kind == "other-layout":
+        return moved
+    plain = moved or whole.first_true(_last_steps) or whole.first_true(_lines, either_way=False)
+    # For pictures, "another order" and "a factor and an offset" have better names.
+    if plain is None or plain.kind in ("other-order", "factor-and-offset"):
+        plain = other_preparation(whole.a, whole.b, typical) or plain
+    return plain or whole.first_true(lambda sides: _computed_in_half(sides, whole))
 
 
 def ignores_input(side: str, evidence: str) -> Cause:
@@ -83,128 +131,81 @@ def ignores_input(side: str, evidence: str) -> Cause:
     )
 
 
-def _is_whole(array: Array) -> bool:
-    return bool(np.array_equal(array, np.round(array), equal_nan=True))
-
-
 def _half_precision(message: str) -> Cause:
-    help = "That is usual for an FP16 or BF16 engine. Allow for it with --rtol and --atol, or serve it in float32."
+    help = (
+        f"That is usual for an FP16 or BF16 engine. Allow for it with {option('--rtol')} and {option('--atol')}, "
+        f"decide by {option('--min-cosine')} or {option('--same-top')}, or serve it in float32."
+    )
     return Cause("half-precision", message, help)
 
 
-def _rounded(sides: _Sides) -> Cause | None:
-    source, result = sides.source, sides.result
-    if _is_whole(result) or np.array_equal(source, result, equal_nan=True):
-        return None
+def _rounded(sides: _Sides) -> Iterator[_Guess]:
+    if is_whole(sides.result) or np.array_equal(sides.source, sides.result, equal_nan=True):
+        return
+    subject = f"{sides.result_name} is {sides.source_name} rounded to"
+
+    def to_type(dtype: str) -> _Test:
+        return lambda source, result: np.array_equal(narrowed(source, dtype), result.reshape(-1), equal_nan=True)
+
+    def to_places(places: int) -> _Test:
+        return lambda source, result: np.allclose(np.round(source, places), result, rtol=2e-7, atol=0)
+
     for dtype in ("float16", "bfloat16"):
-        if np.array_equal(narrowed(source, dtype), result.reshape(-1), equal_nan=True):
-            return _half_precision(f"{sides.result_name} is {sides.source_name} rounded to half precision ({dtype})")
-    for places in range(1, 7):
-        if source.size >= 3 and np.allclose(np.round(source, places), result, rtol=2e-7, atol=0):
-            message = f"{sides.result_name} is {sides.source_name} rounded to {plural(places, 'decimal place')}"
-            return Cause("rounded", message, f"Save it in full, as np.save does, or pass --atol 1e-{places}.")
-    return None
+        yield _Guess(_half_precision(f"{subject} half precision ({dtype})"), sides.source_name, to_type(dtype))
+    for places in range(1, 7) if sides.source.size >= 3 else ():
+        help = f"Save it in full, as np.save does, or pass {option('--atol', f'1e-{places}')}."
+        cause = Cause("rounded", f"{subject} {plural(places, 'decimal place')}", help)
+        yield _Guess(cause, sides.source_name, to_places(places))
 
 
-def _computed_in_half(sides: _Sides) -> Cause | None:
+def _computed_in_half(sides: _Sides, whole: _Whole) -> Iterator[_Guess]:
     """Roundings add up through a model's layers, but its last one still leaves only 16-bit values."""
-    source, result = sides.source.reshape(-1), sides.result.reshape(-1)
-    drift = np.abs(source - result).max() / np.abs(source).max()
-    if len(np.unique(result)) < 2 or _is_whole(result * 16):  # such as votes out of 8, which any type holds
-        return None
+
+    def fits(values: Array, dtype: str) -> bool:
+        return np.allclose(narrowed(values, dtype), values.reshape(-1), rtol=2e-7, atol=0)
+
+    if not np.ptp(sides.result) or is_whole(sides.result * 16):  # Any type holds such values as votes out of 8.
+        return
     for dtype, most_drift in (("bfloat16", 0.1), ("float16", 0.02)):
-        holds = [np.allclose(narrowed(side, dtype), side, rtol=2e-7, atol=0) for side in (source, result)]
-        if holds == [False, True] and drift <= most_drift:
-            return _half_precision(
+        if not fits(sides.result, dtype) or fits(sides.source, dtype):
+            continue
+        # The sample holds the largest difference.
+        drift = np.abs(sides.source - sides.result).max() / largest(whole.a if sides.source_name == "A" else whole.b)
+        if drift <= most_drift:
+            cause = _half_precision(
                 f"{sides.result_name} looks computed in half precision: it holds only {dtype} values, "
                 f"and is off by at most {drift:.2%} of {sides.source_name}'s largest"
+            )
+            yield _Guess(cause, sides.source_name, lambda _, result, dtype=dtype: fits(result, dtype))  # type: ignore[misc]
+
+
+def _not_finite(whole: _Whole) -> Cause | None:
+    finite = {"A": np.isfinite(whole.a), "B": np.isfinite(whole.b)}
+    for sound, broken in ("AB", "BA"):
+        if count := int(np.count_nonzero(finite[sound] > finite[broken])):
+            return Cause(
+                "not-finite",
+                f"{broken} has NaN or infinity in {plural(count, 'place')} where {sound} has a number",
+                "Look for an overflow in half precision, a division by zero, or unscaled inputs.",
             )
     return None
 
 
-def _not_finite(sides: _Sides) -> Cause | None:
-    count = int(np.count_nonzero(np.isfinite(sides.source) & ~np.isfinite(sides.result)))
-    if not count:
+def _ignored_input(whole: _Whole) -> Cause | None:
+    def rows_are_alike(array: Array, rtol: float) -> bool:
+        first = array[:1].astype(np.float64)
+        parts = blocks(len(array), first.size)
+        return all(np.allclose(array[part], first, rtol=rtol, atol=0) for part in parts)
+
+    count = len(whole.a)
+    if count < 2:
         return None
-    return Cause(
-        "not-finite",
-        f"{sides.result_name} has NaN or infinity in {plural(count, 'place')} where {sides.source_name} has a number",
-        "Look for an overflow in half precision, a division by zero, or unscaled inputs.",
-    )
-
-
-def _ignores_input(sides: _Sides) -> Cause | None:
-    source, result = sides.source, sides.result
-    if source.ndim == 0 or len(source) < 2:
-        return None
-    if len(source) < 8 and source.size == len(source) and _is_whole(source):  # a few samples may share a class
-        return None
-    if not np.allclose(result, result[0], rtol=1e-6, atol=0) or np.allclose(source, source[0], rtol=sides.slack):
-        return None
-    evidence = f"its {len(result):,} rows are all the same, and {sides.source_name}'s differ"
-    return ignores_input(sides.result_name, evidence)
-
-
-def _rearranged(a: Array, b: Array, typical: Tolerance) -> Cause | None:
-    # Values that already agree nearly as well where they stand haven't moved.
-    left_over = np.abs(np.sort(a, axis=None) - np.sort(b, axis=None)).max()
-    if left_over > _MOST_LEFT_OVER * np.abs(a - b).max() or agree(a, b, typical):
-        return None
-    return _other_layout(a, b, typical) or _other_order(a, b)
-
-
-def _other_layout(a: Array, b: Array, tolerance: Tolerance) -> Cause | None:
-    def cause(how: str) -> Cause:
-        help = "One side transposes or reshapes this output, as between NCHW and NHWC. Do the same to the other."
-        return Cause("other-layout", f"B has A's values in another layout: it is A{how}", help)
-
-    reshape = f".reshape({shape_text(b.shape)})"
-    if a.shape != b.shape and agree(a.reshape(-1), b.reshape(-1), tolerance):
-        return cause(reshape)
-    if max(a.ndim, b.ndim) > _MOST_AXES or not _is_varied(a):
-        return None
-    for axes in permutations(range(a.ndim)):
-        moved = a.transpose(axes)
-        if _same_values(moved, b, tolerance):
-            return cause(f".transpose{axes}" if moved.shape == b.shape else f".transpose{axes}{reshape}")
-    for axes in permutations(range(b.ndim)):  # or A is the one that was reshaped afterwards
-        moved = b.transpose(axes)
-        if _same_values(moved, a, tolerance):
-            return cause(f".reshape({shape_text(moved.shape)}).transpose{tuple(np.argsort(axes).tolist())}")
+    for source, result, varied, constant in ((whole.a, whole.b, "A", "B"), (whole.b, whole.a, "B", "A")):
+        if count < 8 and source.size == count and is_whole(source):  # A few samples may share a class.
+            continue
+        if rows_are_alike(result, 1e-6) and not rows_are_alike(source, whole.sample.slack):
+            return ignores_input(constant, f"its {count:,} rows are all the same, and {varied}'s differ")
     return None
-
-
-def _same_values(a: Array, b: Array, tolerance: Tolerance) -> bool:
-    """In reading order. A sample comes first, as most orders are wrong."""
-    step = max(a.size // 64, 1) | 1
-    sample = np.arange(0, a.size, step)
-    return agree(a.flat[sample], b.flat[sample], tolerance) and agree(a.reshape(-1), b.reshape(-1), tolerance)
-
-
-def _is_varied(array: Array) -> bool:
-    """Two one-hot rows or two lists of classes can hold the same values by chance."""
-    levels = np.unique(np.round(array, 4))
-    if _is_whole(levels):
-        return len(levels) >= 4
-    return len(levels) >= 2
-
-
-def _other_order(a: Array, b: Array) -> Cause | None:
-    if not _is_varied(a) or not agree(np.sort(a, axis=None), np.sort(b, axis=None), _TIGHT):
-        return None
-    if a.ndim > 1 and agree(_sorted_along(a, 0), _sorted_along(b, 0), _TIGHT):
-        help = "Look for a batch that is sorted, shuffled or put together again on one side."
-        return Cause("other-order", "B has A's rows in another order", help)
-    if agree(_sorted_along(a, -1), _sorted_along(b, -1), _TIGHT):
-        help = "Look for classes that are numbered differently, as when labels are sorted on one side only."
-        return Cause("other-order", "B has A's columns in another order", help)
-    return Cause("other-order", "B has A's values in another order", "Look for a sort or a reshape on one side only.")
-
-
-def _sorted_along(array: Array, axis: int) -> Array:
-    """Its slices along an axis, in an order that doesn't depend on the one they had."""
-    slices = np.moveaxis(array, axis, 0).reshape(array.shape[axis], -1)
-    return slices[np.argsort(slices @ np.linspace(1, 2, slices.shape[1]))]
 
 
 def _log_softmax(scores: Array, axis: int) -> Array:
@@ -212,49 +213,59 @@ def _log_softmax(scores: Array, axis: int) -> Array:
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True)))
 
 
-def _last_step(sides: _Sides) -> Cause | None:
-    """A function that models often end with, and exports often lose."""
-    source = sides.source
-    steps = [("sigmoid", "the sigmoid of {}", 1 / (1 + np.exp(-source)))]
-    for axis in reversed(range(source.ndim)):
-        if source.shape[axis] < 2:
-            continue
-        along = "" if axis == source.ndim - 1 else f" along axis {axis}"
-        logs = _log_softmax(source, axis)
-        unit = source / np.linalg.norm(source, axis=axis, keepdims=True)
-        steps.append(("softmax", "the softmax of {}" + along, np.exp(logs)))
-        steps.append(("log-softmax", "the log-softmax of {}" + along, logs))
-        steps.append(("unit-length", "{} scaled to unit length (L2)" + along, unit))
-    for kind, words, predicted in steps:
-        if sides.explained_by(predicted):
-            return Cause(
-                kind,
-                f"{sides.result_name} is {words.format(sides.source_name)}",
-                f"Only {sides.result_name} ends with that step, or it has it twice. Apply it once on each side.",
-            )
-    return None
+def _last_steps(sides: _Sides) -> Iterator[_Guess]:
+    """The functions that models often end with, and exports often lose."""
+
+    def guess(kind: str, words: str, step: Callable[[Array], Array]) -> _Guess:
+        help = f"Only {sides.result_name} ends with that step, or it has it twice. Apply it once on each side."
+        return sides.guess(Cause(kind, f"{sides.result_name} is {words}", help), step)
+
+    def along(axis: int) -> Iterator[_Guess]:
+        where = "" if axis == sides.source.ndim - 1 else f" along axis {axis}"
+        yield guess("softmax", f"the softmax of {source}{where}", lambda x: np.exp(_log_softmax(x, axis)))
+        yield guess("log-softmax", f"the log-softmax of {source}{where}", lambda x: _log_softmax(x, axis))
+        words = f"{source} scaled to unit length (L2){where}"
+        yield guess("unit-length", words, lambda x: x / np.linalg.norm(x, axis=axis, keepdims=True))
+
+    source = sides.source_name
+    yield guess("sigmoid", f"the sigmoid of {source}", lambda x: 1 / (1 + np.exp(-x)))
+    for axis in reversed(range(sides.source.ndim)):
+        if sides.source.shape[axis] > 1:
+            yield from along(axis)
 
 
-def _linear(sides: _Sides) -> Cause | None:
+def _lines(sides: _Sides) -> Iterator[_Guess]:
+    """That B is A plus a constant, times one, or both."""
     a, b = sides.source, sides.result
-    levels = len(np.unique(a))
-    if levels < 2 or not np.ptp(b):
-        return None
+    levels = np.unique(a)
+    if len(levels) < 2 or not np.ptp(b):
+        return
     help = "Look for a scaler, a unit or a temperature that only one side applies to this output."
-    offset = float((b - a).mean())
-    if sides.explained_by(a + offset, float(np.ptp(b))):
-        return Cause("offset", f"B is A {_plus(offset)}, a constant offset", help)
-    factor = float((a * b).sum() / (a * a).sum())
-    if len(np.unique(a[a != 0])) >= 2 and sides.explained_by(a * factor):
-        inverse = f" (A divided by {1 / factor:.5g})" if abs(factor) < 1 else ""
-        return Cause("factor", f"B is A times {factor:.5g}{inverse}, a constant factor", help)
-    factor = float(((a - a.mean()) * (b - b.mean())).sum() / ((a - a.mean()) ** 2).sum())
-    offset = float(b.mean() - factor * a.mean())
-    # Measured against the bulk of the values, since a line fits any one peak over a flat rest.
-    bulk = float(np.median(np.abs(b - np.median(b))))
-    if levels >= 5 and sides.explained_by(a * factor + offset, bulk):
-        message = f"B is A times {factor:.5g}, {_plus(offset)}: a constant factor and offset"
-        return Cause("factor-and-offset", message, help)
+    shift = float((b - a).mean())
+    cause = Cause("offset", f"B is A {_plus(shift)}, a constant offset", help)
+    yield sides.guess(cause, lambda x: x + shift, float(np.ptp(b)))
+
+    if np.count_nonzero(levels) >= 2:
+        ratio = float((a * b).sum() / (a * a).sum())
+        inverse = f" (A divided by {1 / ratio:.5g})" if 0 < abs(ratio) < 1 else ""
+        cause = Cause("factor", f"B is A times {ratio:.5g}{inverse}, a constant factor", _about_255(ratio) or help)
+        yield sides.guess(cause, lambda x: x * ratio)
+
+    if len(levels) >= 5:
+        factor = float(((a - a.mean()) * (b - b.mean())).sum() / ((a - a.mean()) ** 2).sum())
+        offset = float(b.mean() - factor * a.mean())
+        cause = Cause(
+            "factor-and-offset", f"B is A times {factor:.5g}, {_plus(offset)}: a constant factor and offset", help
+        )
+        # Errors are measured against the bulk of the values, since a line fits any one peak over a flat rest.
+        bulk = float(np.median(np.abs(b - np.median(b))))
+        yield sides.guess(cause, lambda x: x * factor + offset, bulk)
+
+
+def _about_255(ratio: float) -> str | None:
+    for factor, divided, other in ((255, "A", "B"), (1 / 255, "B", "A")):
+        if abs(ratio / factor - 1) < 1e-3:
+            return f"That is the range of a pixel: {other} lacks a division by 255 that {divided} has."
     return None
 
 

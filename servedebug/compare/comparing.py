@@ -13,9 +13,11 @@ from servedebug.check.pipeline import Pipeline
 from servedebug.compare import samples, search
 from servedebug.compare.alone import against_itself
 from servedebug.compare.causes import ignores_input
-from servedebug.compare.outputs import Criteria, chosen_pairs, compared, with_cause
+from servedebug.compare.outputs import Criteria, compared, with_cause
+from servedebug.compare.pairing import chosen_pairs
 from servedebug.compare.result import Comparison, OutputComparison
 from servedebug.compare.sides import Saved, Served, inputs_of, needs_splitting
+from servedebug.core.advice import marked, option, public, switch
 from servedebug.core.errors import RequestError, UsageError
 from servedebug.core.findings import Finding
 from servedebug.core.output import Output
@@ -26,8 +28,13 @@ from servedebug.diagnosis.tokens import is_companion
 Side = Saved | Served
 _LEFT_ALONE = (
     "this is a sequence model, whose state a repeated or made-up request would change, so nothing was sent. "
-    "Compare two sides on a --payload of your own, without --find-cause."
+    f"Compare two sides on a {option('--payload')} of your own, without {switch('--find-cause')}."
 )
+_CLEARED = (
+    "That clears the model and the server, for this request. If your program still gets wrong answers, look at what "
+    "it sends: `servedebug watch --save-all --save DIR COMMAND` keeps each request, which compare takes as a side."
+)
+_SAME_INPUTS = "That clears the client. If the answer is still wrong, compare the answers to this request."
 
 
 class Question(NamedTuple):
@@ -48,7 +55,7 @@ def comparisons(question: Question) -> Iterator[Comparison]:
     _refuse_pointless(question)
     a, b = question.a, question.b
     if isinstance(a, Saved) and isinstance(b, Saved):
-        yield _of_answers(a, b, None, question.criteria)
+        yield of_answers(a, b, None, question.criteria)
         return
 
     has_saved_side = isinstance(a, Saved) or isinstance(b, Saved)
@@ -61,14 +68,16 @@ def comparisons(question: Question) -> Iterator[Comparison]:
     if len(head) > 1 and has_saved_side:
         raise UsageError("a saved answer belongs to one request, and there are several payloads. Pass that one.")
     if len(head) > 1 and question.find_cause:
-        raise UsageError("--find-cause takes one payload, and there are several. Pass one whose answers differ.")
+        raise UsageError(f"{switch('--find-cause')} takes one payload, and there are several. Pass one that differs.")
     for payload in chain(head, payloads):
         yield _of_payload(question, payload)
 
 
 def _refuse_pointless(question: Question) -> None:
     if question.find_cause and not isinstance(question.b, Served):
-        raise UsageError("--find-cause sends changed payloads to B. Pass the expected answer as A, and a model as B.")
+        raise UsageError(
+            f"{switch('--find-cause')} sends changed payloads to B. Pass the expected answer as A, and a model as B."
+        )
     if question.models:
         return
     if question.b is None:
@@ -90,18 +99,20 @@ def _of_example(question: Question, has_saved_side: bool) -> Comparison:
         payload = samples.example(question.models[0], as_printed=has_saved_side)
         comparison = _of_payload(question, payload)
     except RequestError as error:
-        raise RequestError(f"{error}\n\nThat request was made up. Pass a real one as --payload.") from None
-    comparison.notes.insert(0, _about_the_example(has_saved_side))
+        raise RequestError(
+            f"{marked(error)}\n\nThat request was made up. Pass a real one as {option('--payload')}."
+        ) from None
+    comparison.notes.insert(0, public(_about_the_example(has_saved_side)))
     return comparison
 
 
 def _about_the_example(has_saved_side: bool) -> str:
     if has_saved_side:
         return (
-            "there was no --payload, so the seeded example that `servedebug example` prints was used; "
+            f"there was no {option('--payload')}, so the seeded example that `servedebug example` prints was used; "
             "the saved answer can only agree if it was to that request"
         )
-    return f"there was no --payload, so an example with seed {samples.SEED} was used; real data tells more"
+    return f"there was no {option('--payload')}, so an example with seed {samples.SEED} was used; real data tells more"
 
 
 def _of_payload(question: Question, payload: Payload) -> Comparison:
@@ -121,12 +132,14 @@ def _of_payload(question: Question, payload: Payload) -> Comparison:
         comparison = _with_search(question, cases, payload)
     else:
         answers = [_answer(side, cases) for side in (question.a, question.b)]
-        comparison = _of_answers(answers[0], answers[1], payload.label, question.criteria)
+        comparison = of_answers(answers[0], answers[1], payload.label, question.criteria, len(cases) == 2)
         if not is_sequence:
             _look_for_ignored_input(comparison, question, cases, answers)
     if payload.one_of_many:
         comparison.payload = f"{payload.label} #{payload.index}"
     comparison.findings = _findings(cases)
+    if not comparison.ok:
+        comparison.help = None
     return comparison
 
 
@@ -144,12 +157,16 @@ def _findings(cases: dict[Served, Case]) -> list[Finding]:
     return list(distinct.values())
 
 
-def _of_answers(a: Saved, b: Saved, payload: str | None, criteria: Criteria) -> Comparison:
+def of_answers(a: Saved, b: Saved, payload: str | None, criteria: Criteria, same_request: bool = False) -> Comparison:
+    """`same_request` says that both are models' answers to this very payload."""
     for side in (a, b):
         if not side.outputs:
             raise RequestError(f"the answer of {side.label} has no outputs, so there is nothing to compare.")
     pairs = chosen_pairs(a.outputs, b.outputs, criteria.names)
-    comparison = Comparison(a.label, b.label, payload, compared(pairs, b.outputs, criteria.limits))
+    comparison = Comparison(a.label, b.label, payload, compared(pairs, b.outputs, criteria.limits, same_request))
+    comparison.of_inputs = a.is_request or b.is_request
+    if comparison.ok and not any(output.help for output in comparison.outputs):
+        comparison.help = _SAME_INPUTS if comparison.of_inputs else _CLEARED
     used = {pair.b.name for pair in pairs if pair.b}
     extra = [output.name for output in b.outputs if output.name not in used]
     if extra and not criteria.names:
@@ -158,19 +175,21 @@ def _of_answers(a: Saved, b: Saved, payload: str | None, criteria: Criteria) -> 
 
 
 def _with_search(question: Question, cases: dict[Served, Case], payload: Payload) -> Comparison:
+    from servedebug.compare.framings import photo_in  # It imports Pillow.
+
     model = question.b
     assert isinstance(model, Served)
     if any(map(needs_splitting, cases.values())):
         raise UsageError(
-            "--find-cause sends the payload whole, and that is over a side's batch limit. Pass a few rows."
+            f"{switch('--find-cause')} sends the payload whole, and that is over a side's batch limit. Pass a few rows."
         )
     case = cases[model]
-    plan = search.plan_for(inputs_of(case), plain_requests=len(cases))
+    plan = search.plan_for(inputs_of(case), len(cases), photo_in(payload, model, case))
     if question.say:
         question.say(f"--find-cause may send up to {plural(plan.most_requests, 'request')} ({model.label(case)})")
     # A retry would be a request beyond those announced.
     a, b = (_answer(side, cases, retries=0) for side in (question.a, model))
-    comparison = _of_answers(a, b, payload.label, question.criteria)
+    comparison = of_answers(a, b, payload.label, question.criteria, len(cases) == 2)
     comparison.search = search.search(
         plan, a.outputs, b.outputs, lambda inputs: model.ask(model.with_inputs(case, inputs), 0), question.criteria
     )
@@ -182,7 +201,7 @@ def _without_advice(output: OutputComparison) -> OutputComparison:
     """The search has the last word on what to do about an unexplained difference."""
     if output.ok or output.cause or output.total is None:
         return output
-    return replace(output, message="the values show no cause by themselves", help="See what --find-cause tried.")
+    return replace(output, message="the values show no cause by themselves", help=None)
 
 
 def _look_for_ignored_input(

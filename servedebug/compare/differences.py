@@ -1,7 +1,5 @@
-"""How two answers differ: which outputs belong together, and by how much their values part."""
+"""By how much two arrays' values differ, and how much they may."""
 
-import re
-from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +7,8 @@ import numpy as np
 from servedebug.core.binary import as_bytes
 from servedebug.core.output import Output
 from servedebug.core.shapes import Shape, squeezed, unravel
+from servedebug.core.tensor_kinds import blocks
 from servedebug.core.values import Array
-
-_NOT_SCORES = re.compile(r"embed|hidden|feature|pool|box|vector|state", re.I)
 
 
 class Tolerance(NamedTuple):
@@ -19,10 +16,11 @@ class Tolerance(NamedTuple):
 
     rtol: float
     atol: float
+    exact_columns: tuple[bool, ...] = ()  # for each place along the last axis, whether it must be equal
 
 
 EXACT = Tolerance(0.0, 0.0)
-# Wider than one rounding, since another kernel or batch size adds the same numbers in another order.
+# These are wider than one rounding, since another kernel or batch size adds the same numbers in another order.
 DEFAULT_TOLERANCES = {
     "float64": Tolerance(1e-5, 1e-8),
     "complex128": Tolerance(1e-5, 1e-8),
@@ -31,17 +29,28 @@ DEFAULT_TOLERANCES = {
     "float16": Tolerance(1e-2, 1e-3),
     "bfloat16": Tolerance(5e-2, 1e-2),
 }
+# Past these sizes a type holds nothing but whole numbers, so being whole no longer marks an id or a count.
+_LARGEST_ID = {"float64": 2**53, "float32": 2**24, "float16": 2**11, "bfloat16": 2**8}
+_WIDEST_RECORD = 16  # A longer lone row is a list of like values, and no record with a meaning for each place.
 
 
 class Limits(NamedTuple):
-    """--rtol and --atol. One that is None follows the type."""
+    """What the user allows: --rtol, --atol, --min-cosine and --same-top."""
 
     rtol: float | None = None
     atol: float | None = None
+    min_cosine: float | None = None
+    same_top: int | None = None
+
+    @property
+    def has_tolerance(self) -> bool:
+        return self.rtol is not None or self.atol is not None
 
     def between(self, a: Output, b: Output) -> Tolerance:
-        """The coarser type sets the default."""
-        tolerance = max(DEFAULT_TOLERANCES.get(output.dtype, EXACT) for output in (a, b))
+        """For outputs that are `comparable`. What the user didn't give follows their types and values."""
+        tolerance = _default(a, b)
+        if self.has_tolerance:
+            tolerance = tolerance._replace(exact_columns=())
         if self.rtol is not None:
             tolerance = tolerance._replace(rtol=self.rtol)
         if self.atol is not None:
@@ -49,39 +58,57 @@ class Limits(NamedTuple):
         return tolerance
 
 
-class Pair(NamedTuple):
-    """An output of A, and its counterpart in B. Either may have none."""
-
-    a: Output | None
-    b: Output | None
-
-
-def paired(ours: Sequence[Output], theirs: Sequence[Output]) -> list[Pair]:
-    """By name; the rest by shape, where only one on each side has it."""
-    if len(ours) == len(theirs) == 1:
-        return [Pair(ours[0], theirs[0])]
-    keys: list[Callable[[Output], Hashable]] = [
-        lambda output: output.name,
-        lambda output: (squeezed(output.shape), is_text(output.data)),
-        lambda output: (squeezed(output.shape), output.data.dtype.kind),
-    ]
-    partners: dict[int, int] = {}
-    for key in keys:
-        left = _alone_by(key, {place: each for place, each in enumerate(ours) if place not in partners})
-        right = _alone_by(key, {place: each for place, each in enumerate(theirs) if place not in partners.values()})
-        partners |= {place: right[value] for value, place in left.items() if value in right}
-    pairs = [Pair(output, None) for output in ours]
-    for mine, other in partners.items():
-        pairs[mine] = Pair(ours[mine], theirs[other])
-    return pairs + [Pair(None, output) for place, output in enumerate(theirs) if place not in partners.values()]
+def rounding_between(a: Output, b: Output) -> Tolerance:
+    """What rounding in the coarser type can explain. Where all of A is under 1, atol shrinks with its largest value."""
+    rtol, atol, _ = max(DEFAULT_TOLERANCES.get(output.dtype, EXACT) for output in (a, b))
+    if atol:
+        atol = float(f"{atol * min(largest(a.data), 1):.1g}")
+    return Tolerance(rtol, atol)
 
 
-def _alone_by(key: Callable[[Output], Hashable], outputs: dict[int, Output]) -> dict[Hashable, int]:
-    """The place of each output whose key no other shares."""
-    places: dict[Hashable, list[int]] = {}
-    for place, output in outputs.items():
-        places.setdefault(key(output), []).append(place)
-    return {value: found[0] for value, found in places.items() if len(found) == 1}
+def _default(a: Output, b: Output) -> Tolerance:
+    """Whole numbers are ids, classes or counts, where the next one is another answer. They must be equal."""
+    if not (a.data.size and a.data.dtype.kind in "fc" and b.data.dtype.kind in "fc"):
+        return EXACT
+    whole = _whole_columns(a, b)
+    if whole.all():
+        return EXACT
+    tolerance = rounding_between(a, b)
+    if whole.any():
+        return tolerance._replace(exact_columns=tuple(whole.tolist()))
+    return tolerance
+
+
+def _whole_columns(a: Output, b: Output) -> Array:
+    """For each place along the last axis, whether both sides hold only whole numbers there."""
+    if a.dtype not in _LARGEST_ID or b.dtype not in _LARGEST_ID:
+        return np.zeros(1, bool)
+    most = max(_LARGEST_ID[a.dtype], _LARGEST_ID[b.dtype])
+    width = a.shape[-1] if a.shape else 1
+    if width == a.data.size and width > _WIDEST_RECORD:
+        width = 1
+    whole = np.ones(width, bool)
+    for output in (a, b):
+        rows = output.data.reshape(-1, width)
+        for part in blocks(len(rows), width):
+            block = widened(rows[part])
+            is_id = (block == np.round(block)) & (np.abs(block) <= most)
+            whole &= (is_id | ~np.isfinite(block)).all(axis=0)
+            if not whole.any():
+                return whole
+    return whole
+
+
+def largest(array: Array) -> float:
+    """The largest finite magnitude, or 0."""
+    flat, found = array.reshape(-1), 0.0
+    for part in blocks(flat.size):
+        sizes = np.abs(flat[part] if flat.dtype in (np.float32, np.float64) else widened(flat[part]))
+        top = sizes.max()
+        if not np.isfinite(top):
+            top = sizes.max(where=np.isfinite(sizes), initial=0)
+        found = max(found, float(top))
+    return found
 
 
 class Gap(NamedTuple):
@@ -105,37 +132,72 @@ def comparable(a: Array, b: Array) -> bool:
 
 
 def agree(a: Array, b: Array, tolerance: Tolerance) -> bool:
-    return comparable(a, b) and measure(a, b, tolerance).mismatched == 0
+    """Stops at the first block that differs."""
+    if not comparable(a, b):
+        return False
+    a, b = a.reshape(-1), b.reshape(-1)
+    return not any(measure(a[part], b[part], tolerance).mismatched for part in _flat_blocks(a.size, tolerance))
+
+
+def _flat_blocks(size: int, tolerance: Tolerance) -> list[slice]:
+    """Each holds whole rows, so that the exact columns keep their places."""
+    width = len(tolerance.exact_columns) or 1
+    return [slice(part.start * width, part.stop * width) for part in blocks(size // width, width)]
+
+
+class _Peak:
+    """The largest value in the blocks seen so far, and its flat index."""
+
+    def __init__(self) -> None:
+        self.value, self.place = 0.0, 0
+
+    def update(self, block: Array, start: int) -> None:
+        place = int(block.argmax())
+        if block[place] > self.value:
+            self.value, self.place = float(block[place]), start + place
+
+    def index(self, shape: Shape) -> Shape | None:
+        return unravel(self.place, shape) if self.value else None
 
 
 def measure(a: Array, b: Array, tolerance: Tolerance) -> Gap:
     """For arrays that are `comparable`."""
     shape = a.shape
-    if not a.size:
-        return Gap(0)
     a, b = a.reshape(-1), b.reshape(-1)
     if is_text(a):
-        differing = [place for place, (one, other) in enumerate(zip(a, b)) if as_bytes(one) != as_bytes(other)]
+        unequal = np.flatnonzero(a != b)  # A text and its own bytes are unequal too, but are no difference.
+        differing = [place for place in unequal.tolist() if as_bytes(a[place]) != as_bytes(b[place])]
         return Gap(len(differing), unravel(differing[0], shape) if differing else None)
 
+    absolute, relative, first_broken = _Peak(), _Peak(), _Peak()
+    beyond = not_finite = 0
+    any_finite = False
     with np.errstate(all="ignore"):
-        finite = np.isfinite(a) & np.isfinite(b)
-        broken = ~finite & (a != b) & ~(np.isnan(a) & np.isnan(b))
-        distance = np.where(finite, _distance(a, b), 0.0)
-        size = np.where(finite, np.abs(widened(a)), 0.0)
-        relative = np.where(size > 0, distance / size, 0.0)
-        beyond = distance > tolerance.atol + tolerance.rtol * size
-    not_finite = int(np.count_nonzero(broken))
-    gap = Gap(int(np.count_nonzero(beyond)) + not_finite, not_finite=not_finite)
-    if finite.any():
-        gap = gap._replace(max_abs=float(distance.max()), max_rel=float(relative.max()))
-    if gap.max_rel:
-        gap = gap._replace(worst_rel_index=unravel(int(relative.argmax()), shape))
-    if not_finite:
-        return gap._replace(worst_index=unravel(int(broken.argmax()), shape))
-    if gap.max_abs:
-        return gap._replace(worst_index=unravel(int(distance.argmax()), shape))
+        for part in _flat_blocks(a.size, tolerance):
+            distance, size = _distance(a[part], b[part]), np.abs(widened(a[part]))
+            finite = np.isfinite(a[part]) & np.isfinite(b[part])
+            any_finite = any_finite or bool(finite.any())
+            if not finite.all():
+                broken = ~finite & (a[part] != b[part]) & ~(np.isnan(a[part]) & np.isnan(b[part]))
+                not_finite += int(np.count_nonzero(broken))
+                first_broken.update(broken, part.start)
+                distance[~finite] = size[~finite] = 0
+            if distance.any():
+                beyond += int(np.count_nonzero(distance > _allowed(size, tolerance)))
+                absolute.update(distance, part.start)
+                size[size == 0] = np.inf
+                relative.update(distance / size, part.start)
+    gap = Gap(beyond + not_finite, first_broken.index(shape) or absolute.index(shape), not_finite=not_finite)
+    if any_finite:
+        gap = gap._replace(max_abs=absolute.value, max_rel=relative.value, worst_rel_index=relative.index(shape))
     return gap
+
+
+def _allowed(size: Array, tolerance: Tolerance) -> Array:
+    allowed = tolerance.atol + tolerance.rtol * size
+    if tolerance.exact_columns:
+        allowed.reshape(-1, len(tolerance.exact_columns))[:, np.array(tolerance.exact_columns)] = 0
+    return allowed
 
 
 def widened(array: Array) -> Array:
@@ -143,30 +205,13 @@ def widened(array: Array) -> Array:
 
 
 def _distance(a: Array, b: Array) -> Array:
-    distance: Array = np.abs(widened(a) - widened(b))
-    if a.dtype.kind in "iu" and b.dtype.kind in "iu":  # float64 can't tell large ids apart
-        for place in np.flatnonzero(np.abs(widened(a)) >= 2**53):
-            distance[place] = abs(int(a[place]) - int(b[place]))
+    ours = widened(a)
+    distance: Array = np.abs(ours - b)
+    if any(side.dtype.kind in "iu" and side.dtype.itemsize == 8 for side in (a, b)):
+        # float64 can't tell large ids apart, so Python's integers measure those.
+        in_doubt = (np.abs(ours) >= 2**53) & np.isfinite(distance)
+        if a.dtype == b.dtype:
+            in_doubt &= a != b
+        for place in np.flatnonzero(in_doubt):
+            distance[place] = abs(int(a[place].real) - int(b[place].real))
     return distance
-
-
-class TopClasses(NamedTuple):
-    rows: int
-    agreeing: int
-    first_change: tuple[int, int] | None  # A's class and B's, in the first row where they differ
-
-
-def top_classes(a: Output, b: Output) -> TopClasses | None:
-    """None unless the outputs can be scores: floats, with the classes along the last axis."""
-    shape = a.shape
-    while len(shape) > 2 and shape[-1] == 1:  # as a convolution leaves them
-        shape = shape[:-1]
-    if not (1 <= len(shape) <= 3 and shape[-1] > 1 and a.data.size) or _NOT_SCORES.search(a.name):
-        return None
-    if not (a.data.dtype.kind == b.data.dtype.kind == "f") or np.isnan(a.data).any() or np.isnan(b.data).any():
-        return None
-    ours, theirs = (output.data.reshape(-1, shape[-1]).argmax(axis=1) for output in (a, b))
-    changed = np.flatnonzero(ours != theirs)
-    if not changed.size:
-        return TopClasses(len(ours), len(ours), None)
-    return TopClasses(len(ours), len(ours) - changed.size, (int(ours[changed[0]]), int(theirs[changed[0]])))

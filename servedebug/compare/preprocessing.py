@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from servedebug.core.pixels import SCALINGS, Layout, layout_of
+from servedebug.core.shapes import Shape
 from servedebug.core.values import Array
 
 Inputs = Mapping[str, Array]
@@ -18,12 +19,13 @@ _CAFFE_MEAN = (123.68, 116.779, 103.939)
 
 
 class Adjustment(NamedTuple):
-    """One change to an input. `code` is the NumPy for `apply`, with {x} for the input."""
+    """One change to an input. `code` is the NumPy for `apply`: an expression a line, with {x} for the input."""
 
     label: str  # its kind, and after a colon which one
     words: str
     code: str
     apply: Callable[[Array], Array]
+    constants: tuple[str, ...] = ()  # lines that define the names in `code`
 
 
 class Change(NamedTuple):
@@ -44,16 +46,26 @@ class Change(NamedTuple):
     def code(self) -> str:
         variables = [_variable(name) for name in self.names]
         if self.step:
-            return f"{variables[0]} = {self.step.code.format(x=variables[0])}"
+            return "\n".join(f"{variables[0]} = {line}" for line in self.step.code.format(x=variables[0]).splitlines())
         return f"{', '.join(variables)} = {', '.join(reversed(variables))}"
 
 
 Variant = tuple[Change, ...]
 
 
+def words_of(variant: Variant) -> str:
+    return ", then ".join(dict.fromkeys(change.words for change in variant))
+
+
+def code_of(variant: Variant) -> str:
+    """A statement a line, after the constants that they use."""
+    constants = dict.fromkeys(line for change in variant if change.step for line in change.step.constants)
+    return "\n".join([*constants, *(change.code for change in variant)])
+
+
 def _variable(name: str) -> str:
     plain = re.sub(r"\W", "_", name, flags=re.ASCII)
-    if plain.isidentifier() and not keyword.iskeyword(plain) and plain != "np":
+    if plain.isidentifier() and not keyword.iskeyword(plain) and plain not in ("np", "mean", "mean_pixel", "std"):
         return plain
     return f"input_{plain}"
 
@@ -69,10 +81,12 @@ def applied(variant: Variant, inputs: Inputs) -> dict[str, Array]:
         return {name: array.astype(inputs[name].dtype, order="C") for name, array in changed.items()}
 
 
-def variants(inputs: Inputs) -> Iterator[Variant]:
-    """Each gives other inputs than the payload and all before it."""
+def variants(inputs: Inputs, layouts: bool = True) -> Iterator[Variant]:
+    """Each gives other inputs than the payload and all before it. Without `layouts`, no pixel is moved."""
     seen = {_digest(inputs)}
     for variant in _candidates(inputs):
+        if not layouts and any(change.label.startswith("layout") for change in variant):
+            continue
         digest = _digest(applied(variant, inputs))
         if digest not in seen:
             seen.add(digest)
@@ -97,7 +111,7 @@ class _Mistakes(NamedTuple):
 
 def _candidates(inputs: Inputs) -> Iterator[Variant]:
     numeric = {name: array for name, array in inputs.items() if array.dtype.kind in "iuf" and array.size}
-    pictures = {name: array for name, array in numeric.items() if _layout(array)}
+    pictures = {name: array for name, array in numeric.items() if _layout(array.shape)}
     subjects = pictures or {name: array for name, array in numeric.items() if array.dtype.kind == "f"}
     each = [_mistakes(name, array) for name, array in subjects.items()]
     swaps: list[Variant] = [
@@ -129,23 +143,23 @@ def _alike(choices: list[list[Variant]]) -> list[Variant]:
     return list(joined.values())
 
 
-def _layout(array: Array) -> Layout | None:
-    if array.ndim in (3, 4) and array.shape[-3] == array.shape[-1] == 3:  # either end will do for a trial
-        return Layout("NCHW"[-array.ndim :], array.shape[-2], 3, 3)
-    return layout_of(array.shape)
+def _layout(shape: Shape) -> Layout | None:
+    if len(shape) in (3, 4) and shape[-3] == shape[-1] == 3:  # Either end will do for a trial.
+        return Layout("NCHW"[-len(shape) :], shape[-2], 3, 3)
+    return layout_of(shape)
 
 
 def _mistakes(name: str, array: Array) -> _Mistakes:
     def on_input(sequences: list[list[Adjustment]]) -> list[Variant]:
         return [tuple(Change((name,), step) for step in steps) for steps in sequences]
 
-    layout = _layout(array)
+    layout = _layout(array.shape)
     axis = None
     layouts, channels, scalings, rare = [], [], [], []
     if layout and layout.channels == 3:
         axis = layout.axes.index("C")
-        layouts = [[step] for step in _layout_steps(array, layout, axis)]
-        channels = [[_bgr(axis)]]
+        layouts = [[step] for step in _reshapes(array.shape, layout)]
+        channels = [[_bgr(array.ndim, axis)]]
     if layout and layout.height == layout.width:
         rare.append([_sides_swapped(layout)])
     if array.dtype.kind == "f":
@@ -198,9 +212,9 @@ def _scalings(rank: int, axis: int | None) -> dict[str, list[list[Adjustment]]]:
     if axis is None:
         return ways
     apply, undo = _normalizing(rank, axis)
-    mean, mean_code = _by_channel(_CAFFE_MEAN, rank, axis)
+    mean, constant = _by_channel("mean_pixel", _CAFFE_MEAN, rank, axis)
     centre = Adjustment(
-        "normalize:mean-only", "subtracting ImageNet's mean", f"{{x}} - {mean_code}", lambda x: x - mean
+        "normalize:mean-only", "subtracting ImageNet's mean", "{x} - mean_pixel", lambda x: x - mean, (constant,)
     )
     ways["none"] += [[_DIVIDE, apply], [centre], [apply]]
     ways["unit"] += [[apply], [undo]]
@@ -210,63 +224,87 @@ def _scalings(rank: int, axis: int | None) -> dict[str, list[list[Adjustment]]]:
     return ways
 
 
-def _by_channel(numbers: tuple[float, ...], rank: int, axis: int) -> tuple[Array, str]:
-    """Numbers that broadcast along the channels, and their code."""
+def _by_channel(name: str, numbers: tuple[float, ...], rank: int, axis: int) -> tuple[Array, str]:
+    """Numbers that broadcast along the channels, and the line that defines them."""
+    line = f"{name} = np.float32({list(numbers)})"
     if axis == rank - 1:
-        return np.array(numbers, np.float32), f"np.float32({list(numbers)})"
-    return np.array(numbers, np.float32)[:, None, None], f"np.float32({list(numbers)})[:, None, None]"
+        return np.array(numbers, np.float32), line
+    return np.array(numbers, np.float32).reshape(3, 1, 1), f"{line}.reshape(3, 1, 1)"
 
 
 def _normalizing(rank: int, axis: int) -> tuple[Adjustment, Adjustment]:
-    mean, mean_code = _by_channel(_MEAN, rank, axis)
-    deviation, deviation_code = _by_channel(_DEVIATION, rank, axis)
+    mean, mean_line = _by_channel("mean", _MEAN, rank, axis)
+    std, std_line = _by_channel("std", _DEVIATION, rank, axis)
+    words, lines = "ImageNet's mean and deviation", (mean_line, std_line)
     apply = Adjustment(
-        "normalize:imagenet",
-        "applying ImageNet's mean and deviation",
-        f"({{x}} - {mean_code}) / {deviation_code}",
-        lambda x: (x - mean) / deviation,
+        "normalize:imagenet", f"applying {words}", "({x} - mean) / std", lambda x: (x - mean) / std, lines
     )
     undo = Adjustment(
-        "normalize:undo-imagenet",
-        "undoing ImageNet's mean and deviation",
-        f"{{x}} * {deviation_code} + {mean_code}",
-        lambda x: x * deviation + mean,
+        "normalize:undo-imagenet", f"undoing {words}", "{x} * std + mean", lambda x: x * std + mean, lines
     )
     return apply, undo
 
 
-def _bgr(axis: int) -> Adjustment:
-    return Adjustment("bgr", "reversing the channels (RGB, BGR)", f"np.flip({{x}}, {axis})", lambda x: np.flip(x, axis))
+def _bgr(rank: int, axis: int) -> Adjustment:
+    index = "..., ::-1" if axis == rank - 1 else ":, " * axis + "::-1"
+    return Adjustment("bgr", "reversing the channels (RGB, BGR)", f"{{x}}[{index}]", lambda x: np.flip(x, axis))
 
 
 def _bgr_under_normalizing(rank: int, axis: int) -> Adjustment:
     """OpenCV's BGR, normalised with the numbers for RGB."""
     apply, undo = _normalizing(rank, axis)
-    flip = _bgr(axis)
+    flip = _bgr(rank, axis)
     return Adjustment(
         "bgr:before-normalizing",
         "reversing the channels (RGB, BGR) before ImageNet's mean and deviation are applied",
-        apply.code.format(x=flip.code.format(x=undo.code)),
+        "\n".join(step.code for step in (undo, flip, apply)),
         lambda x: apply.apply(flip.apply(undo.apply(x))),
+        apply.constants,
     )
 
 
-def _layout_steps(array: Array, layout: Layout, axis: int) -> list[Adjustment]:
+def layout_steps(shape: Shape, wanted: Shape) -> list[Adjustment]:
+    """The ways to move the pixels of colour pictures of one shape, so that they have the shape that is wanted."""
+    layout = _layout(shape)
+    if layout is None or layout.channels != 3:
+        return []
+    if shape == wanted:
+        return [*_reshapes(shape, layout), _sides_swapped(layout)]
+    axes = _to_other_end(layout)
+    words = f"moving the channels {'last' if layout.axes.endswith('CHW') else 'first'}"
+    return [
+        Adjustment("layout:channels", words, f"{{x}}.transpose{axes}", lambda x: x.transpose(axes)),
+        Adjustment(
+            "layout:reshape", f"reshaping to {list(wanted)}", f"{{x}}.reshape{wanted}", lambda x: x.reshape(wanted)
+        ),
+        _sides_swapped(layout),
+    ]
+
+
+def _to_other_end(layout: Layout) -> tuple[int, ...]:
+    """The transposition that moves the channels from first to last, or back."""
+    batch = layout.axes[:-3]
+    order = batch + ("HWC" if layout.axes.endswith("CHW") else "CHW")
+    return tuple(layout.axes.index(axis) for axis in order)
+
+
+def _reshapes(shape: Shape, layout: Layout) -> list[Adjustment]:
     """The payload was reshaped where it should have been transposed, or the reference's input was."""
-    other_end = -1 if layout.axes.endswith("CHW") else -3
-    shape, other_shape = array.shape, np.moveaxis(array, axis, other_end).shape
+    there = _to_other_end(layout)
+    back = tuple(np.argsort(there).tolist())
+    other_shape = tuple(shape[axis] for axis in there)
     return [
         Adjustment(
             "layout:transpose",
-            "transposing the channels into place, where the payload was reshaped",
-            f"np.moveaxis({{x}}.reshape{other_shape}, {other_end}, {axis})",
-            lambda x: np.moveaxis(x.reshape(other_shape), other_end, axis),
+            "transposing the channels into place, where they were reshaped",
+            f"{{x}}.reshape{other_shape}.transpose{back}",
+            lambda x: x.reshape(other_shape).transpose(back),
         ),
         Adjustment(
             "layout:reshape",
-            "reshaping the channels into place, where the payload was transposed",
-            f"np.moveaxis({{x}}, {axis}, {other_end}).reshape{shape}",
-            lambda x: np.moveaxis(x, axis, other_end).reshape(shape),
+            "reshaping the channels into place, where they were transposed",
+            f"{{x}}.transpose{there}.reshape{shape}",
+            lambda x: x.transpose(there).reshape(shape),
         ),
     ]
 

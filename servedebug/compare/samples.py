@@ -6,6 +6,7 @@ import numpy as np
 
 from servedebug.compare.preprocessing import Inputs
 from servedebug.compare.sides import Served, inputs_of
+from servedebug.core.advice import marked, option
 from servedebug.core.errors import UsageError
 from servedebug.core.model import Signature
 from servedebug.core.payload import Data, Payload
@@ -28,7 +29,7 @@ def example(side: Served, as_printed: bool) -> Payload:
     try:
         case = example_case(side.pipeline, 1, None, SEED)
     except UsageError as error:
-        raise UsageError(f"{error} Or pass a request as --payload.", error.code) from None
+        raise UsageError(f"{marked(error)} Or pass a request as {option('--payload')}.", error.code) from None
     if not as_printed:
         model = case.target.require_model()
         sizes = _open_sizes(model.signature(case.target.route.signature))

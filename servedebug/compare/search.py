@@ -1,22 +1,34 @@
-"""--find-cause: which change to the payload makes B give A's answer."""
+"""--find-cause: which change to the payload makes B give A's answer, or comes closest to it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from servedebug.compare import differences
-from servedebug.compare.differences import Pair
-from servedebug.compare.outputs import Criteria, chosen_pairs
-from servedebug.compare.preprocessing import Inputs, Variant, applied, variants
+from servedebug.compare.figures import measured
+from servedebug.compare.outputs import Criteria
+from servedebug.compare.pairing import Pair, chosen_pairs
+from servedebug.compare.preprocessing import Inputs, Variant, applied, code_of, variants, words_of
 from servedebug.compare.result import Search
+from servedebug.core.advice import option
 from servedebug.core.errors import RequestError
 from servedebug.core.output import Output
+from servedebug.core.progress import progress
+from servedebug.core.tensor_kinds import row_width
 from servedebug.core.text import plural
+from servedebug.core.values import Array
+
+if TYPE_CHECKING:
+    from servedebug.compare.framings import Framing, Photo
 
 MOST_REQUESTS = 50
-_NEARLY = 0.2  # of the distance between the answers to the unchanged payload
+_FILTER_TRIALS = 6  # requests that are kept for the other filters, once a photo's framing is chosen
+_LEAST_SHARE, _LEAST_SHARE_OF_FEW = 0.2, 0.6  # of the difference that the closest change must remove
+_FEW_VALUES = 8  # With fewer, some one of 50 changes comes near by chance.
+_FARTHEST = 0.9  # An answer that is the same for any input has the distance 1, so one this far is nothing like A.
+_SIMPLER_WITHIN = 1.1  # Fewer mistakes are the likelier story, unless they leave this much more of the difference.
 
 
 class Plan(NamedTuple):
@@ -24,16 +36,93 @@ class Plan(NamedTuple):
     variants: list[Variant]
     plain_requests: int  # with the payload as it is: one for each side that is a model
     complete: bool  # no variant was left out
+    photo: "Photo | None"
 
     @property
     def most_requests(self) -> int:
-        return self.plain_requests + len(self.variants)
+        return self.plain_requests + len(self.variants) + _requests_for(self.photo)
 
 
-def plan_for(inputs: Inputs, plain_requests: int) -> Plan:
-    room = MOST_REQUESTS - plain_requests
-    found = list(islice(variants(inputs), room + 1))
-    return Plan(inputs, found[:room], plain_requests, len(found) <= room)
+def _requests_for(photo: "Photo | None") -> int:
+    """Each framing is tried before the other changes, and again after them."""
+    return 2 * len(photo.framings) + 1 + _FILTER_TRIALS if photo else 0
+
+
+def plan_for(inputs: Inputs, plain_requests: int, photo: "Photo | None" = None) -> Plan:
+    room = MOST_REQUESTS - plain_requests - _requests_for(photo)
+    # We laid a photo out ourselves, so those changes are the least likely to help.
+    found = list(islice(variants(inputs, layouts=photo is None), room + 1))
+    return Plan(inputs, found[:room], plain_requests, len(found) <= room, photo)
+
+
+class _Trial(NamedTuple):
+    framing: "Framing | None" = None
+    variant: Variant = ()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        labels = [change.label for change in self.variant]
+        if self.framing and self.framing.filter != "bilinear":
+            labels.insert(0, f"filter:{self.framing.filter}")
+        if self.framing:
+            labels.insert(0, self.framing.label)
+        return tuple(dict.fromkeys(labels))
+
+    @property
+    def mistakes(self) -> int:
+        """How many it undoes. Several steps to another scaling are one."""
+        return len({label.partition(":")[0].replace("normalize", "scale") for label in self.labels})
+
+    @property
+    def words(self) -> str:
+        parts = [f"{self.framing.words} ({self.framing.filter})"] if self.framing else []
+        return ", then ".join(filter(None, [*parts, words_of(self.variant)]))
+
+    @property
+    def code(self) -> str:
+        parts = [self.framing.code.format(filter=self.framing.filter.upper())] if self.framing else []
+        return "\n".join(filter(None, [*parts, code_of(self.variant)]))
+
+
+class _Outcome(NamedTuple):
+    agrees: bool
+    distance: float
+    top_agrees: bool | None  # None where no output holds scores
+
+
+class _Trials:
+    """What B answered to each change so far."""
+
+    def __init__(self, plan: Plan, answer: Callable[[Inputs], _Outcome], unchanged: _Outcome, telling: bool) -> None:
+        self._plan, self._answer, self._telling = plan, answer, telling
+        self.outcomes = {_Trial(): unchanged}
+        self.refused = 0
+
+    @property
+    def sent(self) -> int:
+        return self._plan.plain_requests + len(self.outcomes) - 1
+
+    @property
+    def matches(self) -> list[_Trial]:
+        return [trial for trial, outcome in self.outcomes.items() if outcome.agrees]
+
+    def ranked(self) -> list[_Trial]:
+        return sorted(self.outcomes, key=lambda each: self.outcomes[each].distance * _SIMPLER_WITHIN**each.mistakes)
+
+    def run(self, trials: Iterable[_Trial]) -> None:
+        """Sends each new trial, until one gives A's answer beyond doubt or the requests announced are used up."""
+        for trial in trials:
+            if self.sent >= self._plan.most_requests or (self._telling and self.matches):
+                return
+            if trial in self.outcomes:
+                continue
+            photo = self._plan.photo
+            inputs = photo.inputs_with(trial.framing) if photo and trial.framing else self._plan.inputs
+            try:
+                self.outcomes[trial] = self._answer(applied(trial.variant, inputs))
+            except RequestError:  # A swap can put ids out of range, for one.
+                self.refused += 1
+                self.outcomes[trial] = _Outcome(False, np.inf, None)
 
 
 def search(
@@ -45,36 +134,77 @@ def search(
 ) -> Search:
     """`unchanged` is B's answer to the payload as it is, and `ask` gets its answer to other inputs."""
     pairs = chosen_pairs(expected, unchanged, criteria.names)
-    if _agree(pairs, criteria):
+    start = _outcome(pairs, criteria)
+    if start.agrees:
         return Search(plan.plain_requests, "B already gives A's answer", changes=())
     if not all(a and b and differences.comparable(a.data, b.data) for a, b in pairs):
-        help = "Compare answers of one shape, to the same samples. --output picks among several."
+        help = f"Compare answers of one shape, to the same samples. {option('--output')} picks among several."
         return Search(plan.plain_requests, "no change was tried, as none can alter an output's shape", help)
 
-    telling = any(a and _is_telling(a) for a, _ in pairs)
-    matches, distances, refused, sent = [], {}, 0, plan.plain_requests
-    for variant in plan.variants:
-        sent += 1
-        try:
-            answered = chosen_pairs(expected, ask(applied(variant, plan.inputs)), criteria.names)
-        except RequestError:  # such as ids out of range, after a swap
-            refused += 1
-            continue
-        if _agree(answered, criteria):
-            if telling:
-                return _reproduced(variant, sent)
-            matches.append(variant)
-        distances[variant] = _distance(answered)
-    if matches:
-        return _by_chance(matches, sent)
-    nearest = min(distances, key=distances.__getitem__, default=None)
-    if nearest and distances[nearest] < _NEARLY * _distance(pairs):
-        return _nearly(nearest, 1 - distances[nearest] / _distance(pairs), sent)
-    return _nothing(plan, refused, sent)
+    with progress("requests", plan.most_requests - plan.plain_requests) as advance:
+
+        def answer(inputs: Inputs) -> _Outcome:
+            advance(1)
+            return _outcome(chosen_pairs(expected, ask(inputs), criteria.names), criteria)
+
+        # Under --min-cosine or --same-top, the first change that passes needn't be the right one.
+        is_loose = (criteria.limits.min_cosine, criteria.limits.same_top) != (None, None)
+        telling = any(a and _is_telling(a) for a, _ in pairs)
+        trials = _Trials(plan, answer, start, telling and not is_loose)
+        _try_changes(trials, plan)
+
+    if trials.matches and telling:
+        return _reproduced(next(trial for trial in trials.ranked() if trial in trials.matches), trials.sent)
+    if trials.matches:
+        return _by_chance(trials.matches, trials.sent)
+    values = sum(a.data.size for a, _ in pairs if a)
+    return _closest(trials, plan, values) or _nothing(plan, trials)
 
 
-def _agree(pairs: list[Pair], criteria: Criteria) -> bool:
-    return all(a and b and differences.agree(a.data, b.data, criteria.limits.between(a, b)) for a, b in pairs)
+def _try_changes(trials: _Trials, plan: Plan) -> None:
+    """There are too many combinations to send, so each round builds on the best trial so far."""
+    framings = plan.photo.framings if plan.photo else []
+    trials.run(_Trial(framing) for framing in framings)
+    best = trials.ranked()[0]
+    trials.run(_Trial(best.framing, variant) for variant in plan.variants)
+    best = trials.ranked()[0]
+    trials.run(_Trial(framing, best.variant) for framing in (None, *framings))
+    for framing, variant in trials.ranked():
+        if framing and variant == best.variant:
+            others = framing.with_other_filters()
+            # Every filter is tried on the best framing, and bicubic, the commonest, on the runners-up.
+            is_first = not any(trial.framing and trial.framing.filter != "bilinear" for trial in trials.outcomes)
+            trials.run(_Trial(other, variant) for other in (others if is_first else others[:1]))
+
+
+def _outcome(pairs: list[Pair], criteria: Criteria) -> _Outcome:
+    both = [(a, b) for a, b in pairs if a and b and differences.comparable(a.data, b.data)]
+    if len(both) < len(pairs):
+        return _Outcome(False, np.inf, None)
+    figures = [measured(a, b, criteria.limits) for a, b in both]
+    tops = [each.top_agrees for each in figures if each.top_agrees is not None]
+    floats = [_distance(a.data, b.data) for a, b in both if a.data.dtype.kind == "f" and a.data.size]
+    others = [(each.mismatched or 0) / (each.total or 1) for each in figures]
+    return _Outcome(all(figures), float(np.mean(floats or others)), all(tops) if tops else None)
+
+
+def _distance(a: Array, b: Array) -> float:
+    """How far B is from A, as a share of how far A's values lie from their mean."""
+    ours, theirs = (side.astype(np.float64).reshape(-1, row_width(a.shape) or a.size) for side in (a, b))
+    with np.errstate(all="ignore"):
+        if all(
+            ours.shape[1] > 1 and side.min() >= 0 and np.allclose(side.sum(axis=1), 1, atol=0.01)
+            for side in (ours, theirs)
+        ):
+            # One probability outweighs all the rest, so the logits behind them are compared.
+            ours, theirs = (np.log(side + 1e-12) for side in (ours, theirs))
+            ours, theirs = (side - side.mean(axis=1, keepdims=True) for side in (ours, theirs))
+        known = np.isfinite(ours)
+        if not known.any():
+            return 0.0
+        ours, theirs = ours[known], theirs[known]
+        spread = np.linalg.norm(ours - ours.mean()) or np.linalg.norm(ours) or 1.0
+        return float(np.nan_to_num(np.linalg.norm(ours - theirs) / spread, nan=np.inf, posinf=np.inf))
 
 
 def _is_telling(output: Output) -> bool:
@@ -86,52 +216,57 @@ def _is_telling(output: Output) -> bool:
     return bool((np.abs(finite - np.round(finite)) > 1e-3).any()) or len(np.unique(np.round(finite))) >= 8
 
 
-def _distance(pairs: list[Pair]) -> float:
-    """The largest difference in any output, over the size of its values."""
-    farthest = 0.0
-    for a, b in pairs:
-        if not (a and b and differences.comparable(a.data, b.data)):
-            return np.inf
-        gap = differences.measure(a.data, b.data, differences.EXACT)
-        if gap.not_finite:
-            return np.inf
-        if gap.max_abs and a.data.dtype.kind == "f":
-            farthest = max(farthest, gap.max_abs / (float(np.nanmax(np.abs(a.data))) or 1.0))
-    return farthest
+def _reproduced(trial: _Trial, sent: int, help: str = "Make that change where the request is built.") -> Search:
+    return Search(sent, f"B gives A's answer after {trial.words}", help, trial.labels, trial.code)
 
 
-def _words(variant: Variant) -> str:
-    return ", then ".join(dict.fromkeys(change.words for change in variant))
-
-
-def _code(variant: Variant) -> str:
-    return "; ".join(change.code for change in variant)
-
-
-def _reproduced(variant: Variant, sent: int, help: str = "Make that change where the request is built.") -> Search:
-    labels = tuple(dict.fromkeys(change.label for change in variant))
-    return Search(sent, f"B gives A's answer after {_words(variant)}", help, labels, _code(variant))
-
-
-def _by_chance(matches: list[Variant], sent: int) -> Search:
+def _by_chance(matches: list[_Trial], sent: int) -> Search:
     help = "A holds little more than a class, which a change can match by chance. Confirm it with raw scores."
     if len(matches) == 1:
         return _reproduced(matches[0], sent, help)
-    return Search(sent, f"{len(matches)} different changes give A's answer, the first by {_words(matches[0])}", help)
+    return Search(sent, f"{len(matches)} different changes give A's answer, the first by {matches[0].words}", help)
 
 
-def _nearly(variant: Variant, share: float, sent: int) -> Search:
-    message = f"no change gives A's answer, but {_words(variant)} removes {int(share * 100)}% of the difference"
-    help = "The rest may be another way of resizing, or another precision. A wider --rtol or --atol allows for it."
-    return Search(sent, message, help, code=_code(variant))
+def _closest(trials: _Trials, plan: Plan, values: int) -> Search | None:
+    """The change that explains most of the difference, if that is more than chance would."""
+    best = trials.ranked()[0]
+    before, after = trials.outcomes[_Trial()], trials.outcomes[best]
+    if not (before.distance and after.distance < _FARTHEST):
+        return None
+    share = 1 - after.distance / before.distance
+    restores_top = before.top_agrees is False and bool(after.top_agrees)
+    least = _LEAST_SHARE if values >= _FEW_VALUES else _LEAST_SHARE_OF_FEW
+    if share < (least / 2 if restores_top else least):
+        return None
+    message = f"the closest change is {best.words}. It removes {min(int(share * 100), 99)}% of the difference"
+    if restores_top:
+        message += ", and restores the top class"
+    help = f"Make that change first. Something else remains: {_usual_rest(plan)}"
+    return Search(trials.sent, message, help, code=best.code, closest=best.labels, explained=share)
 
 
-def _nothing(plan: Plan, refused: int, sent: int) -> Search:
-    help = "Suspect the weights, the model's version, or a step that isn't tried, such as resizing or tokenizing."
-    if not plan.variants:
-        return Search(sent, "the payload has no picture, no floats and no two inputs of one shape to change", help)
-    tried = plural(len(plan.variants), "usual change" if plan.complete else "likeliest change")
-    message = f"none of the {tried} to the payload makes B give A's answer"
-    if refused:
-        message += f" (it refused {refused})"
-    return Search(sent, message, help)
+def _usual_rest(plan: Plan) -> str:
+    if plan.photo:
+        return "usually a cropping, padding or interpolation that wasn't tried, another decoder, or another precision."
+    if any(array.ndim >= 3 and array.dtype.kind in "fu" for array in plan.inputs.values()):
+        return (
+            "for a picture, usually the cropping, the padding or the interpolation, which no tensor can undo. "
+            f"Pass the photo itself as {option('--payload')} to have those tried too."
+        )
+    return "usually a step that isn't tried, such as a scaler, padding or tokenizing, or another precision."
+
+
+def _nothing(plan: Plan, trials: _Trials) -> Search:
+    help = f"Something else differs: {_usual_rest(plan)}"
+    if plan.plain_requests > 1:
+        help = "Both sides got the same request, so the models differ. Suspect the weights, or the model's version."
+    count = len(trials.outcomes) - 1
+    if not count:
+        return Search(
+            trials.sent, "the payload has no picture, no floats and no two inputs of one shape to change", help
+        )
+    tried = plural(count, "usual change" if plan.complete else "likeliest change")
+    message = f"none of the {tried} to the payload brings B much closer to A's answer"
+    if trials.refused:
+        message += f" (it refused {trials.refused})"
+    return Search(trials.sent, message, help)

@@ -10,7 +10,7 @@ from servedebug.check.case import Case, report_of
 from servedebug.check.encode import call_of, for_the_port
 from servedebug.check.pipeline import Pipeline
 from servedebug.compare.preprocessing import Inputs
-from servedebug.core.errors import RequestError, UsageError
+from servedebug.core.errors import RequestError, ServedebugError, UsageError
 from servedebug.core.findings import Effect, Finding, has_errors
 from servedebug.core.model import Signature
 from servedebug.core.options import Options
@@ -30,6 +30,7 @@ from servedebug.target.target import Target
 class Saved(NamedTuple):
     label: str
     outputs: list[Output]
+    is_request: bool = False  # its tensors are a model's inputs
 
 
 class Served:
@@ -129,6 +130,18 @@ def output_of(name: str, value: Any) -> Output:
     if array.dtype.kind in "biufc":
         return Output(name, array.dtype.name, array)
     return Output(name, "bytes", array.astype(object))
+
+
+def saved_request(label: str, request: Any, options: Options) -> Saved | None:
+    """The tensors of a request, such as one that `watch` saved. None if it is no request whose body shows them."""
+    try:
+        payload = Pipeline(Options(no_model=True, charset=options.charset)).payload_of(request)
+        data = _as_data(payload).data if payload.wire else None
+    except ServedebugError:
+        return None
+    if data is None:
+        return None
+    return Saved(label, [output_of(name or "input", array) for name, array in data.columns.items()], is_request=True)
 
 
 def inputs_of(case: Case) -> dict[str, Array]:

@@ -18,6 +18,14 @@ _MOST_PICTURES = 4  # of a batch; one program prepared them all
 _MOST_LINES = 96  # of a picture's rows
 _CLEARLY = 1.4  # times as rough
 _FEWEST_LEVELS = 8
+_BRIGHTEST_PLAIN_PIXEL = 300  # Bicubic resizing overshoots 255 a little.
+_NORMALIZATIONS = (
+    SCALINGS["imagenet"][:2],
+    SCALINGS["symmetric"][:2],
+    ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)),  # CLIP
+    ((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010)),  # CIFAR-10
+    ((0.1307,), (0.3081,)),  # MNIST
+)
 
 
 def check(request: Request, tensor: Tensor, array: Array, dtype: str | None) -> None:
@@ -48,12 +56,21 @@ def check(request: Request, tensor: Tensor, array: Array, dtype: str | None) -> 
             planar = not planar
         if not dtypes.is_float(dtype):
             return
-        if _is_divided_twice(np.stack([_planes(picture, layout, planar) for picture in pictures], axis=1)):
+        planes = np.stack([_planes(picture, layout, planar) for picture in pictures], axis=1)
+        if _is_divided_twice(planes):
             report(
                 Effect.ALTERED,
                 "scaled-twice",
                 "looks like a picture that was divided by 255 twice: it spans under 1/255 of the usual range",
                 "Divide once. ToTensor(), img_as_float() and most image processors already do.",
+            )
+        elif _is_normalized_unscaled(planes):
+            report(
+                Effect.ALTERED,
+                "normalized-unscaled",
+                f"looks like a picture that was normalised without being divided by 255 first: it spans "
+                f"{pictures.min():.4g} to {pictures.max():.4g}",
+                "The mean and deviation are for pixels from 0 to 1. Use (image / 255 - mean) / std.",
             )
         elif pictures.min() >= 0 and 1 < pictures.max() <= 255 and np.array_equal(pictures, np.round(pictures)):
             report(
@@ -120,6 +137,23 @@ def _is_divided_twice(planes: Array) -> bool:
         darkest, brightest = (((ends * deviation + mean) * 255) for ends in (lowest, highest))
         if darkest.min() > -0.05 and 0.1 < brightest.max() < 1.05:
             return _are_pixels(((planes.T * deviation + mean).T * 255 * 255)[:, 0])
+    return False
+
+
+def _is_normalized_unscaled(planes: Array) -> bool:
+    """Whether undoing a usual mean and deviation of [C, N, H, W] gives pixels from 0 to 255, in place of 0 to 1."""
+    if planes.max() <= _BRIGHTEST_PLAIN_PIXEL:
+        return False
+    for mean, deviation in _NORMALIZATIONS:
+        if len(mean) > len(planes):
+            continue
+        pixels = (planes[:, 0].T * deviation + mean).T
+        if pixels.min() < -0.05 or pixels.max() > 255.05:
+            continue
+        # A 10-bit picture spans as much. Whole pixels tell ours apart, or after resizing, black that lies just under 0.
+        are_whole = np.abs(pixels - np.round(pixels)).max() < 0.05
+        if (are_whole or planes.min() < -1 / 3) and _are_pixels(pixels):
+            return True
     return False
 
 

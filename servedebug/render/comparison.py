@@ -8,12 +8,15 @@ from servedebug.render.safety import inert, paint
 
 
 def comparison_text(comparison: Comparison) -> str:
-    blocks = [_heading(comparison), *map(_output_text, comparison.outputs)]
+    blocks = [_heading(comparison), *map(output_text, comparison.outputs)]
     if comparison.search:
         blocks.append(_search_text(comparison.search))
     blocks += [finding_text(finding, comparison.payload or "") for finding in comparison.findings]
-    if comparison.notes:
-        blocks.append("\n".join(labelled("note", note, 0) for note in comparison.notes))
+    closing = [labelled("note", note, 0) for note in comparison.notes]
+    if comparison.help:
+        closing.append(labelled("help", comparison.help, 0))
+    if closing:
+        blocks.append("\n".join(closing))
     return "\n\n".join(blocks)
 
 
@@ -27,15 +30,19 @@ def _heading(comparison: Comparison) -> str:
 
 
 def _verdict(comparison: Comparison) -> str:
-    alone = comparison.b is None
-    if comparison.ok:
-        return paint("good", "the model agrees with itself" if alone else "the answers agree")
+    sides, tensor = ("the inputs", "tensor") if comparison.of_inputs else ("the answers", "output")
     differing = sum(not output.ok for output in comparison.outputs)
-    share = f"in {differing} of {plural(len(comparison.outputs), 'output')}"
-    return paint("error", f"the model disagrees with itself {share}" if alone else f"the answers differ {share}")
+    share = f"in {differing} of {plural(len(comparison.outputs), tensor)}"
+    if comparison.ok:
+        return paint("good", "the model agrees with itself" if comparison.b is None else f"{sides} agree")
+    if not differing:
+        return paint("error", "an answer doesn't keep to its signature")
+    if comparison.b is None:
+        return paint("error", f"the model disagrees with itself {share}")
+    return paint("error", f"{sides} differ {share}")
 
 
-def _output_text(output: OutputComparison) -> str:
+def output_text(output: OutputComparison) -> str:
     name = output.name
     if output.paired_with not in (None, name):
         name = f"{name} ({output.paired_with} in B)"
@@ -47,9 +54,14 @@ def _output_text(output: OutputComparison) -> str:
         mark = paint("error", "differs")
     lines = [f"{paint('strong', inert(name))} {mark}: {inert(output.message)}"]
     lines += [f"  {inert(detail)}" for detail in output.details]
+    lines += _code_lines(output.code)
     if output.help:
         lines.append(labelled("help", output.help))
     return "\n".join(lines)
+
+
+def _code_lines(code: str | None) -> list[str]:
+    return [f"    {inert(line)}" for line in (code or "").splitlines()]
 
 
 def _search_text(search: Search) -> str:
@@ -57,8 +69,7 @@ def _search_text(search: Search) -> str:
     if search.changes == ():
         mark = paint("good", "no cause to find")
     lines = [f"{mark}: {inert(search.message)}"]
-    if search.code:
-        lines.append(f"  {inert(search.code)}")
+    lines += _code_lines(search.code)
     if search.help:
         lines.append(labelled("help", search.help))
     return "\n".join(lines)

@@ -29,7 +29,7 @@ def with_own_credentials(
             _refuse_shared(shared)
         old, new = (side if endpoint == home else _without_shared(side) for side, endpoint in zip(sides, endpoints))
         sides = old, new
-    return _with_own(sides[0], tokens[0], headers[0]), _with_own(sides[1], tokens[1], headers[1])
+    return with_own(sides[0], tokens[0], headers[0]), with_own(sides[1], tokens[1], headers[1])
 
 
 def _endpoint(options: Options) -> Endpoint | None:
@@ -56,7 +56,7 @@ def _without_shared(side: Options) -> Options:
     return side._replace(token="", headers=without_credentials(side.headers or {}))
 
 
-def _with_own(side: Options, token: str | None, headers: Mapping[str, str] | None) -> Options:
+def with_own(side: Options, token: str | None, headers: Mapping[str, str] | None) -> Options:
     own = options_from({"token": token, "headers": headers})  # this checks their types
     if own.token:
         side = side._replace(token=own.token)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
+from PIL import Image
 from safetensors.numpy import load_file
 
 import servedebug
@@ -48,3 +49,39 @@ def test_a_wrong_answer_is_traced_to_its_cause(url, mistake, warning, changes):
     found = servedebug.compare(expected, "resnet", payload=payload, url=url, find_cause=True)
     print(found)
     assert (found.reproduced_by, [finding.cause for finding in found.findings]) == (changes, [warning])
+
+
+MISTAKES = {
+    "bgr:before-normalizing": lambda x: SCALINGS["imagenet"](x[..., ::-1]).transpose(2, 0, 1),
+    "scale:divide-by-255": lambda x: x.transpose(2, 0, 1),
+    "layout:transpose": lambda x: SCALINGS["imagenet"](x).reshape(3, 224, 224),
+}
+PHOTOS = ["chelsea.png", "coffee.png", "astronaut.png", "rocket.jpg", "motorcycle_left.png"]
+
+
+def answer_to_the_middle(url, photo, resampling=Image.Resampling.BILINEAR):
+    """As torchvision's Resize(256) and CenterCrop(224) prepare it."""
+    image = Image.open(photo_path(photo)).convert("RGB")
+    image = image.resize([int(256 * side / min(image.size)) for side in image.size], resampling)
+    left, top = (round((side - 224) / 2) for side in image.size)
+    pixels = np.float32(image)[top : top + 224, left : left + 224]
+    return servedebug.send(SCALINGS["imagenet"](pixels).transpose(2, 0, 1)[None], model="resnet", url=url)
+
+
+@pytest.mark.parametrize("photo", PHOTOS)
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_the_mistake_is_the_closest_change_though_the_reference_also_crops(url, photo, mistake):
+    payload = MISTAKES[mistake](pixels_of(photo, 224))[None]
+    found = servedebug.compare(answer_to_the_middle(url, photo), "resnet", payload=payload, url=url, find_cause=True)
+    print(found.search)
+    assert found.search.closest[0].partition(":")[0] == mistake.partition(":")[0]
+
+
+@pytest.mark.parametrize("photo", PHOTOS)
+def test_given_the_photo_the_crop_and_its_filter_are_found_too(url, photo):
+    expected = answer_to_the_middle(url, photo, Image.Resampling.BICUBIC)
+    found = servedebug.compare(
+        expected, "resnet", payload=photo_path(photo), normalize="unit", url=url, find_cause=True
+    )
+    print(found)
+    assert found.reproduced_by == ["fit:resize-256-and-crop", "filter:bicubic", "normalize:imagenet"]

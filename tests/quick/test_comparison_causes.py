@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from servedebug.compare.causes import cause_of
-from servedebug.compare.differences import EXACT, Limits, measure, paired
+from servedebug.compare.differences import EXACT, Limits, measure
+from servedebug.compare.pairing import paired
 from servedebug.core.output import Output
 
 SHAPES = [(1, 10), (4, 6), (1, 1000), (2, 5, 7)]

@@ -222,7 +222,7 @@ def tokens_seen(command, *flags, url_of_first=False):
     return [{call.headers["Authorization"] for call in mock.calls} for mock in (old, new)], done
 
 
-@pytest.mark.parametrize("command", [["diff"]], ids=str)
+@pytest.mark.parametrize("command", [["diff"], ["compare", "--set", "features=[1,2,3,4]"]], ids=str)
 def test_a_token_goes_only_to_the_server_that_it_was_given_for(command, monkeypatch):
     monkeypatch.setenv("SERVEDEBUG_TOKEN", "one")
     assert tokens_seen(*command)[0] == [{None}, {None}]

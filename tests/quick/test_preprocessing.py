@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from servedebug.compare.preprocessing import applied, variants
+from servedebug.compare.preprocessing import applied, code_of, variants
 from tests.support.pictures import SCALINGS
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 6, 6, 3)).astype(np.float32)
@@ -23,7 +23,7 @@ def test_each_line_of_numpy_makes_its_variant(scaling, arrange):
     variables = {"x": "x", "in:0": "in_0", "class": "input_class"}
     for variant in variants(inputs):
         scope = {"np": np} | {variables[name]: array for name, array in inputs.items()}
-        exec("; ".join(change.code for change in variant), scope)
+        exec(code_of(variant), scope)
         for name, array in applied(variant, inputs).items():
             assert np.array_equal(scope[variables[name]], array), variant
 

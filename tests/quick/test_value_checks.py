@@ -41,6 +41,15 @@ def test_a_photo_divided_twice(pixels, scaling):
     assert suspicions(image=SCALINGS[scaling](pixels / 255)[None]) == [("warning", "scaled-twice")]
 
 
+@pytest.mark.parametrize("scaling", ["symmetric", "imagenet"])
+def test_a_photo_normalised_without_being_divided(pixels, scaling):
+    assert suspicions(image=SCALINGS[scaling](pixels * 255)[None]) == [("warning", "normalized-unscaled")]
+
+
+def test_a_photo_of_ten_bits_is_not_taken_for_one_that_was_not_divided(pixels):
+    assert suspicions(image=(pixels * 4 + 1.3)[None]) == suspicions(image=(pixels * 4)[None]) == []
+
+
 def test_a_photo_divided_twice_and_then_resized(pixels):
     halved = (pixels[::2, ::2] * 0.3 + pixels[1::2, 1::2] * 0.7) / 255 / 255
     assert suspicions(image=halved[None]) == [("warning", "scaled-twice")]

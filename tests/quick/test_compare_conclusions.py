@@ -1,0 +1,182 @@
+"""What `compare` calls agreement, and what it concludes from a difference."""
+
+import json
+
+import numpy as np
+import pytest
+
+import servedebug
+from tests.support.cli import cli, entry, infer_body
+from tests.support.pictures import SCALINGS, pixels_of
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
+
+
+def only(a, b, **options):
+    (output,) = servedebug.compare(a, b, **options).outputs
+    return output
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (np.float32([[1e-6, 8e-6, 2e-6]]), np.float32([[2e-6, 9e-6, 2e-6]])),
+        (np.float32([1e-6, 8e-6]), np.zeros(2, np.float32)),
+        (np.zeros(2, np.float32), np.float32([1e-6, 8e-6])),
+        (np.float64([1e-12]), np.float64([3e-12])),
+        (np.float16([1e-4, 5e-4]), np.float16([2e-4, 9e-4])),
+        (np.int64([1234567]), np.float32([1234600])),
+        (np.float32([1234567]), np.float32([1234600])),
+        (np.float64([1234567]), np.float64([1234570])),
+        (np.float16([1000]), np.float16([1001])),
+        (np.int64([2**60 + 1]), np.float64([2**60])),
+        (np.uint64([2**63 + 1]), np.uint64([2**63])),
+        (np.float32([[1234567, 0.91], [17, 0.5]]), np.float32([[1234600, 0.91], [17, 0.5]])),
+        (np.float16([[0.501, 0.499]]), np.float16([[0.499, 0.501]])),
+        (np.float32([[10.02, 10.0, -3.3]]), np.float16([[10.0, 10.03, -3.3]])),
+        (np.float32([[0.50001, 0.49999]]), np.float32([[0.49999, 0.50001]])),
+    ],
+)
+def test_these_differ_by_default(a, b):
+    assert not servedebug.compare(a, b)
+    assert servedebug.compare(a, a.copy())
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e-6, 1, 1e3, 1e9])
+def test_rounding_agrees_at_any_scale(scale):
+    a = normal(64, 10) * np.float32(scale)
+    assert servedebug.compare(a, a * (1 + normal(64, 10, seed=1) * np.float32(1e-6)))
+
+
+def test_a_tie_and_a_vector_have_no_top_class_to_flip():
+    assert servedebug.compare(np.float32([[1, 0.99999994, 0.1]]), np.float32([[0.99999994, 1, 0.1]]))
+    a, b = np.float16([[0.501, 0.499]]), np.float16([[0.499, 0.501]])
+    assert servedebug.compare({"embedding": a}, {"embedding": b})
+
+
+def test_a_tolerance_that_the_user_gives_decides():
+    assert servedebug.compare(np.float16([[0.501, 0.499]]), np.float16([[0.499, 0.501]]), atol=0.01)
+    assert servedebug.compare(np.int64([1234567]), np.float32([1234600]), rtol=1e-4)
+
+
+def test_vectors_have_cosines_and_min_cosine_decides():
+    a = unit(normal(6, 64))
+    b = unit(a + normal(6, 64, seed=1) / 80)
+    cosines = (a * b).sum(axis=1)
+    found = only(a, b)
+    assert (found.min_cosine, found.mean_cosine) == pytest.approx((cosines.min(), cosines.mean()))
+    assert not found and "a little noise" in found.message and found.top_agrees is None
+    assert only(a, b, min_cosine=cosines.min() - 1e-5) and not only(a, b, min_cosine=cosines.min() + 1e-5)
+    assert only(a, a * 3, min_cosine=1)
+
+
+@pytest.mark.parametrize("spoiled", [np.nan, np.inf, 0])
+def test_a_spoiled_row_fails_any_cosine(spoiled):
+    a = normal(3, 16)
+    b = a.copy()
+    b[1] = spoiled
+    assert not servedebug.compare(a, b, min_cosine=0.1) and not servedebug.compare(a, b, same_top=16)
+
+
+def test_ids_and_lone_values_are_not_passed_by_a_cosine():
+    assert not servedebug.compare(np.int64([[101, 2054, 102]]), np.int64([[101, 2055, 102]]), min_cosine=0.9)
+    assert not servedebug.compare(np.float32([[0.1], [0.2]]), np.float32([[0.5], [0.9]]), min_cosine=0.9, same_top=1)
+
+
+def test_scores_name_their_rows_and_same_top_decides():
+    a = np.float32([[3.5, 2, 1], [1, 2, 3.5], [2, 3.5, 1]])
+    b = np.float32([[9.5, 1, 2], [1, 2, 7.5], [3.5, 2, 1]])
+    found = only(a, b)
+    assert (found.top_changed, found.top_changed_rows) == (1, (2,))
+    assert "row 2: 1 becomes 0" in found.details[-1]
+    assert [bool(only(a[:2], b[:2], same_top=best)) for best in (1, 2, 99)] == [True, False, False]
+
+
+def test_masks_have_an_overlap_for_each_class():
+    a = np.zeros((1, 16, 16), np.int64)
+    a[0, :8, :8], a[0, 12:] = 1, 5
+    b = a.copy()
+    b[0, :8, 4:8] = 0
+    expected = {0: 128 / 160, 1: 0.5, 5: 1.0}
+    assert only(a, b).overlap == expected
+    as_scores = [{"mask": np.eye(6, dtype=np.float32)[side].transpose(0, 3, 1, 2)} for side in (a, b)]
+    assert only(*as_scores).overlap == expected
+    assert json.loads(json.dumps(only(a, b).to_dict()))["overlap"]["1"] == 0.5
+
+
+def test_saved_answers_never_blame_the_weights():
+    a = normal(8, 64)
+    one_row_off = np.concatenate([a[:7], normal(1, 64, seed=2)])
+    for b, said in ((normal(8, 64, seed=1), "little in common"), (one_row_off, "only 1 of 8 rows")):
+        text = str(servedebug.compare(a, b))
+        assert said in text and "weights" not in text
+
+
+def test_an_agreement_says_where_to_look_next():
+    assert "watch --save-all" in servedebug.compare(normal(3), normal(3)).help
+    assert servedebug.compare(normal(3), normal(3, seed=1)).help is None
+
+
+PREPARED = {
+    "right": lambda x: SCALINGS["imagenet"](x).transpose(2, 0, 1),
+    "channels-reversed": lambda x: SCALINGS["imagenet"](x[..., ::-1]).transpose(2, 0, 1),
+    "not divided": lambda x: SCALINGS["imagenet"](x * 255).transpose(2, 0, 1),
+    "as OpenCV reads it": lambda x: x[..., ::-1].astype(np.uint8),
+    "reshaped": lambda x: SCALINGS["unit"](x).reshape(3, 48, 48),
+}
+
+
+@pytest.mark.parametrize("how", list(PREPARED)[1:])
+def test_pictures_come_with_the_code_that_makes_one_into_the_other(how):
+    a, b = (PREPARED[each](pixels_of("chelsea.png", 48))[None] for each in ("right", how))
+    found = only(a, b)
+    assert found.cause == (how if how == "channels-reversed" else "other-preprocessing")
+    scope = {"np": np, "x": b}
+    exec(found.code, scope)
+    assert np.allclose(scope["x"], a, atol=1e-4)
+
+
+def test_other_pictures_have_no_cause():
+    a, b = (pixels_of(name, 48)[None] / 255 for name in ("chelsea.png", "coffee.png"))
+    assert only(a, b).cause is None
+    assert only(np.concatenate([a, a / 2]), np.concatenate([a[..., ::-1], b])).cause is None
+
+
+def test_a_saved_request_is_compared_as_inputs(write, tmp_path):
+    pixels = pixels_of("chelsea.png", 16)[None]
+    np.save(tmp_path / "expected.npy", pixels / 255)
+    sent = write("sent.json", infer_body(entry("image", [1, 16, 16, 3], "FP32", pixels.ravel().tolist())))
+    done = cli("compare", tmp_path / "expected.npy", sent)
+    assert done.code == 1 and "the inputs differ" in done.out and "B lacks a division by 255" in done.out
+
+
+@pytest.mark.parametrize(
+    ("cause", "change"),
+    [
+        ("factor", lambda x: x * 2),
+        ("sigmoid", lambda x: 1 / (1 + np.exp(-x))),
+        ("unit-length", unit),
+        ("half-precision", lambda x: x.astype(np.float16).astype(np.float32)),
+        ("other-order", lambda x: x[::-1]),
+    ],
+)
+def test_a_cause_that_fits_the_sample_must_fit_every_value(cause, change):
+    a = normal(3001, 100)
+    b = change(a).copy()
+    assert only(a, b).cause == cause
+    b[1234, 5] += 0.05
+    assert only(a, b).cause is None
+
+
+def test_the_figures_of_a_large_answer_are_numpys():
+    a, b = normal(700, 300), normal(700, 300, seed=1)
+    found, distance = only(a, b), np.abs(a.astype(float) - b)
+    assert (found.max_abs, found.worst_index) == (distance.max(), np.unravel_index(distance.argmax(), a.shape))
+    assert found.mismatched == np.count_nonzero(~np.isclose(b, a, 1e-4, 1e-5))
+    assert found.top_changed == np.count_nonzero(a.argmax(axis=1) != b.argmax(axis=1))
