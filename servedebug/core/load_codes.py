@@ -63,6 +63,10 @@ LOAD_CODES: dict[str, tuple[str, str]] = {
         "config.pbtxt and the model file disagree on a name, a type, a shape or batching.",
         "`describe MODEL_FILE --as config` prints a config that fits the file.",
     ),
+    "python-code": (
+        "A Python model's code has a mistake that stops it from loading, or from answering.",
+        "It is an error where the start-up is certain to fail, and a warning where requests do.",
+    ),
     "bound-by-position": (
         "Triton passes a TorchScript model's inputs in the order of config.pbtxt, whatever their names.",
         "Name them as the arguments of `forward`, or `NAME__0`, `NAME__1` and so on.",

@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Collection
+from dataclasses import replace
 
-from servedebug.core.advice import option
+from servedebug.core.advice import marked, option
 from servedebug.core.catalogue import CODES
 from servedebug.core.errors import UsageError, unreadable
-from servedebug.core.findings import Finding, outcome_of
+from servedebug.core.findings import Effect, Finding, outcome_of
 from servedebug.core.text import quote, suggest
 from servedebug.lint.result import LintReport
 from servedebug.lint.tfserving import linting as tfserving
@@ -35,10 +36,22 @@ def lint(
     reports: dict[str, LintReport] = {}  # by place, as two paths may lead to one model
     for server, paths in by_server.items():
         for place, model, findings in _RULES[server.kind](paths, server_version and str(server_version)):
-            shown = sorted((finding for finding in findings if finding.code not in ignored), key=_position)
+            shown = sorted(
+                (finding for finding in _with_one_doubt(findings) if finding.code not in ignored), key=_position
+            )
             report = LintReport(place, model, server.kind, _OUTCOMES[outcome_of(findings)], shown, server.title)
             reports.setdefault(os.path.abspath(place), report)
     return list(reports.values())
+
+
+def _with_one_doubt(findings: list[Finding]) -> list[Finding]:
+    """All that the files leave open, in one note. Python code comes first, as there is a way to settle that."""
+    doubts = [each for each in findings if each.code == "load-unchecked" and each.effect is Effect.UNKNOWN]
+    if len(doubts) < 2:
+        return findings
+    doubts.sort(key=lambda each: not (each.file or "").endswith(".py"))
+    message = "; ".join(dict.fromkeys(marked(each.message) for each in doubts))
+    return [*(each for each in findings if each not in doubts), replace(doubts[0], message=message)]
 
 
 def _known_codes(ignore: Collection[str]) -> set[str]:

@@ -1,5 +1,6 @@
 """`lint`'s reports, for people and for GitHub."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 
@@ -32,7 +33,18 @@ def _finding_text(finding: Finding) -> str:
     return "\n".join([heading, inert(f"  --> {finding.file}"), rest])
 
 
+def _doubt_text(finding: Finding) -> str:
+    place = f" ({os.path.basename(finding.file)}:{finding.line})" if finding.file and finding.line else ""
+    return inert(f"{finding.message}{place}. {finding.help}")
+
+
 def report_text(report: LintReport) -> str:
+    if [(each.code, each.severity) for each in report.findings] == [
+        ("load-unchecked", "note")
+    ] and report.outcome == "uncertain":
+        return (
+            f"{paint('strong', inert(report.path))}: {paint('warning', 'uncertain')}: {_doubt_text(report.findings[0])}"
+        )
     headline = f"{paint('strong', inert(report.path))}: {_verdict(report)}"
     return "\n\n".join([headline, *map(_finding_text, report.findings)])
 

@@ -190,7 +190,10 @@ def test_a_parameter_matters_where_the_backend_reads_it(key, value, outcome, tmp
 @pytest.mark.parametrize(
     ("source", "outcome"),
     [
-        (f"import json, numpy\n{PYTHON}    def initialize(self, args):\n        json.loads(args['x'])\n", "loads"),
+        (
+            f"import json, numpy\n{PYTHON}    def initialize(self, args):\n        json.loads(args['model_config'])\n",
+            "loads",
+        ),
         (f"{PYTHON}if __name__ == '__main__':\n    import torch\n", "loads"),
         (f"import torch\n{PYTHON}", "uncertain"),
         (f"{PYTHON}    def initialize(self, args):\n        open('weights')\n", "uncertain"),

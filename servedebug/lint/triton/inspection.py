@@ -9,6 +9,7 @@ from servedebug.lint.folders import own_name, subfolders, visible_folders
 from servedebug.lint.triton import layout
 from servedebug.lint.triton.backends import ENSEMBLE, settle_backend
 from servedebug.lint.triton.config_file import parse_config, read_config
+from servedebug.lint.triton.crossings import check_crossed_wires, turn_exchanged_links
 from servedebug.lint.triton.model_files import check_model_file, files_are_made_elsewhere
 from servedebug.lint.triton.parameters import check_parameters
 from servedebug.lint.triton.scheduling import check_scheduling
@@ -115,12 +116,20 @@ class Inspector:
 
     def _check_ensemble(self, subject: Subject) -> None:
         check_tensors(subject)
+        parts = self._usable_parts(subject)
+        turn_exchanged_links(subject, parts)
         check_wiring(subject)
+        check_crossed_wires(subject)
+        if parts:
+            check_steps(subject, parts)
+
+    def _usable_parts(self, subject: Subject) -> dict[str, Subject]:
+        """The models of the steps, with a finding for each that is absent or leads back to the ensemble."""
         if subject.folder is None:
-            return
+            return {}
         if len(self._open) >= _DEEPEST_NESTING:
             subject.doubt(None, f"we don't follow ensembles nested more than {_DEEPEST_NESTING} deep")
-            return
+            return {}
         self._open.append(subject)
         parts = self.parts(subject)
         for step in steps_of(subject):
@@ -130,7 +139,7 @@ class Inspector:
             elif name and not self._find(subject, name) and "model_name" not in step.unknown:
                 self._refuse_absent(subject, step)
         self._open.pop()
-        check_steps(subject, parts)
+        return parts
 
     def _roots(self, subject: Subject) -> list[str]:
         return [parent_of(subject.folder), *self.repositories] if subject.folder else []

@@ -10,11 +10,11 @@ from servedebug.lint.triton.subject import (
     CONFIG,
     SIDES,
     Subject,
-    dims_text,
     meant_among,
     model_dims,
     refused_if,
 )
+from servedebug.servers.triton.dims import dims_advice, dims_text
 
 _CODE = "model-mismatch"
 _BF16_IN_ONNX_RUNTIME = (2, 67)
@@ -198,11 +198,8 @@ class _Matcher:
         right = port.shape[1:] if self.subject.batches else port.shape
         if "reshape" in tensor:
             return f"Write reshape: {{ shape: {dims_text(right)} }} with dims of as many values, or remove the reshape."
-        if not right:
-            return "Write dims: [ 1 ] and reshape: { shape: [ ] }, as the model has no axis besides the batch."
-        if not self.subject.batches and port.can_batch and len(dims) == len(right) - 1:
-            return f"Write dims: {dims_text(right)}; or set a max_batch_size above 0, which adds the first size."
-        return f"Write dims: {dims_text(right)}."
+        batches = bool(self.subject.batches)
+        return dims_advice(port.shape, (-1, *dims) if batches else dims, batches)
 
     def check_control(self, control: Control) -> None:
         subject, port = self.subject, self.interface.inputs.get(control.name)

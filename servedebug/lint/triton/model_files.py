@@ -6,7 +6,7 @@ from servedebug.lint.folders import file_fault
 from servedebug.lint.triton.completion import complete_as_onnx_runtime, complete_as_tensorflow
 from servedebug.lint.triton.layout import find_model_file
 from servedebug.lint.triton.matching import check_against
-from servedebug.lint.triton.python_file import check_python
+from servedebug.lint.triton.python.model import check_python
 from servedebug.lint.triton.schema import NO_TYPE
 from servedebug.lint.triton.subject import ASK_THE_SERVER, SIDES, Subject
 

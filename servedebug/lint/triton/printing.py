@@ -9,7 +9,8 @@ from servedebug.core.model import Model
 from servedebug.core.text import listing, quote
 from servedebug.lint.triton.interface import Interface, Port
 from servedebug.lint.triton.schema import NO_TYPE
-from servedebug.lint.triton.subject import SIDES, dims_text
+from servedebug.lint.triton.subject import SIDES
+from servedebug.servers.triton.dims import dims_text
 
 _BATCH_LIMIT = 8
 

@@ -13,12 +13,12 @@ from servedebug.lint.triton.subject import (
     SIDES,
     Subject,
     dims_of,
-    dims_text,
     meant_among,
     model_dims,
     refused_if,
 )
 from servedebug.lint.triton.wiring import Link, links, step_label, steps_in_order, steps_of
+from servedebug.servers.triton.dims import dims_text
 from servedebug.servers.triton.ensemble import sizes_agree
 
 _LATEST = -1

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from servedebug.core.advice import switch
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.limits import MOST_OF_A_KIND
 from servedebug.core.shapes import Shape
@@ -12,11 +13,13 @@ from servedebug.core.text import closest
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.triton.interface import Interface
 from servedebug.lint.triton.schema import ROOT, SCHEMA
+from servedebug.servers.triton.dims import dims_text as dims_text
 from servedebug.servers.triton.versions import Release
 
 CONFIG = "config.pbtxt"
 SIDES = ("input", "output")
 ASK_THE_SERVER = "Only loading it settles this. If it fails, pipe the server's log to `servedebug explain -`."
+RUN_IT = f"Pass {switch('--run')} to run its start-up code."
 _EXCERPT_MARGIN = 60
 _MOST_CANDIDATES = 50
 
@@ -68,12 +71,12 @@ class Subject:
     def add(self, finding: Finding) -> None:
         # Each served version is held to the same config, and may find the same fault in it.
         place = (finding.message, finding.file, finding.line, finding.column)
-        if place not in self._reported and self._has_room(finding.effect):
+        if place not in self._reported and self.has_room(finding.effect):
             self._reported.add(place)
             self._counts[finding.effect] += 1
             self.findings.append(finding)
 
-    def _has_room(self, effect: Effect) -> bool:
+    def has_room(self, effect: Effect) -> bool:
         """A flood is cut short by effect, so that the outcome stays the same."""
         return self._counts[effect] < MOST_OF_A_KIND
 
@@ -81,7 +84,7 @@ class Subject:
         self, effect: Effect, code: str, at: int | None, message: str, help: str, tensor: str | None = None
     ) -> None:
         """A finding at an offset in the config."""
-        if not self._has_room(effect):
+        if not self.has_room(effect):
             return
         if at is None or self.text is None:
             file = self.folder if self.text is None else self.file
@@ -145,8 +148,3 @@ def model_dims(tensor: Block) -> Shape | None:
     if "reshape" in tensor:
         return dims_of(tensor["reshape"], "shape")
     return dims_of(tensor)
-
-
-def dims_text(dims: Shape) -> str:
-    """As config.pbtxt writes a list."""
-    return f"[ {', '.join(map(str, dims))} ]" if dims else "[ ]"

@@ -9,7 +9,8 @@ from servedebug.core.text import quote, shape_text, suggest
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.triton.layout import check_side_file
 from servedebug.lint.triton.schema import NO_TYPE
-from servedebug.lint.triton.subject import SIDES, Subject, dims_of, dims_text
+from servedebug.lint.triton.subject import SIDES, Subject, dims_of
+from servedebug.servers.triton.dims import dims_text
 
 _CODE = "config-tensor"
 

@@ -1,8 +1,10 @@
 """The rules for an ensemble's own config: its tensors must lead from its inputs to its outputs."""
 
 from collections import deque
+from collections.abc import Collection
 from typing import NamedTuple
 
+from servedebug.core.findings import Effect
 from servedebug.core.text import listing, quote
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.triton.subject import Subject, meant_among
@@ -94,7 +96,10 @@ class _Flow:
         self.subject, self.steps = subject, steps
         self.inputs = {tensor["name"]: tensor for tensor in subject.config["input"]}
         self.outputs = {tensor["name"]: tensor for tensor in subject.config["output"]}
-        self.read = {link.shared for step in steps for link in links(step, "input")}
+        self.readers: dict[str, list[Block]] = {}
+        for step in steps:
+            for link in links(step, "input"):
+                self.readers.setdefault(link.shared, []).append(step)
         self.written: dict[str, tuple[Block, Link]] = {}
         self.loose: list[str] = []  # tensors that nothing takes: each a fault, and often a misspelt name's other end
 
@@ -118,15 +123,26 @@ class _Flow:
                 self.written.setdefault(link.shared, (step, link))
 
     def _is_loose(self, name: str) -> bool:
-        if name in self.read:
+        if name in self.readers:
             return False
         return name not in self.written or name not in self.outputs
 
     def _has_source(self, name: str) -> bool:
         return name in self.inputs or name in self.written
 
-    def _meant_for(self, name: str) -> str | None:
-        meant = meant_among(name, self.loose)
+    def _available_to(self, step: Block) -> list[str]:
+        """The tensors that a step can read without a cycle: not its own outputs, nor what is made from them."""
+        later = {link.shared for link in links(step, "output")}
+        queue = deque(later)
+        while queue:
+            for reader in self.readers.get(queue.popleft(), ()):
+                made = {link.shared for link in links(reader, "output")} - later
+                later |= made
+                queue.extend(made)
+        return [name for name in self.inputs | self.written if name in self.inputs or name not in later]
+
+    def _meant_for(self, name: str, candidates: Collection[str]) -> str | None:
+        meant = meant_among(name, [each for each in self.loose if each in candidates])
         if meant:
             self.loose.remove(meant)
         return meant
@@ -139,9 +155,12 @@ class _Flow:
                 if self._has_source(link.shared):
                     continue
                 all_fed = False
+                if not self.subject.has_room(Effect.REFUSED):
+                    continue
                 message = f"{step_label(step)} reads {quote(link.shared)}, which no input is and no step writes"
-                help = f"Write one of {listing([*self.inputs, *self.written])} as the value."
-                if meant := self._meant_for(link.own if self._has_source(link.own) else link.shared):
+                candidates = self._available_to(step)
+                help = f"Write one of {listing(candidates)} as the value."
+                if meant := self._meant_for(link.own if self._has_source(link.own) else link.shared, candidates):
                     help = (
                         f"Write value: {quote(meant)}. The key is the step's own input, and the value the ensemble's."
                     )
@@ -150,7 +169,7 @@ class _Flow:
             if self._has_source(name):
                 continue
             help = f"Add output_map {{ key: ... value: {quote(name)} }} to the step that makes it, or remove it."
-            if meant := self._meant_for(name):
+            if meant := self._meant_for(name, self.written):
                 help = f"Write name: {quote(meant)}, or change that value in the output_map to {quote(name)}."
             self.subject.refuse(_CODE, tensor.at("name"), f"no step writes the output {quote(name)}", help, name)
         return all_fed

@@ -1,0 +1,195 @@
+"""One parsed Python file, and what its names stand for."""
+
+import ast
+import os
+import warnings
+from collections.abc import Iterator
+from functools import cached_property
+
+from servedebug.core.errors import UsageError
+from servedebug.core.findings import Effect, Finding
+from servedebug.core.text import shorten
+from servedebug.formats.files import read_bytes
+
+MODEL_CLASS = "TritonPythonModel"
+PB_UTILS = "triton_python_backend_utils"
+UNREADABLE = (UsageError, ValueError, RecursionError, MemoryError)
+LARGEST_SOURCE = 2 << 20  # bytes
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Located = ast.stmt | ast.expr
+
+
+class Source:
+    """Raises SyntaxError, or one of UNREADABLE."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.name = path, os.path.basename(path)
+        if os.path.isfile(path) and os.path.getsize(path) > LARGEST_SOURCE:
+            raise ValueError(f"it is over {LARGEST_SOURCE >> 20} MB")
+        self.data = read_bytes(path)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # such as for an invalid escape, which still runs
+            self.tree = ast.parse(self.data)
+            # Some syntax errors, such as a `return` outside a function, show only when compiling.
+            compile(self.tree, self.name, "exec", dont_inherit=True)
+        self.nodes = list(ast.walk(self.tree))
+
+    def finding(
+        self, effect: Effect, code: str, node: Located, message: str, help: str, tensor: str | None = None
+    ) -> Finding:
+        line = self.data.splitlines()[node.lineno - 1]
+        before = line[: node.col_offset].decode(errors="replace")  # the offset counts bytes
+        excerpt = (shorten(line.decode(errors="replace"), 160), min(len(before), 160))
+        return Finding(
+            code,
+            effect,
+            message,
+            help,
+            tensor=tensor,
+            file=self.path,
+            line=node.lineno,
+            column=len(before) + 1,
+            excerpt=excerpt,
+        )
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        return {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parents:
+            node = self.parents[node]
+            yield node
+
+    def scope_of(self, node: ast.AST) -> ast.AST:
+        """The function that holds a node, or else the module."""
+        return next((each for each in self.ancestors(node) if isinstance(each, Function)), self.tree)
+
+    @cached_property
+    def calls(self) -> list[ast.Call]:
+        return sorted((node for node in self.nodes if isinstance(node, ast.Call)), key=lambda node: node.lineno)
+
+    @cached_property
+    def attributes(self) -> set[str]:
+        return {node.attr for node in self.nodes if isinstance(node, ast.Attribute)}
+
+    @cached_property
+    def strings(self) -> set[str]:
+        return {node.value for node in self.nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+
+    @cached_property
+    def rebound(self) -> set[str]:
+        """The names that a function may assign from outside their scope."""
+        return {name for node in self.nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
+
+    @cached_property
+    def has_lazy_annotations(self) -> bool:
+        return "__future__.annotations" in self.imports.values()
+
+    @cached_property
+    def imports(self) -> dict[str, str]:
+        """The full name of each imported one, such as "numpy" for "np"."""
+        names: dict[str, str] = {}
+        for node in self.nodes:
+            if isinstance(node, ast.Import):
+                names |= {alias.asname or alias.name: alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                module = "." * node.level + (node.module or "")
+                names |= {alias.asname or alias.name: f"{module}.{alias.name}" for alias in node.names}
+        return names
+
+    def full_name(self, node: ast.expr) -> str:
+        """Such as "numpy.float32" for `np.float32`; empty for what is no imported name."""
+        if isinstance(node, ast.Name):
+            return self.imports.get(node.id, "")
+        if isinstance(node, ast.Attribute) and (owner := self.full_name(node.value)):
+            return f"{owner}.{node.attr}"
+        return ""
+
+    def backend_name(self, node: ast.expr) -> str:
+        """Such as "Tensor" for `pb_utils.Tensor`, however it was imported; empty for anything else."""
+        module, _, name = self.full_name(node).partition(".")
+        return name if module in (PB_UTILS, "c_python_backend_utils") else ""
+
+    @cached_property
+    def _variables(self) -> dict[tuple[ast.AST | None, str], list[ast.AST]]:
+        places: dict[tuple[ast.AST | None, str], list[ast.AST]] = {}
+        for node in self.nodes:
+            if key := self._variable(node):
+                places.setdefault(key, []).append(node)
+        return places
+
+    def _variable(self, node: ast.AST) -> tuple[ast.AST | None, str] | None:
+        match node:
+            case ast.Name(id=name) | ast.arg(arg=name):
+                return self.scope_of(node), name
+            case ast.Attribute(value=ast.Name(id="self"), attr=name):
+                return None, name
+        return None
+
+    def uses(self, variable: ast.AST) -> list[ast.AST]:
+        """Where a variable or an attribute of `self` is read."""
+        places = self._variables.get(self._variable(variable) or (None, ""), [])
+        return list(filter(_is_read, places))
+
+    def value_of(self, node: ast.expr) -> ast.expr:
+        """The expression that a variable stands for, if it is assigned only once. Otherwise the node itself."""
+        key = self._variable(node)
+        if key is None or key[1] in self.rebound:
+            return node
+        for candidate in (key, (self.tree, key[1])):
+            writes = [place for place in self._variables.get(candidate, []) if not _is_read(place)]
+            if writes:
+                return self._assigned(writes) or node
+        return node
+
+    def _assigned(self, writes: list[ast.AST]) -> ast.expr | None:
+        statement = self.parents[writes[0]]
+        if len(writes) == 1 and isinstance(statement, ast.Assign | ast.AnnAssign):
+            return statement.value
+        return None
+
+    def text_of(self, node: ast.expr | None) -> str | None:
+        """A string that is written out, here or in a constant."""
+        value = node and self.value_of(node)
+        if isinstance(value, ast.Constant) and isinstance(value.value, str):
+            return value.value
+        return None
+
+    def callers(self, function: Function) -> list[ast.Call]:
+        return [call for call in self.calls if called_name(call) == function.name]
+
+    @cached_property
+    def undefined_names(self) -> list[ast.Name]:
+        from pyflakes.checker import Checker
+        from pyflakes.messages import UndefinedName
+
+        messages = Checker(self.tree, self.name).messages
+        places = {(each.lineno, each.col) for each in messages if isinstance(each, UndefinedName)}
+        return [node for node in self.nodes if isinstance(node, ast.Name) and (node.lineno, node.col_offset) in places]
+
+
+def _is_read(node: ast.AST) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Load)
+
+
+def called_name(call: ast.Call) -> str:
+    """The last word of what is called, such as "astype" for `x.astype(...)`."""
+    return str(getattr(call.func, "attr", getattr(call.func, "id", "")))
+
+
+def argument(call: ast.Call, position: int, keyword: str) -> ast.expr | None:
+    if position < len(call.args):
+        return call.args[position]
+    return next((each.value for each in call.keywords if each.arg == keyword), None)
+
+
+def own_nodes(root: ast.AST) -> Iterator[ast.AST]:
+    """The nodes below a statement or function, without those of the functions defined in it."""
+    stack = list(ast.iter_child_nodes(root))
+    while stack:
+        node = stack.pop()
+        yield node
+        if not isinstance(node, Function | ast.Lambda):
+            stack.extend(ast.iter_child_nodes(node))

@@ -1,0 +1,219 @@
+"""The tensors that a Python model reads and returns by names that are written out, against its config."""
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from servedebug.core import dtypes
+from servedebug.core.findings import Effect
+from servedebug.core.text import bare, listing, quote
+from servedebug.lint.triton.python.source import UNREADABLE, Function, Source, argument, called_name, own_nodes
+from servedebug.lint.triton.schema import TYPE_NAMES
+from servedebug.lint.triton.subject import Subject, meant_among
+
+_BUILDERS = ("Tensor", "Tensor.from_dlpack")
+_CONDITIONAL = (ast.If, ast.IfExp, ast.Try, ast.BoolOp, ast.Match, ast.While)
+_PASSES_TENSORS_ON = {"inputs", "output_tensors", "get_output_tensor_by_name"}
+_KEEPS_THE_TYPE = ("reshape", "squeeze", "flatten", "ravel", "transpose", "copy")
+_ARRAY_MAKERS = ("array", "asarray", "zeros", "ones", "empty", "full")
+
+
+class Use(NamedTuple):
+    name: str | None  # None where it is computed
+    node: ast.Call  # where the name is written
+    call: ast.Call  # the call of pb_utils, which may be in a function that the name is passed to
+
+
+def _uses(source: Source, functions: tuple[str, ...], position: int) -> Iterator[Use]:
+    for call in source.calls:
+        if source.backend_name(call.func) not in functions:
+            continue
+        name = argument(call, position, "name")
+        passed = _passed_for(source, name)
+        for caller, value in passed:
+            yield Use(source.text_of(value), caller, call)
+        if not passed:
+            yield Use(source.text_of(name), call, call)
+
+
+def _passed_for(source: Source, name: ast.expr | None) -> list[tuple[ast.Call, ast.expr | None]]:
+    """For a parameter of a small helper function, what each caller passes."""
+    if not isinstance(name, ast.Name) or not isinstance(function := source.scope_of(name), Function):
+        return []
+    parameters = [each.arg for each in function.args.args if each.arg not in ("self", "cls")]
+    is_assigned = any(
+        isinstance(node, ast.Name) and node.id == name.id and isinstance(node.ctx, ast.Store)
+        for node in own_nodes(function)
+    )
+    if name.id not in parameters or is_assigned:
+        return []
+    return [(call, argument(call, parameters.index(name.id), name.id)) for call in source.callers(function)]
+
+
+def _destinations(source: Source, tensor: ast.AST) -> set[str]:
+    """The classes of pb_utils that a tensor is handed to, through lists, variables and the model's own functions."""
+    found, seen, stack = set(), set(), [tensor]
+    while stack:
+        node = stack.pop()
+        if node in seen:
+            continue
+        seen.add(node)
+        parent = source.parents[node]
+        if isinstance(parent, ast.Call) and source.backend_name(parent.func):
+            found.add(source.backend_name(parent.func))
+        else:
+            stack += _next_holders(source, parent)
+    return found
+
+
+def _next_holders(source: Source, parent: ast.AST) -> list[ast.AST]:
+    match parent:
+        case ast.List() | ast.Tuple() | ast.keyword() | ast.BinOp() | ast.Starred() | ast.ListComp() | ast.Await():
+            return [parent]
+        case ast.Assign(targets=[target]) | ast.AnnAssign(target=target) | ast.AugAssign(target=target):
+            return source.uses(target)
+        case ast.Call(func=ast.Attribute(value=holder, attr="append" | "extend")):
+            return source.uses(holder)
+        case ast.Return() if isinstance(function := source.scope_of(parent), Function):
+            return list(source.callers(function))
+    return []
+
+
+def output_line(path: str, name: str) -> int | None:
+    """The line of a model.py that builds the output of that name, if the source shows it."""
+    try:
+        source = Source(path)
+    except (SyntaxError, *UNREADABLE):
+        return None
+    built = [use for use in _uses(source, _BUILDERS, 0) if _destinations(source, use.call) != {"InferenceRequest"}]
+    named = [use for use in built if use.name == name]
+    if named or len(built) == 1:
+        return (named or built)[0].node.lineno
+    return None
+
+
+def check_inputs(subject: Subject, source: Source, execute: Function | None) -> None:
+    config, sequences = subject.config, subject.config["sequence_batching"]
+    declared = [tensor["name"] for tensor in config["input"]]
+    added = [control["name"] for control in sequences["control_input"]]
+    added += [state["input_name"] for state in sequences["state"]]
+    added += [name for entry in config["batch_input"] for name in entry["target_name"]]
+    reads = list(_uses(source, ("get_input_tensor_by_name",), 1))
+    unread = [name for name in declared if name not in {use.name for use in reads}]
+    has_other_reads = any(use.name is None for use in reads) or "inputs" in source.attributes
+    for use in reads:
+        if use.name is None or use.name in declared + added or not _is_used_unchecked(source, use.call):
+            continue
+        meant = _meant(use.name, unread)
+        # Code that serves several configs reads some inputs only under a condition.
+        is_certain = _always_runs(source, use.node, execute) and not _is_conditional(source, use.call)
+        if not is_certain and (meant is None or has_other_reads or meant in source.strings):
+            continue
+        message = f"{source.name} reads the input {quote(use.name)}, and the config has only {listing(declared)}"
+        help = "It gets None, and the request fails. " + _rename_help(meant, "input")
+        subject.add(source.finding(Effect.ALTERED, "model-mismatch", use.node, message, help, use.name))
+
+
+def _meant(name: str, candidates: list[str]) -> str | None:
+    return candidates[0] if len(candidates) == 1 else meant_among(name, candidates)
+
+
+def _rename_help(meant: str | None, side: str) -> str:
+    if meant is None:
+        return f"Use the config's name, or add this {side} to config.pbtxt."
+    return f"Write {quote(meant)} here, or rename the {side} in config.pbtxt."
+
+
+def _is_conditional(source: Source, node: ast.AST) -> bool:
+    """Whether it lies in a branch. A `try` around the whole of the work catches errors, and decides nothing."""
+    for ancestor in source.ancestors(node):
+        is_catch_all = isinstance(ancestor, ast.Try) and len(ancestor.body) > 2
+        if isinstance(ancestor, _CONDITIONAL) and not is_catch_all:
+            return True
+    return False
+
+
+def _always_runs(source: Source, node: ast.AST, execute: Function | None, depth: int = 3) -> bool:
+    function = source.scope_of(node)
+    if _is_conditional(source, node) or not isinstance(function, Function):
+        return False
+    if function is execute:
+        return True
+    return depth > 0 and any(_always_runs(source, call, execute, depth - 1) for call in source.callers(function))
+
+
+def _is_used_unchecked(source: Source, call: ast.Call) -> bool:
+    """Whether the code takes the result for a tensor, and never asks if it is None."""
+    parent = source.parents[call]
+    if isinstance(parent, ast.Assign) and len(parent.targets) == 1:
+        users = [source.parents[use] for use in source.uses(parent.targets[0])]
+        is_tested = any(isinstance(user, (*_CONDITIONAL, ast.Compare, ast.UnaryOp)) for user in users)
+        return not is_tested and any(isinstance(user, ast.Attribute) for user in users)
+    return isinstance(parent, ast.Attribute)
+
+
+def check_outputs(subject: Subject, source: Source, is_whole_model: bool) -> None:
+    """Triton drops a tensor that the config lacks, which is a fault only if it stands for one that the config has."""
+    declared = {tensor["name"]: tensor["data_type"] for tensor in subject.config["output"]}
+    states = [state["output_name"] for state in subject.config["sequence_batching"]["state"]]
+    built = [(use, _destinations(source, use.call)) for use in _uses(source, _BUILDERS, 0)]
+    returned = [use for use, places in built if "InferenceResponse" in places]
+    candidates = [use.name for use, places in built if places != {"InferenceRequest"}]
+    unbuilt = [name for name in declared if name not in candidates]
+    sees_all = is_whole_model and None not in candidates and not source.attributes & _PASSES_TENSORS_ON
+    for use in returned:
+        if use.name in declared:
+            _check_type(subject, source, use, declared[use.name])
+        elif use.name is not None and use.name not in states:
+            suspects = [name for name in unbuilt if sees_all or bare(name) == bare(use.name)]
+            _report_output(subject, source, use, suspects)
+    has_strays = any(use.name not in declared for use in returned)
+    if sees_all and returned and not has_strays:
+        _report_unbuilt(subject, source, [name for name in unbuilt if name not in source.strings], returned[0])
+
+
+def _report_output(subject: Subject, source: Source, use: Use, unbuilt: list[str]) -> None:
+    if not unbuilt:
+        return
+    name = str(use.name)
+    message = f"{source.name} returns {quote(name)}, which the config lacks, and never its output {listing(unbuilt)}"
+    help = "Triton drops it in silence. " + _rename_help(_meant(name, unbuilt), "output")
+    subject.add(source.finding(Effect.ALTERED, "model-mismatch", use.node, message, help, name))
+
+
+def _report_unbuilt(subject: Subject, source: Source, names: list[str], beside: Use) -> None:
+    if names:
+        message = f"{source.name} never returns the config's output {listing(names)}"
+        help = "Triton answers without it, even if it is asked for. Return it, or remove it from config.pbtxt."
+        subject.add(source.finding(Effect.ALTERED, "model-mismatch", beside.node, message, help, names[0]))
+
+
+def _check_type(subject: Subject, source: Source, use: Use, data_type: str) -> None:
+    array = argument(use.call, 1, "numpy_array")
+    dtype = _written_dtype(source, array) if array and use.node is use.call else None
+    wanted = dtypes.from_spelling(data_type)
+    if dtype not in TYPE_NAMES or wanted is None or dtype == wanted:
+        return
+    message = f"{source.name} makes {quote(use.name)} {dtype}, and the config says {data_type}"
+    help = f"Triton passes it on as {dtype}. Make it {wanted} here, or write data_type: {TYPE_NAMES[dtype]}."
+    subject.add(source.finding(Effect.ALTERED, "model-mismatch", use.node, message, help, use.name))
+
+
+def _written_dtype(source: Source, array: ast.expr) -> str | None:
+    """The type that the last step gives the array by name, as in `x.astype(np.int32)`."""
+    call = source.value_of(array)
+    while isinstance(call, ast.Call) and called_name(call) in _KEEPS_THE_TYPE and isinstance(call.func, ast.Attribute):
+        call = call.func.value
+    if not isinstance(call, ast.Call):
+        return None
+    dtype = None
+    if called_name(call) == "astype":
+        dtype = argument(call, 0, "dtype")
+    elif source.full_name(call.func) in [f"numpy.{name}" for name in _ARRAY_MAKERS]:
+        dtype = argument(call, 2 if called_name(call) == "full" else 1, "dtype")
+    if dtype is None:
+        return None
+    module, _, name = source.full_name(dtype).partition(".")
+    if module != "numpy":
+        name = source.text_of(dtype) or ""
+    return name if name in dtypes.SIZES else {"object_": "bytes"}.get(name)

@@ -1,0 +1,124 @@
+"""What `lint` reads from a model.py without running it."""
+
+import pytest
+
+import servedebug
+from servedebug.lint.triton.python.tensors import output_line
+from tests.support.python_faults import (
+    BATCHING,
+    EXECUTE,
+    START_UPS,
+    adding,
+    changed,
+    complete,
+    initialize,
+    model,
+    write_start_up,
+)
+from tests.support.repositories import CONFIG, lint_one, write_model
+
+READ = 'x = pb_utils.get_input_tensor_by_name(request, "x").as_numpy()'
+NEXT = "\n            "
+
+
+def faults(report):
+    return [f"{each.message} {each.help}" for each in report.findings if each.severity != "note"]
+
+
+def lint_source(root, source, config=CONFIG):
+    return lint_one(write_model(root, config=config, files={"1/model.py": source}))
+
+
+@pytest.mark.parametrize(("name", "source", "outcome", "words"), START_UPS, ids=[row[0] for row in START_UPS])
+def test_the_start_up_is_followed(name, source, outcome, words, tmp_path):
+    report = lint_one(write_start_up(tmp_path, name, source))
+    assert report.outcome == outcome
+    assert [words in fault for fault in faults(report)] == ([True] if words else [])
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        (changed('"x"', '"X"'), 'Write "x" here'),
+        (changed('"y"', '"out"'), 'Write "y" here'),
+        (model('NAME = "out"', execute=EXECUTE.replace('"y"', "NAME")), 'returns "out"'),
+        (changed("np.float32", "np.int64"), 'makes "y" int64'),
+        (changed("return responses", "return responses[0], None"), "a tuple"),
+        (changed("        return responses", ""), "waits for ever"),
+        (changed("        return responses", "            return responses"), "only the first request"),
+        (changed("x.astype", "z.astype"), '"z" isn\'t defined'),
+        (changed("self, requests", "self"), "execute(self, requests)"),
+        (changed("pb_utils.Tensor", "pb_utils.tensor"), "Did you mean Tensor"),
+    ],
+)
+def test_a_fault_that_fails_requests_is_a_warning_at_its_line(source, words, tmp_path):
+    report = lint_source(tmp_path, source, BATCHING)
+    assert any(words in fault for fault in faults(report))
+    assert (report.outcome, report.ok) == ("loads", True)
+    assert all(each.file.endswith("model.py") and each.line > 4 for each in report.findings)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        changed(READ, READ + NEXT + 'g = pb_utils.get_input_tensor_by_name(request, "g")' + NEXT + "g and g.name()"),
+        changed(READ, READ + NEXT + 'if x.size > 9: pb_utils.get_input_tensor_by_name(request, "g").name()'),
+        changed(READ, READ + NEXT + 'pb_utils.InferenceRequest("m", [], inputs=[pb_utils.Tensor("other", x)])'),
+        changed('[pb_utils.Tensor("y"', '[pb_utils.Tensor("spare", x), pb_utils.Tensor("y"'),
+        changed('[pb_utils.Tensor("y"', '[pb_utils.Tensor("spare", x), pb_utils.Tensor(f"{x}"'),
+        changed("        return responses", "            request.get_response_sender().send(responses[-1])"),
+        changed(READ, READ + NEXT + "z: Absent = 1"),
+    ],
+)
+def test_a_sound_model_gets_no_finding(source, tmp_path):
+    assert lint_source(tmp_path, source, BATCHING).findings == []
+
+
+def test_what_auto_completion_adds_is_known(tmp_path):
+    source = complete(adding("input", "x"), adding("output", "y"), "return config")
+    folder = write_model(tmp_path, config=None, files={"1/model.py": source})
+    assert lint_one(folder).findings == []
+    described = servedebug.describe(folder)
+    assert (described.provisional, [each.name for each in described.signatures[0].inputs]) == (None, ["x"])
+
+
+def test_completion_that_we_cannot_follow_leaves_names_open(tmp_path):
+    source = complete("import other", "other.fill(config)", "return config").replace('"x"', '"z"')
+    report = lint_source(tmp_path, source)
+    assert (report.outcome, faults(report)) == ("uncertain", [])
+    assert servedebug.describe(tmp_path / "m").provisional
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "a = 'ab'\n" + "a = a + a\n" * 200,
+        "a = [1]\n" + "a = [a, a]\n" * 200 + "a == a",
+        "a = 7\n" + "a = a * a\n" * 200,
+        "def f():\n    f(); f(); f(); f()\nf()",
+        "a = 'a' * 10_000_000_000",
+    ],
+)
+def test_code_that_would_never_finish_is_left_uncertain(top, tmp_path):
+    assert lint_source(tmp_path, model(top)).outcome == "uncertain"
+
+
+def test_nothing_is_run(tmp_path):
+    mark = tmp_path / "mark"
+    report = lint_source(tmp_path, initialize(f"open({str(mark)!r}, 'w')"))
+    assert report.outcome == "uncertain"
+    assert not mark.exists()
+
+
+def test_all_doubts_of_a_model_are_one_note(tmp_path):
+    report = lint_source(tmp_path, model("import torch, cv2"), CONFIG + "instance_group { kind: KIND_GPU }")
+    (note,) = report.findings
+    assert all(word in note.message for word in ('"torch"', '"cv2"', "GPU"))
+    assert "--run" in note.help
+
+
+def test_the_line_that_builds_an_output_is_found(tmp_path):
+    path = tmp_path / "model.py"
+    path.write_text(model())
+    assert path.read_text().splitlines()[output_line(str(path), "y") - 1].count('Tensor("y"') == 1
+    assert output_line(str(tmp_path / "absent.py"), "y") is None
