@@ -118,14 +118,14 @@ def test_single_values_in_rows_lack_the_last_axis_and_make_one_finding(rows):
     assert str(report).count("missing axis") == 5 and "repairs it" in str(report)
 
 
-@pytest.mark.parametrize(("height", "outcome"), [(2, "uncertain"), (3, "rejected")])
-def test_wrong_channels_are_certain_to_fail_only_where_a_convolution_has_a_result(tmp_path, height, outcome):
+@pytest.mark.parametrize(("height", "certain"), [(2, False), (3, True)])
+def test_wrong_channels_are_certain_to_fail_only_where_a_convolution_has_a_result(tmp_path, height, certain):
     model = SavedModel()
     kernel = model.constant(np.ones((3, 3, 3, 2)).tolist(), "float32")
     image = model.input("x", "float32", [-1, -1, -1, -1])
-    spec = model.save(tmp_path, y=model.op("Conv2D", image, kernel, strides=[1, 1, 1, 1], padding="VALID"))
+    spec = model.save(tmp_path, y=model.op("Conv2D", image, kernel, strides=[1, 1, 1, 1], padding=b"VALID"))
     report = servedebug.check(json.dumps({"inputs": np.ones((1, height, 3, 4)).tolist()}), spec=spec)
-    assert (report.outcome == "rejected") == (outcome == "rejected")
+    assert (report.outcome == "rejected") == certain
 
 
 @pytest.mark.parametrize(("name", "warned"), [("x", True), ("past_key", False)])
