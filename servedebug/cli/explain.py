@@ -1,3 +1,4 @@
+import re
 from typing import Any
 
 import click
@@ -11,7 +12,7 @@ from servedebug.core.errors import Exit
 @click.command(
     "explain",
     cls=Command,
-    short_help="Explain an error text, a start-up log, or a finding's code.",
+    short_help="Explain an error text, a whole log, or a finding's code.",
     examples=(
         "servedebug explain \"batch-size must be <= 8 for 'iris'\"",
         "servedebug explain server.log --spec models",
@@ -26,22 +27,27 @@ from servedebug.core.errors import Exit
 def command(terminal: Terminal, /, words: tuple[str, ...], payload: str | None, **arguments: Any) -> int:
     """Give the likely causes of TEXT: an error as it was printed, a file that holds one, or a finding's code.
 
-    - reads it from standard input. A whole start-up log gives each failed model's reason, and with --spec its line.
+    - reads it from standard input. A whole log gives each failure once, and with --spec the line at fault.
     """
     import os
     from pathlib import Path
 
     from servedebug.explain.api import explain
-    from servedebug.formats.files import read_text
     from servedebug.render.causes import explanation_text
 
     start(terminal, arguments)
     text = " ".join(words)
-    if text == "-" or os.path.isfile(text):
-        text = read_text(text)
-    found = explain(text, payload=Path(payload) if payload else None, **arguments)
+    error = Path(text) if text == "-" or os.path.exists(text) or _looks_like_a_file(text) else text
+    found = explain(error, payload=Path(payload) if payload else None, **arguments)
     if terminal.json:
         terminal.document(found.to_dict())
     else:
         terminal.result(explanation_text(found))
     return Exit.OK if found.causes else Exit.WRONG
+
+
+def _looks_like_a_file(text: str) -> bool:
+    """One word that is a path, or has the suffix of a text file."""
+    return bool(
+        re.fullmatch(r"(?:[A-Z]:)?[\w.~/\\-]*(?:[/\\][\w.-]+|\.(?i:log|txt|out|err|json|jsonl)(?:\.\w+)?)", text)
+    )

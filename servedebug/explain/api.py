@@ -3,38 +3,115 @@
 from __future__ import annotations
 
 import os
+import re
+from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from servedebug.check.report import Report
 from servedebug.core.advice import option
-from servedebug.core.errors import unreadable
+from servedebug.core.catalogue import CODES
+from servedebug.core.cause import Cause
+from servedebug.core.errors import ServedebugError, unreadable
 from servedebug.core.options import Options, RequestKeywords, Spec, options_from
 from servedebug.core.text import quote
-from servedebug.explain.context import Check, explain_text, text_of
+from servedebug.explain.causes import Reading, Setting
+from servedebug.explain.logs import Failure, read_text
+from servedebug.explain.places import placed
 from servedebug.explain.result import Explanation
-from servedebug.target.resolver import Resolver
+from servedebug.explain.sources import blocks_of
+from servedebug.servers.registry import SERVERS
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from servedebug.check.report import Report
+    from servedebug.core.model import Model
+    from servedebug.explain.context import Check
 
 
 def explain(
     error: Any, *, payload: Any = None, model: Spec | None = None, **keywords: Unpack[RequestKeywords]
 ) -> Explanation:
-    """Explain a text, an exception or a `requests.Response`.
+    """Explain a text, an exception, a `requests.Response`, or the log at a `pathlib.Path`.
 
-    With the `payload`, tie it to the finding behind it. With a `spec` on disk, point a load error at its line.
+    With the `payload`, tie it to the finding behind it. With a `spec` on disk, show the line of the model's files.
     """
     options = options_from(keywords, RequestKeywords, model=model)
-    Resolver(options)  # refuses an unknown kind of server
     check = None if payload is None else _checker(payload, options)
-    explanation = explain_text(text_of(error), options.server, _on_disk(options), check)
-    wants_the_files = any(cause.is_of_loading for cause in explanation.causes)
-    if wants_the_files and check is None and isinstance(options.spec, (str, os.PathLike)) and not _on_disk(options):
+    setting = _setting(options)
+    if documentation := _documentation(error):
+        return Explanation([documentation], recognized=True)
+
+    failures, clues, left_out = read_text(blocks_of(error), setting)
+    recognized = bool(failures)
+    if spec := _on_disk(options):
+        failures = [_with_place(failure, spec) for failure in failures]
+        clues = [placed(clue, spec) for clue in clues]
+    elif check is None and isinstance(options.spec, (str, os.PathLike)) and any(map(_wants_the_files, failures)):
         raise unreadable(
             f"can't read {quote(options.spec, 200)}. Pass the model repository's path as {option('--spec')}."
         )
-    return explanation
+    if check:
+        failures = _with_payload(failures, check)
+    causes = [
+        replace(cause, failure=number, count=failure.times)
+        for number, failure in enumerate(failures, 1)
+        for cause in failure.reading.causes
+    ]
+    clues = [replace(clue, failure=number) for number, clue in enumerate(clues, len(failures) + 1)]
+    return Explanation(causes, recognized, clues, left_out)
+
+
+def _setting(options: Options) -> Setting:
+    if options.server or options.server_version:
+        from servedebug.target.resolver import Resolver
+
+        Resolver(options)  # refuses an unknown kind of server, or release
+    kind = options.server if options.server in SERVERS else None
+    release = options.server_version if kind in (None, "triton") else None
+    return Setting(kind, release, cache(lambda name: _ensemble(name, options)))
+
+
+def _ensemble(name: str, options: Options) -> Model | None:
+    """Its wiring, if the options name a place that has it. An error is still explained without."""
+    from servedebug.target.resolver import Resolver
+
+    spec = _on_disk(options) or options.spec
+    if spec is None and options.url is None:
+        return None
+    try:
+        found = Resolver(options._replace(spec=spec, model=name)).resolve().model
+    except ServedebugError:
+        return None
+    return found if found and found.name == name else None
+
+
+def _documentation(error: Any) -> Cause | None:
+    """A finding's code, alone or as a report prints it."""
+    if not isinstance(error, str):
+        return None
+    code = re.sub(r"^(?:error|warning|note)\[([\w-]+)\]:?$", r"\1", error[:100].strip())
+    return Cause(code, None, CODES[code].summary, CODES[code].advice) if code in CODES else None
+
+
+def _with_place(failure: Failure, spec: str) -> Failure:
+    first, *rest = failure.reading.causes
+    return failure._replace(reading=failure.reading._replace(causes=[placed(first, spec), *rest]))
+
+
+def _wants_the_files(failure: Failure) -> bool:
+    first = failure.reading.causes[0]
+    return first.is_of_loading or first.file is not None
+
+
+def _with_payload(failures: list[Failure], check: Check) -> list[Failure]:
+    """The payload is tied to the first failure that a request could have caused."""
+    from servedebug.explain.context import with_payload
+
+    failures = failures or [Failure(Reading([]))]
+    tied = min(failures, key=lambda failure: failure.reading.from_within)
+    with_findings = tied._replace(reading=tied.reading._replace(causes=with_payload(tied.reading, check)))
+    return [with_findings if failure is tied else failure for failure in failures]
 
 
 def _on_disk(options: Options) -> str | None:

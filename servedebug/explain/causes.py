@@ -1,174 +1,218 @@
-"""Read an error text, or a whole log, with the patterns of the servers that could have written it."""
+"""Read one error with the patterns of those who could have written it, and word its causes for the situation."""
 
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from servedebug.core.catalogue import CODES
+from servedebug.core.advice import marked
+from servedebug.core.catalogue import CODES, Stage
 from servedebug.core.cause import Cause
+from servedebug.core.model import Model
 from servedebug.core.text import shorten
-from servedebug.explain.patterns import Failure, Pattern, first_match
-from servedebug.explain.writers import bentoml, common, kserve, mlserver, tfserving, triton
-from servedebug.formats.http.error_body import last_exception
+from servedebug.explain import releases, steps, tables, unknown
+from servedebug.explain.loads import Outcome, outcomes_in
+from servedebug.explain.origin import Origin, ensembles_in, origin_of
+from servedebug.explain.patterns import ECHOES, MODEL_CODE, RELEASES_DIFFER, UNEXPLAINED
+from servedebug.explain.tables import Row
+from servedebug.explain.texts import Frame, Message, message_of
+from servedebug.servers.registry import SERVERS
 
-# The error texts of each server, by its name for --server.
-SERVER_ERRORS: dict[str, Any] = {
-    "triton": triton,
-    "tfserving": tfserving,
-    "bentoml": bentoml,
-    "mlserver": mlserver,
-    "kserve": kserve,
-}
+OF_THE_BODY = (Stage.FRAMING, Stage.SYNTAX, Stage.ENVELOPE, Stage.TENSOR)
+_NEVER_THE_REQUEST = (MODEL_CODE, RELEASES_DIFFER, "export", "numpy-2", "client")
+# Only a body that came over HTTP can have these faults.
+_OF_HTTP = ("invalid-json", "double-encoded", "trailing-data", "wrong-header")
+_OF_THE_WIRE = (*_OF_HTTP, "wrong-envelope", "wrong-url", "wrong-method")
+_LONGEST_HARMLESS_LINE = 700
 
-_KEPT_AT_EACH_END = 20_000
-_KEPT_OF_A_LOG_AT_EACH_END = 8_000_000
-_COLOUR = re.compile(r"(?:\x1b|\\x1b|\\u001b)\[[0-9;]*m")
-_BLOB = re.compile(r"(?<![\w+/=-])([\w+/=-]{300})[\w+/=-]+")  # a server quotes whole base64 images back
-_FRAME = re.compile(r'^ *File "[^\n]*", line \d+[^\n]*\n(?: {4}[^\n]*\n)*', re.M)
-_ENTITIES = {"&quot;": '"', "&#39;": "'", "&#x27;": "'", "&lt;": "<", "&gt;": ">"}
-_PLAIN_QUOTES = {0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'}
-_SERVER_FRAMES = re.compile(r'File "[^"]*\b(?:starlette|uvicorn|fastapi|tornado|mlserver|kserve|_?bentoml)')
+
+class Setting(NamedTuple):
+    """What is known beside the text."""
+
+    kind: str | None = None
+    release: str | None = None  # Triton's
+    ensemble_named: Callable[[str], Model | None] = lambda name: None
 
 
 class Reading(NamedTuple):
-    causes: list[Cause]
-    # Only a check that the server makes before the model runs can show that other bytes were sent than the payload's.
-    at_the_door: bool = False
+    """One failure."""
+
+    causes: list[Cause]  # most likely first
+    row: Row | None = None  # the pattern that gave them
     from_within: bool = False  # it arose while a model loaded, or in an inner model: not in the client's request
 
+    @property
+    def at_the_door(self) -> bool:
+        """Only a check that the server makes before the model runs can show that other bytes were sent."""
+        return self.row is not None and self.row.table.at_the_door and not self.row.pattern.last_resort
 
-def causes_of(text: str, kind: str | None = None) -> list[Cause]:
-    """The likely causes, most likely first. With the server's `kind`, no other server's are given."""
-    return read_error(text, kind).causes
-
-
-def read_error(text: str, kind: str | None = None) -> Reading:
-    modules = _error_modules(kind)
-    log = _normalised(text, _KEPT_OF_A_LOG_AT_EACH_END)
-    code = re.sub(r"^(?:error|warning|note)\[([\w-]+)\]:?$", r"\1", log[:100])
-    if code in CODES:
-        return Reading([Cause(code, None, CODES[code].summary, CODES[code].advice)])
-    if failures := _load_failures(log, modules):
-        return Reading([cause for failure in failures for cause in _why_not_loaded(failure, modules)], from_within=True)
-    return _read_request_error(text, modules)
+    @property
+    def is_vague(self) -> bool:
+        """Another text may say more."""
+        return self.row is None or self.row.pattern.last_resort or self.causes[0].cause in ECHOES
 
 
-def _error_modules(kind: str | None) -> list[Any]:
-    every = list(SERVER_ERRORS.values())
-    if kind not in SERVER_ERRORS:
-        return every
-    own = SERVER_ERRORS[kind]
-    if getattr(own, "HOSTS_OTHERS", False):
-        return [own, *(module for module in every if module is not own)]
-    return [own]
+def causes_of(text: str, kind: str | None = None, model: Model | None = None) -> list[Cause]:
+    """The likely causes of a server's answer, most likely first.
 
-
-def _ends(text: str, kept: int) -> str:
-    if len(text) <= 2 * kept:
-        return text
-    return f"{text[:kept]} {text[-kept:]}"
-
-
-def _normalised(text: str, kept: int = _KEPT_AT_EACH_END) -> str:
-    """On one line, and without the layers of escaping that JSON, repr(), HTML and logs add."""
-    text = _COLOUR.sub("", _ends(text, kept))
-    text = _BLOB.sub(r"\1...", text)
-    text = re.sub(r"\\{1,8}u00([2-7][0-9a-fA-F])", lambda match: chr(int(match[1], 16)), text)
-    text = re.sub(r"\\{1,16}(['\"])", r"\1", text)
-    text = re.sub(r"\\{1,8}[nt]", " ", text).translate(_PLAIN_QUOTES)
-    for entity, character in _ENTITIES.items():
-        text = text.replace(entity, character)
-    return " ".join(text.split())
-
-
-def _tables(modules: list[Any]) -> Iterator[tuple[list[Pattern], bool]]:
-    """The patterns, most specific first, and whether they are the server's checks of a request.
-
-    A client's words often wrap a server's, which wrap a model's.
+    With the server's `kind`, no other server's are given. With the `model` that was called, an ensemble's error is
+    laid at the step that wrote the tensor.
     """
-    own = [pattern for module in modules for pattern in module.PATTERNS]
-    inside = common.INSIDE_MODELS
-    yield list(common.BEFORE_SERVERS), False
-    yield [*(pattern for pattern in own if not pattern.last_resort), *common.PARSERS], True
-    yield [pattern for pattern in inside if not pattern.last_resort], False
-    yield [pattern for pattern in (*inside, *own) if pattern.last_resort], False
-    yield list(common.AROUND_SERVERS), False
+    setting = Setting(
+        kind if kind in SERVERS else None,
+        model.server_version if model and model.server == "triton" else None,
+        lambda name: model if model and model.name == name else None,
+    )
+    failed = [outcome for outcome in outcomes_in(text, setting.kind) if outcome.reason is not None]
+    if failed:
+        return read_failed_load([outcome for outcome in failed if outcome.model == failed[0].model], setting).causes
+    return read_error(text, setting).causes
 
 
-def _read_request_error(text: str, modules: list[Any]) -> Reading:
-    """A traceback's last exception is read first, and its frames never: they quote code, which may hold any words."""
-    lines = re.sub(r"\\{1,8}n", "\n", re.sub(r'\\{1,16}"', '"', _ends(text, 10 * _KEPT_AT_EACH_END)))
-    exception = _normalised(last_exception(lines) or "").removesuffix('"}').strip()
-    whole = _normalised(_FRAME.sub("", lines))
-    reading = _first_reading(exception, modules)
-    if not reading.causes:
-        reading = _first_reading(whole, modules)
-    says_little = not reading.causes or reading.causes[0].code == "unchecked"  # such as a bare 500
-    if says_little and exception and _SERVER_FRAMES.search(lines):
-        return Reading([_raised(exception)])
-    return _with_origin(reading, whole, modules)
+def read_error(text: str, setting: Setting) -> Reading:
+    """Any error but a model's failure to load."""
+    if harmless := read_harmless(text.strip()):
+        return harmless
+    message = message_of(text)
+    reading = _best_reading(message, setting)
+    says_nothing = not reading.causes or reading.causes[0].cause in ECHOES
+    if says_nothing and message.in_server:
+        words = shorten(message.exception or message.whole.partition(" At: ")[0], 400)
+        who = "the model's own code" if message.frame else "the server's or the model's code"
+        reading = Reading([Cause("model-failed", UNEXPLAINED, f"{who} raised {words}", "", writer="model-code")])
+    elif says_nothing and ensembles_in(message.whole):
+        words = shorten(message.whole.rpartition("', ")[2].removesuffix('"}'), 400)
+        reading = Reading([Cause("model-failed", UNEXPLAINED, f"a step answered: {words}", "")])
+    if not reading.causes or reading.causes[0].code == "success":
+        return reading
+    return _in_its_situation(reading, message, setting)
 
 
-def _first_reading(text: str, modules: list[Any]) -> Reading:
-    if not text:
-        return Reading([])
-    for patterns, at_the_door in _tables(modules):
-        if causes := first_match(patterns, text):
-            return Reading(causes, at_the_door)
+def read_harmless(line: str) -> Reading | None:
+    if "\n" in line or len(line) > _LONGEST_HARMLESS_LINE:
+        return None
+    reading = _first_reading(tables.HARMLESS, line, Setting())
+    return reading if reading.causes else None
+
+
+def read_failed_load(outcomes: Sequence[Outcome], setting: Setting) -> Reading:
+    """`outcomes` are the reasons that were given for one model."""
+    reasons = [message_of(outcome.reason or "") for outcome in outcomes]
+    readings = [_as_load_fault(reason, outcome, setting) for reason, outcome in zip(reasons, outcomes)]
+    reading = min(readings, key=lambda each: (each.is_vague, each.causes[0].cause in ECHOES))
+    frame = next((reason.frame for reason in reasons if reason.frame), None)
+    causes = [replace(cause, model=outcomes[0].model, request_at_fault=False) for cause in reading.causes]
+    causes = [releases.with_release(cause, setting.release) for cause in causes]
+    return Reading([at_frame(causes[0], frame), *causes[1:]], reading.row, from_within=True)
+
+
+def at_frame(cause: Cause, frame: Frame | None) -> Cause:
+    if frame is None:
+        return cause
+    message = f"{marked(cause.message)} ({frame.file}:{frame.line})"
+    return replace(cause, message=message, file=frame.file, line=frame.line, excerpt=frame.code)
+
+
+def _best_reading(message: Message, setting: Setting) -> Reading:
+    """A traceback's last exception is read first. If that says little, the exceptions before it may say more."""
+    rows = tables.ordered(setting.kind)
+    readings = []
+    if message.frame and message.frame.code and not message.in_server:
+        readings.append(_first_reading(tables.WITH_CODE, f"{message.frame.code} {message.exception}", setting))
+    readings += [_first_reading(rows, text, setting) for text in (message.exception, message.whole) if text]
+    return min(readings, key=lambda each: (each.is_vague, not each.causes), default=Reading([]))
+
+
+def _first_reading(rows: Iterable[Row], text: str, setting: Setting) -> Reading:
+    for row, match in tables.matches(rows, text):
+        causes = row.pattern.causes_for(match, setting.release)
+        return Reading([replace(cause, writer=row.table.writer) for cause in causes], row)
     return Reading([])
 
 
-def _raised(exception: str) -> Cause:
-    return Cause(
-        "model-failed",
-        None,
-        f"the server's or the model's code raised {shorten(exception, 400)}",
-        "That is the traceback's last line. Check the request's names, shapes and types against what the code takes.",
-    )
-
-
-def _load_failures(log: str, modules: list[Any]) -> list[Failure]:
-    readers = [module.load_failures for module in modules if hasattr(module, "load_failures")]
-    return [failure for read in readers for failure in read(log)]
-
-
-def _why_not_loaded(failure: Failure, modules: list[Any]) -> list[Cause]:
-    specific = list(common.WHILE_LOADING)
-    specific += [pattern for patterns, _ in _tables(modules) for pattern in patterns if not pattern.last_resort]
-    vague = [pattern for module in modules for pattern in module.PATTERNS if pattern.last_resort]
-    for patterns in (specific, vague):
-        for reason in failure.reasons:
-            causes = first_match(patterns, reason)
-            # A backend's wrapper says that a request failed, and here there was none.
-            if causes and (patterns is specific or causes[0].code != "model-failed"):
-                return [cause._replace(model=failure.model) for cause in _as_load_faults(causes)]
-    reason = shorten(re.split(r" At: /", next(iter(failure.reasons), "no reason is given"))[0], 400)
-    help = "`servedebug lint REPOSITORY` checks its files, and the server's log may have more before that line."
-    return [Cause("model-unavailable", None, f"it didn't load: {reason}", help, model=failure.model)]
-
-
-def _as_load_faults(causes: list[Cause]) -> list[Cause]:
+def _as_load_fault(reason: Message, outcome: Outcome, setting: Setting) -> Reading:
     """While a model loads, the only requests are its warm-up samples."""
-    first = causes[0]
-    if first.is_of_loading:
-        return causes
+    reading = _first_reading(tables.WHILE_LOADING, reason.whole, setting)
+    if not reading.causes:
+        reading = _best_reading(reason, setting)
+    first = next(iter(reading.causes), None)
+    if first and first.is_of_loading and first.cause != UNEXPLAINED:
+        return reading._replace(causes=[cause for cause in reading.causes if cause.is_of_loading])
+    if first is None or first.cause in (UNEXPLAINED, *ECHOES) or first.code == "success":
+        return Reading([unknown.why_not_loaded(reason)])
     if first.code in ("connection-failed", "model-failed"):
-        return [first._replace(code="model-unavailable", message=f"while it loaded: {first.message}")]
-    help = "Correct the sample in model_warmup, or in the SavedModel's assets.extra, or the code that runs at start."
-    return [first._replace(code="config-warmup", message=f"a warm-up request failed: {first.message}", help=help)]
+        message = f"while it loaded: {marked(first.message)}"
+        return reading._replace(causes=[replace(first, code="model-unavailable", message=message)])
+    if outcome.server != "tfserving" and "warm" not in reason.whole.lower():
+        return Reading([unknown.why_not_loaded(reason)])
+    message = f"a warm-up request failed: {marked(first.message)}"
+    help = "Correct the sample in model_warmup, or in the SavedModel's assets.extra."
+    return reading._replace(causes=[replace(first, code="config-warmup", message=message, help=help)])
 
 
-def _with_origin(reading: Reading, text: str, modules: list[Any]) -> Reading:
-    """Name the model that raised the error, and say so where it is inside another."""
-    origins = [module.origin_of(text) for module in modules if hasattr(module, "origin_of")]
-    if not (origins and reading.causes):
-        return reading
-    model, within = origins[0]
-    first, *rest = (cause._replace(model=cause.model or model) for cause in reading.causes)
-    if within is None or first.is_of_loading:
-        return reading._replace(causes=[first, *rest])
-    first = first._replace(
-        message=f"in {within}: {first.message}",
-        help=f"{first.help} That model gets its inputs from the outer one, so the request itself may be right.",
+def _in_its_situation(reading: Reading, message: Message, setting: Setting) -> Reading:
+    """Say where the error arose and who can be at fault, and leave out the causes that can't hold there."""
+    around = ensembles_in(message.whole)
+    ensemble = setting.ensemble_named(around[-1]) if around else None
+    origin = origin_of(message.whole, [step.model for step in ensemble.steps] if ensemble else ())
+    is_within = origin.is_inner or bool(around)
+    first, *rest = (
+        replace(
+            releases.with_release(cause, setting.release),
+            model=cause.model or origin.model or next(iter(around), None),
+            request_at_fault=_request_at_fault(cause, message, reading.at_the_door and not is_within),
+        )
+        for cause in _possible(reading.causes, message, is_within)
     )
-    return Reading([first, *rest], from_within=True)
+    if first.cause == UNEXPLAINED and not first.is_of_loading:
+        first = _with_honest_help(first, message, bool(around))
+    if is_within:
+        first = _within(first, reading, message, origin, ensemble)
+    # The line of a client that only passes a server's refusal on is no part of the cause.
+    if message.in_server or first.writer == "client":
+        first = at_frame(first, message.frame)
+    return Reading([first, *rest], reading.row, from_within=origin.is_inner)
+
+
+def _possible(causes: list[Cause], message: Message, is_within: bool) -> list[Cause]:
+    excluded: tuple[str, ...] = ()
+    if is_within:
+        excluded = _OF_THE_WIRE
+    elif re.search(r"StatusCode\.|rpc error: ", message.whole):
+        excluded = _OF_HTTP
+    return [cause for cause in causes if cause.code not in excluded] or causes
+
+
+def _request_at_fault(cause: Cause, message: Message, at_the_door: bool) -> bool | None:
+    if cause.is_of_loading or cause.cause in _NEVER_THE_REQUEST:
+        return False
+    if cause.cause == UNEXPLAINED and unknown.is_slip_in_code(cause.message):
+        return False
+    if at_the_door and not message.in_server and CODES[cause.code].stage in OF_THE_BODY:
+        return True
+    return None
+
+
+def _with_honest_help(cause: Cause, message: Message, in_ensemble: bool) -> Cause:
+    help = unknown.blame(cause.message)
+    if not in_ensemble:
+        help += f" {unknown.next_step(message)}"
+    is_of_code = message.frame is not None or unknown.raised_by_python(cause.message)
+    return replace(cause, help=help, writer="model-code" if is_of_code else cause.writer)
+
+
+def _within(cause: Cause, reading: Reading, message: Message, origin: Origin, ensemble: Model | None) -> Cause:
+    is_refusal = reading.at_the_door and CODES[cause.code].stage in OF_THE_BODY and not message.in_server
+    if origin.is_called_by_code:
+        help = marked(cause.help)
+        if cause.request_at_fault is None:
+            help += " The calling model's code builds that call, so the request itself may be right."
+        cause = replace(cause, message=f"in {origin.phrase}: {marked(cause.message)}", help=help)
+    elif origin.is_inner and is_refusal:
+        cause = steps.refused_by_step(cause, message.whole, origin, ensemble)
+    elif origin.is_inner:
+        cause = replace(cause, message=f"in {origin.phrase}: {marked(cause.message)}")
+    if origin.ensembles and not cause.is_of_loading:
+        trace = steps.trace_command(origin.ensembles[0])
+        cause = replace(cause, help=f"{marked(cause.help)} {trace} shows what each step gives, and which is at fault.")
+    return cause

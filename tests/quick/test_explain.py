@@ -7,8 +7,7 @@ import pytest
 
 import servedebug
 from servedebug.core.catalogue import CODES
-from servedebug.explain.causes import SERVER_ERRORS
-from servedebug.explain.writers import common as common_errors
+from servedebug.explain.tables import every_row
 from tests.support.cli import IRIS, cli
 from tests.support.explain_share import shares
 from tests.support.servers import TRITON_MODELS
@@ -83,19 +82,14 @@ def test_every_code_has_documentation():
     assert all(servedebug.explain(code).causes[0].message == CODES[code].summary for code in CODES)
 
 
-def every_pattern():
-    common = (*common_errors.BEFORE_SERVERS, *common_errors.PARSERS, *common_errors.WHILE_LOADING)
-    own = [pattern for module in SERVER_ERRORS.values() for pattern in module.PATTERNS]
-    return [*common, *own, *common_errors.INSIDE_MODELS, *common_errors.AROUND_SERVERS]
-
-
 def test_every_cause_has_a_code_and_uses_only_its_patterns_groups():
-    for pattern in every_pattern():
+    for pattern, _ in every_row():
         groups = {re.sub(r"_\d$", "", name) for name in re.findall(r"\?P<(\w+)>", pattern.regex)}
         fields = dict.fromkeys(groups | ({"quoted"} if "tensor" in groups else set()), "x")
         for cause in () if callable(pattern.causes) else pattern.causes:
             assert cause.code in CODES
-            assert cause.message.format_map(fields) and cause.help.format_map(fields)
+            assert cause.message.format_map(fields)
+            assert cause.help.format_map(fields) or cause.cause == "unexplained"
 
 
 def test_an_error_is_tied_to_its_finding(write):

@@ -29,7 +29,7 @@ TEXTS = [
     (
         PYTHON + "ZeroDivisionError: division by zero\n\nAt:\n  /models/words/1/model.py(9): execute",
         "model-failed",
-        "error: ZeroDivisionError: division by zero Check",
+        "error: ZeroDivisionError: division by zero (/models/words/1/model.py:9)",
     ),
     (
         PYTHON + "Number of InferenceResponse objects do not match the number of InferenceRequest objects.",

@@ -1,1 +1,1 @@
-"""The error texts that we know, a file or a folder for each program that writes them."""
+"""The texts that we know, a file for each of those who write them."""

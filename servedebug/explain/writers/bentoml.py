@@ -1,7 +1,14 @@
 """BentoML's error texts, most of them pydantic's."""
 
+from dataclasses import replace
+
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Rows, pattern, wrapper
+from servedebug.explain.patterns import (
+    Rows,
+    pattern,
+    unexplained,
+    wrapper,
+)
 from servedebug.explain.writers.json_parsers import NOT_JSON
 
 _FORM = Cause(
@@ -56,7 +63,7 @@ _FILES = (
 _FIELDS = (
     pattern(
         r"[\"']loc[\"']: ?[\[(](?![\"']body)(?P<place>[^\])]{0,200})[\])], ?[\"']msg[\"']: ?[\"'][Ff]ield required",
-        _MISSING._replace(message="the request has no {place}"),
+        replace(_MISSING, message="the request has no {place}"),
         _FORM,
     ),
     wrapper(r"[Ff]ield required", _MISSING, _FORM),
@@ -140,9 +147,8 @@ PATTERNS = (
         'the service calls "{name}" on a runner that has no such method',
         "Name the method in signatures= when saving the model, or mark it with @bentoml.Runnable.method.",
     ),
-    wrapper(
-        r"Exception happened in API function: (?P<words>[^\"]{1,400})",
-        Cause("model-failed", None, "the API's own code raised an error: {words}", "The log has the traceback."),
+    unexplained(
+        r"Exception happened in API function: (?P<words>[^\"]{1,400})", "the API's own code raised an error: {words}"
     ),
     wrapper(
         r"BentoService error handling API request: (?P<words>[^\"]{1,400})",
@@ -153,7 +159,7 @@ PATTERNS = (
         r"unexpected exception occurred in remote runner",
         Cause(
             "model-failed",
-            None,
+            "log-only",
             "the service raised an exception, which only its log shows",
             "`servedebug check` finds the usual causes: a file sent as JSON, an integer overflow, or null in a tensor.",
         ),

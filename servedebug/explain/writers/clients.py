@@ -1,7 +1,10 @@
 """What client libraries raise by themselves: requests, tritonclient, gRPC, protobuf and boto3."""
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Rows, pattern
+from servedebug.explain.patterns import (
+    Rows,
+    pattern,
+)
 
 _client = Rows("connection-failed")
 _PRINT = "Call the same URL with `curl -i`, or through `servedebug proxy`, to see the status and the body."
@@ -213,5 +216,14 @@ PATTERNS = (
         "the URL has no scheme",
         "Put http:// before the host.",
         cause="scheme",
+    ),
+)
+
+WITH_CODE = (
+    Rows("unknown-output")(
+        r"as_numpy\((?:[\"'](?P<tensor>[^\"']{1,200})[\"'])?.{0,300}(?:'NoneType'|of 'NoneType' and|not NoneType)",
+        "as_numpy() gave None, as it does for an output {quoted} that the answer lacks",
+        "Print result.get_response() to see the outputs' names. Ask for that output, and check that the model "
+        "returns it under the name in its config.",
     ),
 )

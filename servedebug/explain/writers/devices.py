@@ -1,7 +1,10 @@
 """What CUDA and TensorRT say while a model runs."""
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import SHAPE, Rows
+from servedebug.explain.patterns import (
+    SHAPE,
+    Rows,
+)
 
 _shape = Rows("wrong-shape")
 _failed = Rows("model-failed")

@@ -1,7 +1,10 @@
 """Failures on the way to a server: sockets, TLS, gateways, cloud endpoints, and bare statuses."""
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Rows, pattern
+from servedebug.explain.patterns import (
+    Rows,
+    pattern,
+)
 
 _connection = Rows("connection-failed")
 _url = Rows("wrong-url")

@@ -1,7 +1,11 @@
 """What JSON parsers say of a request's body: RapidJSON, which the C++ servers use, and Python's."""
 
+from dataclasses import replace
+
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import pattern
+from servedebug.explain.patterns import (
+    pattern,
+)
 
 _DUMPS = "Write the body with json.dumps(), or pass the dictionary to requests.post(json=...)."
 _SHELL = Cause(
@@ -73,7 +77,7 @@ PATTERNS = (
     ),
     pattern(
         r"(?:JSON Parse error|parse the request JSON buffer).{0,90}? at (?:offset: )?(?P<at>\d+)",
-        NOT_JSON._replace(message="the body stops being JSON at byte {at}"),
+        replace(NOT_JSON, message="the body stops being JSON at byte {at}"),
         _REPR,
     ),
     pattern(r"JSON Parse error|parse the request JSON|Missing a (?:comma|colon)|Miss (?:fraction|exponent)", NOT_JSON),

@@ -1,11 +1,11 @@
 """The error texts of KServe's Python server, and of the runtimes that it is usually deployed with."""
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Rows, wrapper
-from servedebug.explain.writers import openinference as shared
-
-# An inference service may run any other server, and passes its errors on.
-HOSTS_OTHERS = True
+from servedebug.explain.patterns import (
+    Rows,
+    unexplained,
+    wrapper,
+)
 
 _url = Rows("wrong-url")
 _envelope = Rows("wrong-envelope")
@@ -130,33 +130,18 @@ PATTERNS = (
         "a model is still loading, or failed to",
         "Look in the server's log. A custom model must set self.ready in load().",
     ),
-    *shared.PATTERNS,
     wrapper(
         r"(?:^|[\"\]] ?)Internal server error(?:\"|$)",
         Cause(
             "model-failed",
-            None,
+            "log-only",
             "the model raised an exception, whose text the server keeps to its log",
             "Read the server's log. Over gRPC, KServe hides the exception that its HTTP port returns.",
         ),
     ),
-    wrapper(
-        r"Failed to predict (?P<words>[^\"]{1,400})",
-        Cause(
-            "model-failed",
-            None,
-            "the model's predict() raised an error: {words}",
-            'Check that each of the "instances" is one row, in the form that the model was trained on.',
-        ),
-    ),
-    wrapper(
+    unexplained(r"Failed to predict (?P<words>[^\"]{1,400})", "the model's predict() raised an error: {words}"),
+    unexplained(
         r"(?:^|\"error\": ?\")(?P<words>[A-Z]\w*(?:Error|Exception) : .{0,400}?)(?:\" ?\}|$)",
-        Cause(
-            "model-failed",
-            None,
-            "the model's own code raised {words}",
-            "The server's log has the traceback. "
-            "Check that the body has the form and the protocol that the code reads.",
-        ),
+        "the model's own code raised {words}",
     ),
 )

@@ -1,6 +1,8 @@
 """The limits and request rules of TensorRT-LLM and vLLM."""
 
-from servedebug.explain.patterns import Rows
+from servedebug.explain.patterns import (
+    Rows,
+)
 
 _limit = Rows("too-large")
 _parameter = Rows("invalid-parameter")

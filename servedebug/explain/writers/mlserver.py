@@ -1,8 +1,11 @@
 """MLServer's error texts, and those of its runtimes."""
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Rows, pattern, wrapper
-from servedebug.explain.writers import openinference as shared
+from servedebug.explain.patterns import (
+    Rows,
+    pattern,
+    unexplained,
+)
 
 _parameter = Rows("invalid-parameter")
 _unavailable = Rows("model-unavailable")
@@ -97,14 +100,7 @@ PATTERNS = (
         r"Model (?P<name>\S+) with version (?P<version>\S+) not found",
         Cause("unknown-version", None, '"{name}" has no version {version}', "Leave the version out."),
     ),
-    *shared.PATTERNS,
-    wrapper(
-        r"Unexpected <class '(?P<kind>[\w.]+)'>: (?P<words>[^\"]{0,400})",
-        Cause(
-            "model-failed",
-            None,
-            "the model's own code raised {kind}: {words}",
-            "The server's log has the traceback. Check the request's content_type, names and shapes.",
-        ),
+    unexplained(
+        r"Unexpected <class '(?P<kind>[\w.]+)'>: (?P<words>[^\"]{0,400})", "the model's own code raised {kind}: {words}"
     ),
 )

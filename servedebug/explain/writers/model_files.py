@@ -1,7 +1,11 @@
 """What a runtime says of a model file that it can't load, under whichever server."""
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Rows
+from servedebug.explain.patterns import (
+    RELEASES_DIFFER,
+    Rows,
+    wrapper,
+)
 
 _file = Rows("bad-model-file")
 _host = Rows("model-unavailable")
@@ -113,10 +117,14 @@ _TENSORRT = (
         "the engine needs a TensorRT plugin {name} that the server hasn't loaded",
         "Start the server with the plugin's library in LD_PRELOAD.",
     ),
-    _file(
+    wrapper(
         r"unable to create TensorRT engine|unable to load plan file to auto complete|Failed to deserialize cuda engine",
-        "TensorRT can't read the engine, which works only with the release and kind of GPU that built it",
-        "Build it again in the server's container, on the same GPU. The log's earlier lines give TensorRT's reason.",
+        Cause(
+            "bad-model-file",
+            RELEASES_DIFFER,
+            "TensorRT can't read the engine, which works only with the release and kind of GPU that built it",
+            "Build it again in the server's container, on the same GPU. The log's earlier lines give the reason.",
+        ),
     ),
 )
 

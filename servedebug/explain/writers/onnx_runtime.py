@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import SHAPE, Found, Pattern, Rows, wrapper
+from servedebug.explain.patterns import (
+    SHAPE,
+    Found,
+    Pattern,
+    Rows,
+    unexplained,
+)
 
 _shape = Rows("wrong-shape")
 _CHECK = "`servedebug check --spec MODEL` follows the request through the graph, and names the input."
@@ -134,8 +140,8 @@ PATTERNS = (
         "a value is a category that the model's encoder didn't see in training",
         "Send a known one, or train the encoder with handle_unknown='ignore'.",
     ),
-    wrapper(
+    unexplained(
         r"Non-zero status code returned while running (?P<op>\S+) node\..{0,300}?Status Message: (?P<words>.{0,400})",
-        Cause("model-failed", None, "the ONNX graph's {op} failed: {words}", _CHECK),
+        "the ONNX graph's {op} failed: {words}",
     ),
 )

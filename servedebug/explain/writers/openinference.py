@@ -1,7 +1,10 @@
 """The error texts that the Python servers of the Open Inference Protocol share, most of them FastAPI's."""
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Rows, pattern
+from servedebug.explain.patterns import (
+    Rows,
+    pattern,
+)
 from servedebug.explain.writers.json_parsers import NOT_JSON
 
 PATTERNS = (

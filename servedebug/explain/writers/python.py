@@ -1,7 +1,10 @@
 """What NumPy, pandas, scikit-learn, the tree libraries and image decoders raise in a model's Python code."""
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Rows, pattern
+from servedebug.explain.patterns import (
+    Rows,
+    pattern,
+)
 
 _shape = Rows("wrong-shape")
 _name = Rows("unknown-input")

@@ -1,7 +1,10 @@
 """What PyTorch says while it runs a model."""
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import SHAPE, Rows
+from servedebug.explain.patterns import (
+    SHAPE,
+    Rows,
+)
 
 _shape = Rows("wrong-shape")
 _failed = Rows("model-failed")

@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import SHAPE, Found, Pattern, Rows, pattern, sizes, wrapper
+from servedebug.explain.patterns import (
+    SHAPE,
+    Found,
+    Pattern,
+    Rows,
+    pattern,
+    sizes,
+    unexplained,
+)
 
 _LET_THROUGH = "The server let the shape through, so a layer failed instead. `servedebug check` names the input."
 EXAMPLE_EXPECTED = Cause(
@@ -205,15 +213,10 @@ _VALUES = (
         "an assertion in the model refuses the request: {words}",
         "`servedebug check --spec MODEL` follows the request through the graph, and names the input.",
     ),
-    wrapper(
+    unexplained(
         r"(?:^|(?<=[\"{])|(?<=: ))(?P<words>[^\"{]{1,300}) \[\[(?:\{\{function_node [^}]*\}\})?(?:\{\{node|Node:) "
         r"(?P<node>[^\s}]{1,200})",
-        Cause(
-            "model-failed",
-            None,
-            "the graph's node {node} failed: {words}",
-            "`servedebug check --run` tries the request on the SavedModel, and names the input.",
-        ),
+        "the graph's node {node} failed: {words}",
     ),
 )
 

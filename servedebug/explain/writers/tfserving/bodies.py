@@ -1,9 +1,14 @@
 """What TF Serving says of a request's body, before the graph runs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Found, Pattern, pattern
+from servedebug.explain.patterns import (
+    Found,
+    Pattern,
+    pattern,
+)
 from servedebug.explain.writers.json_parsers import ENCODED_TWICE
 from servedebug.explain.writers.tensorflow import EXAMPLE_EXPECTED
 
@@ -56,13 +61,13 @@ def _names_differ(found: Found) -> Sequence[Cause]:
     if not found["missing"]:
         message = "the request has a spare input, which the signature doesn't: {extra}"
         return [Cause("unknown-input", "extra", message, "Leave it out.", "{extra}")]
-    missing = _MISSING._replace(message="the request has no {missing}", tensor="{missing}")
+    missing = replace(_MISSING, message="the request has no {missing}", tensor="{missing}")
     if not found["extra"]:
         return [missing]
-    renamed = _NAME._replace(message="the request has {extra}, and the signature takes {missing}", tensor="{extra}")
+    renamed = replace(_NAME, message="the request has {extra}, and the signature takes {missing}", tensor="{extra}")
     if found["extra"] == "examples":
         help = "Send each of those as a tensor of its own. This signature doesn't parse tf.Example."
-        renamed = renamed._replace(help=help)
+        renamed = replace(renamed, help=help)
     return [renamed, missing]
 
 
@@ -88,19 +93,21 @@ PATTERNS = (
     ),
     pattern(
         r"does not have named input: ?(?P<name>[^\"\n]{0,200})",
-        _NAME._replace(message='the signature has no input "{name}"', tensor="{name}"),
-        EXAMPLE_EXPECTED._replace(
-            code="unknown-input", message='"{name}" is a feature, and the model takes all its features in one input'
+        replace(_NAME, message='the signature has no input "{name}"', tensor="{name}"),
+        replace(
+            EXAMPLE_EXPECTED,
+            code="unknown-input",
+            message='"{name}" is a feature, and the model takes all its features in one input',
         ),
     ),
     pattern(
         r"Missing named input: (?P<name>\S+)",
-        _MISSING._replace(message='the request has no "{name}"', tensor="{name}"),
+        replace(_MISSING, message='the request has no "{name}"', tensor="{name}"),
         _NAME,
     ),
     pattern(
         r"keys must be equal to: (?P<names>[^\"\n]{0,300})",
-        _MISSING._replace(message="an instance lacks one of {names}"),
+        replace(_MISSING, message="an instance lacks one of {names}"),
         _NAME,
     ),
     Pattern(
@@ -108,12 +115,12 @@ PATTERNS = (
     ),
     pattern(
         r"input tensor alias not found in signature: (?P<tensor>[^\s\"]{0,200}[^\s\".])",
-        _NAME._replace(message='the signature has no input "{tensor}"'),
+        replace(_NAME, message='the signature has no input "{tensor}"'),
         _MISSING,
     ),
     pattern(
         r"Inputs expected to be in the set \{(?P<names>[^}]{0,300})\}",
-        _NAME._replace(message="an input's name isn't one of {names}"),
+        replace(_NAME, message="an input's name isn't one of {names}"),
         _MISSING,
     ),
     pattern(
@@ -195,7 +202,7 @@ PATTERNS = (
     ),
     pattern(
         r"Missing 'inputs' or 'instances' key|Missing 'instances' key|only one of 'inputs' or 'instances'",
-        _ENVELOPE._replace(message='the body needs exactly one of "instances" and "inputs"'),
+        replace(_ENVELOPE, message='the body needs exactly one of "instances" and "inputs"'),
         Cause("wrong-method", "wrong-verb", '"examples" was posted to :predict', "Post it to :classify or :regress."),
     ),
     pattern(

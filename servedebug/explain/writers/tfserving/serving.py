@@ -1,7 +1,11 @@
 """What TF Serving says of URLs, models, signatures, batching and loading."""
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Rows, pattern, wrapper
+from servedebug.explain.patterns import (
+    Rows,
+    pattern,
+    wrapper,
+)
 from servedebug.explain.writers.tfserving.bodies import DESCRIBE
 
 _unavailable = Rows("model-unavailable")
@@ -56,7 +60,7 @@ _LOADING = (
         r"servable\(s\) did not become available",
         Cause(
             "model-unavailable",
-            None,
+            "log-only",
             "loading failed, and the rest of the server's log says why",
             "Pass the whole log to `servedebug explain`, or run `servedebug lint` on the model's folder.",
         ),

@@ -1,9 +1,15 @@
 """What the backends say of a running model, above all the Python backend."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Found, Pattern, Rows, wrapper
+from servedebug.explain.patterns import (
+    Found,
+    Pattern,
+    Rows,
+    unexplained,
+)
 
 _failed = Rows("model-failed")
 _host = Rows("model-unavailable")
@@ -39,7 +45,7 @@ _PYTHON = (
         r"cannot reshape array of size 0 into shape",
         (
             Cause("wrong-count", "empty", "a tensor has a shape and no data", "Check that the data is set and sent."),
-            _NUMPY_2._replace(message="NumPy 2 in Triton's Python backend emptied the model's output"),
+            replace(_NUMPY_2, message="NumPy 2 in Triton's Python backend emptied the model's output"),
         ),
     ),
     Rows("missing-input")(
@@ -148,28 +154,18 @@ _OUTPUTS = (
 PATTERNS = (
     *_PYTHON,
     *_OUTPUTS,
-    wrapper(
+    unexplained(
         r"(?:Failed to process the request\(s\) for model (?:instance )?'\S+', message|GRPC Execute Failed, message|"
         r"PyTorch execute failure|onnx runtime error \d+|TritonModelException|Error when running inference|"
         r"Error generating stream|Encountered (?:an )?error (?:for|in|when) [\w ]{1,40}|"
         r"\[TensorRT-LLM\]\[ERROR\] Assertion "
         r"failed): (?:The following operation failed.*(?=RuntimeError))?(?P<words>.{0,400}?)(?: At: |\"?\}|$|"
         r"(?<=.{400}))",
-        Cause(
-            "model-failed",
-            None,
-            "the request passed Triton's checks, and the model's own code raised an error: {words}",
-            "Check the request's values and variable sizes against what that code takes.",
-        ),
+        "the request passed Triton's checks, and the model raised an error: {words}",
     ),
-    wrapper(
+    unexplained(
         r"Failed to process the request\(s\) for model|PyTorch execute failure|onnx runtime error|"
         r"unable to enqueue for inference|failed to run TRT inference|failed to run model '",
-        Cause(
-            "model-failed",
-            None,
-            "the request passed Triton's checks, and failed inside the model",
-            "The server's log has the runtime's own reason. Check the values, and any variable sizes.",
-        ),
+        "the request passed Triton's checks, and failed inside the model",
     ),
 )

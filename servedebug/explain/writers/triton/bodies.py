@@ -1,7 +1,13 @@
 """What Triton's HTTP and gRPC front ends say of a request's form: framing, fields, values and parameters."""
 
+from dataclasses import replace
+
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Pattern, Rows, pattern
+from servedebug.explain.patterns import (
+    Pattern,
+    Rows,
+    pattern,
+)
 from servedebug.explain.writers.json_parsers import ENCODED_TWICE, NOT_JSON
 from servedebug.explain.writers.triton.tensors import COUNT, DESCRIBE, EMPTY_BODY, FORMAT, NAME
 
@@ -36,8 +42,8 @@ PATTERNS = (
     ),
     pattern(
         r"request JSON buffer: (?:Missing a (?:comma|colon)|Invalid value).{0,60}? at (?P<at>[1-9]\d*)",
-        NOT_JSON._replace(message="the body stops being JSON at byte {at}"),
-        _FRAMING._replace(message="Inference-Header-Content-Length cuts the JSON short"),
+        replace(NOT_JSON, message="the body stops being JSON at byte {at}"),
+        replace(_FRAMING, message="Inference-Header-Content-Length cuts the JSON short"),
     ),
     pattern(
         r"incomplete string (?:data|length)",

@@ -1,7 +1,10 @@
 """Why Triton refuses a config.pbtxt, or a repository's layout."""
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Rows, wrapper
+from servedebug.explain.patterns import (
+    Rows,
+    wrapper,
+)
 
 _syntax = Rows("config-syntax")
 _backend = Rows("config-backend")

@@ -1,6 +1,9 @@
 """Why an ensemble doesn't load, or doesn't finish."""
 
-from servedebug.explain.patterns import SHAPE, Rows
+from servedebug.explain.patterns import (
+    SHAPE,
+    Rows,
+)
 
 _wiring = Rows("ensemble-wiring")
 _step = Rows("ensemble-step")

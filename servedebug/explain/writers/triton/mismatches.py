@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import SHAPE, Found, Pattern, Rows, sizes
+from servedebug.explain.patterns import (
+    SHAPE,
+    Found,
+    Pattern,
+    Rows,
+    sizes,
+)
 
 _mismatch = Rows("model-mismatch")
 _file = Rows("bad-model-file")

@@ -1,7 +1,12 @@
 """What Triton says of models, sequences, queues and shared memory, whatever the tensors."""
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Rows, pattern, wrapper
+from servedebug.explain.patterns import (
+    UNEXPLAINED,
+    Rows,
+    pattern,
+    wrapper,
+)
 from servedebug.explain.writers.triton.tensors import NAME
 
 _parameter = Rows("invalid-parameter")
@@ -182,7 +187,7 @@ _SERVER = (
         r"failed to load all models|failed to poll from model repository|no version is available",
         Cause(
             "model-unavailable",
-            None,
+            "log-only",
             "loading failed, and only the server's log says why",
             "Pass the whole log to `servedebug explain`, or run `servedebug lint REPOSITORY`.",
         ),
@@ -192,7 +197,7 @@ _SERVER = (
         r"(?P<words>[^|]{1,400})",
         Cause(
             "model-unavailable",
-            None,
+            UNEXPLAINED,
             "the model didn't load: {words}",
             "`servedebug lint REPOSITORY` checks its files.",
         ),

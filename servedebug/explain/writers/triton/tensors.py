@@ -1,12 +1,19 @@
 """Triton's checks of a request's tensors against the model: names, types, shapes and sizes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from servedebug.core.cause import Cause
 from servedebug.core.model import TensorSpec
 from servedebug.core.shapes import fits
 from servedebug.diagnosis.shapes import read_difference
-from servedebug.explain.patterns import Found, Pattern, Rows, pattern, sizes
+from servedebug.explain.patterns import (
+    Found,
+    Pattern,
+    Rows,
+    pattern,
+    sizes,
+)
 
 NAME = r"'?(?P<name>[^'\s]{1,200})'?"
 DESCRIBE = "`servedebug describe MODEL` lists the right ones."
@@ -74,7 +81,7 @@ def _byte_size(found: Found) -> Sequence[Cause]:
 
 def _input_count(found: Found) -> Sequence[Cause]:
     cause = _EXTRA if int(found["got"]) > int(found["want"]) else _MISSING
-    return [cause._replace(message="the request has {got} inputs, and the model takes {want}")]
+    return [replace(cause, message="the request has {got} inputs, and the model takes {want}")]
 
 
 PATTERNS = (
@@ -173,7 +180,7 @@ PATTERNS = (
     ),
     pattern(
         rf"input {NAME} does not exist in request",
-        _MISSING._replace(message='the model reads "{name}", and the request has no such input', tensor="{name}"),
+        replace(_MISSING, message='the model reads "{name}", and the request has no such input', tensor="{name}"),
     ),
     pattern(
         rf"(?:unexpected inference output|unknown request output name) {NAME}",
@@ -181,8 +188,8 @@ PATTERNS = (
     ),
     pattern(
         r"missing required input\(s\) \[(?P<names>'[^\]]{1,500})\]",
-        _MISSING._replace(message="the request has no {names}"),
-        _EXTRA._replace(cause="other-name", message="{names} was sent under another name"),
+        replace(_MISSING, message="the request has no {names}"),
+        replace(_EXTRA, cause="other-name", message="{names} was sent under another name"),
         Cause("wrong-envelope", None, "the body is empty, or in another format", FORMAT),
     ),
     Pattern(

@@ -1,7 +1,10 @@
 """The errors of what is built on Triton: the DALI backend, PyTriton and perf_analyzer."""
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import Rows, wrapper
+from servedebug.explain.patterns import (
+    Rows,
+    wrapper,
+)
 
 _mismatch = Rows("model-mismatch")
 

@@ -1,0 +1,70 @@
+"""An error as it was pasted, made plain: without its layers of escaping, and with a traceback taken apart."""
+
+import re
+from typing import NamedTuple
+
+from servedebug.formats.http.error_body import last_exception
+
+_KEPT_AT_EACH_END = 20_000
+_KEPT_OF_A_TRACEBACK = 200_000
+_COLOUR = re.compile(r"(?:\x1b|\\x1b|\\u001b)\[[0-9;]*m")
+_BLOB = re.compile(r"(?<![\w+/=-])([\w+/=-]{300})[\w+/=-]+")  # a server quotes whole base64 images back
+_ENTITIES = {"&quot;": '"', "&#39;": "'", "&#x27;": "'", "&lt;": "<", "&gt;": ">"}
+_PLAIN_QUOTES = {0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'}
+_PYTHON_FRAME = re.compile(
+    r'^[ |]*File "(?P<file>[^\n"]*)", line (?P<line>\d{1,9})[^\n]*\n(?P<code>(?:(?:[ |]*\|)? {4}[^\n]*\n)*)', re.M
+)
+# Triton's Python backend lists the innermost frame first.
+_BACKEND_FRAME = re.compile(r"(?<![^\s:])(?P<file>[^\s():]{1,400}\.py)\((?P<line>\d{1,9})\): [\w<]")
+_LIBRARY = re.compile(r"(?:site|dist)-packages|[/\\][Ll]ib(?:64)?[/\\]python|[/\\]Lib[/\\]|^<|/backends/python/|/bin/")
+_SERVER_LIBRARY = re.compile(r"\b(?:starlette|uvicorn|fastapi|tornado|mlserver\w*|kserve|kfserving|_?bentoml\w*)[/\\]")
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    code: str | None = None
+
+
+class Message(NamedTuple):
+    """One error. Its texts are each on one line."""
+
+    whole: str  # without a traceback's frames: they quote code, which may hold any words
+    exception: str  # a traceback's last exception, or nothing
+    frame: Frame | None  # the innermost one that isn't a library's
+    in_server: bool  # the frames are of a server's process, not a client's
+
+
+def message_of(text: str) -> Message:
+    lines = _COLOUR.sub("", _ends(text, _KEPT_OF_A_TRACEBACK))
+    lines = re.sub(r"\\{1,8}n", "\n", re.sub(r'\\{1,16}"', '"', lines))
+    whole = one_line(_PYTHON_FRAME.sub("", lines))
+    exception = one_line(last_exception(lines) or "").removesuffix('"}').strip()
+    of_backend = [Frame(found["file"], int(found["line"])) for found in _BACKEND_FRAME.finditer(whole)]
+    of_python = [_frame(found) for found in _PYTHON_FRAME.finditer(lines)]
+    innermost_first = of_backend or of_python[::-1]
+    own = next((frame for frame in innermost_first if not _LIBRARY.search(frame.file)), None)
+    in_server = bool(of_backend) or any(_SERVER_LIBRARY.search(frame.file) for frame in of_python)
+    return Message(whole, exception, own, in_server)
+
+
+def one_line(text: str) -> str:
+    """Without the layers of escaping that JSON, repr(), HTML and logs add."""
+    text = _BLOB.sub(r"\1...", _ends(text, _KEPT_AT_EACH_END))
+    text = re.sub(r"\\{1,8}u00([2-7][0-9a-fA-F])", lambda match: chr(int(match[1], 16)), text)
+    text = re.sub(r"\\{1,16}(['\"])", r"\1", text)
+    text = re.sub(r"\\{1,8}[nt]", " ", text).translate(_PLAIN_QUOTES)
+    for entity, character in _ENTITIES.items():
+        text = text.replace(entity, character)
+    return " ".join(text.split())
+
+
+def _ends(text: str, kept: int) -> str:
+    if len(text) <= 2 * kept:
+        return text
+    return f"{text[:kept]} {text[-kept:]}"
+
+
+def _frame(found: re.Match[str]) -> Frame:
+    code = found["code"].partition("\n")[0].strip(" |")
+    return Frame(found["file"], int(found["line"]), code or None)
