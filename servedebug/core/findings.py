@@ -98,6 +98,7 @@ class Finding:
     at_key: bool = field(default=False, repr=False)  # `path` means the key, and not its value
     offset: int | None = field(default=None, repr=False)  # in bytes, where no path leads to the fault
     excerpt: tuple[str, int] | None = field(default=None, repr=False)
+    details: tuple[str, ...] = field(default=(), repr=False)  # lines to show as they are, such as a traceback
     met_at: Stage | None = field(default=None, repr=False)  # where that isn't the code's usual stage
     hangs_on_sight: bool = field(default=False, repr=False)  # certain only if the server itself was asked
     # Why the effect is in doubt. `settle` ends the help with it, unless it has removed the doubt.
@@ -146,6 +147,8 @@ class Finding:
             document["also"] = list(self.also)
         if self.file is not None:
             document["file"] = self.file
+        if self.details:
+            document["details"] = list(self.details)
         return document
 
 

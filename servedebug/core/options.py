@@ -90,6 +90,8 @@ class Options(NamedTuple):
     schema: str | os.PathLike[str] | None = None
     ignore: Collection[str] = ()
     run: bool = False
+    python: str | os.PathLike[str] | None = None  # the interpreter for a Python model that is run
+    pdb: bool = False
     only_checks: bool = False  # no body will be edited or sent
 
     def __repr__(self) -> str:
@@ -109,7 +111,7 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "ignore": ((Collection,), "a list of finding codes"),
     "columns": ((Sequence,), "a list of names or positions"),
     **dict.fromkeys(("timeout", "wait"), ((int, float), "a number of seconds")),
-    **dict.fromkeys(("cacert", "cert", "key", "schema"), (_PATH, "a path")),
+    **dict.fromkeys(("cacert", "cert", "key", "schema", "python"), (_PATH, "a path")),
     **dict.fromkeys(("signature", "server", "server_version", "token", "input_format"), ((str,), "text")),
     **dict.fromkeys(("lines", "quotes", "charset", "normalize", "fit", "background"), ((str,), "text")),
 }

@@ -1,7 +1,8 @@
 """Where a request goes, and how we know."""
 
+from collections.abc import Callable
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from servedebug.core.advice import option
 from servedebug.core.errors import ModelError, ServedebugError, UsageError
@@ -14,6 +15,18 @@ from servedebug.servers.protocols import Identity
 from servedebug.servers.registry import Server
 from servedebug.transport.link import Link
 from servedebug.transport.settings import Settings
+
+if TYPE_CHECKING:
+    from servedebug.core.findings import Finding
+    from servedebug.core.request import Request
+    from servedebug.core.result import Result
+
+
+class StandIn(Protocol):
+    """With --run, the model on disk that answers in a server's place."""
+
+    def answer(self, request: "Request", review: "Callable[[Result], list[Finding]]") -> "Result":
+        """`review` holds a result that succeeded against the signature."""
 
 
 class Basis(Enum):
@@ -41,6 +54,7 @@ class Target(NamedTuple):
     models: ModelList | None = None
     source: str | None = None
     error: ServedebugError | None = None
+    local: StandIn | None = None
 
     @property
     def grpc(self) -> bool:

@@ -165,7 +165,7 @@ def test_a_crash_and_a_hang_become_findings(monkeypatch):
 
         def interfering(runner, question, seconds, number=number):
             if len(question) == 3:  # a run, and not the load
-                os.kill(runner._child.pid, number)
+                os.kill(runner._child.process.pid, number)
                 threading.Event().wait(0.2)
             return ask(runner, question, seconds)
 

@@ -1,15 +1,14 @@
-"""The child's side, run as a script: the only code that imports TensorFlow or onnxruntime.
+"""The process that holds an ONNX file or a SavedModel: the only code that imports TensorFlow or onnxruntime.
 
-It reads pickled questions on standard input, and answers each with a status and its detail. The first question names
-the runtime and the model; each later one is a signature's name, the inputs and the outputs wanted.
+It answers each question with a status and its detail. The first question names the runtime and the model; each later
+one is a signature's name, the inputs and the outputs wanted.
 """
 
-import os
-import pickle
-import sys
 from typing import Any
 
 import numpy as np
+
+from servedebug.running import channel
 
 Arrays = dict[str, Any]
 
@@ -106,14 +105,13 @@ class OnnxFile:
 
 
 def main() -> None:
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a model may print
+    questions, answers = channel.take_over_standard_streams()
     model: SavedModel | OnnxFile | None = None
     while True:
         try:
-            question = pickle.load(sys.stdin.buffer)
+            question = channel.read(questions)
         except EOFError:
-            return
+            channel.leave()
         answer: tuple[str, Any]
         try:
             if model is None:
@@ -126,9 +124,4 @@ def main() -> None:
             answer = ("unfit", str(reason))
         except Exception as error:
             answer = ("failed", str(getattr(error, "message", error)))
-        pickle.dump(answer, answers)
-        answers.flush()
-
-
-if __name__ == "__main__":
-    main()
+        channel.write(answers, ("done", answer))

@@ -1,0 +1,280 @@
+"""A model on disk in the place of a server: it takes a parsed request, and gives what `send` would decode."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from servedebug.core.advice import marked, option, switch
+from servedebug.core.binary import as_bytes
+from servedebug.core.catalogue import Stage
+from servedebug.core.cause import Cause
+from servedebug.core.dtypes import HALVES, is_known
+from servedebug.core.errors import UsageError
+from servedebug.core.findings import Effect, Finding
+from servedebug.core.model import Model
+from servedebug.core.options import Options
+from servedebug.core.output import Output, Ranked
+from servedebug.core.request import Request
+from servedebug.core.request import Tensor as Sent
+from servedebug.core.result import Result
+from servedebug.core.text import quote
+from servedebug.core.values import Array, object_array
+from servedebug.running import findings
+from servedebug.running.host import Host, Served, model_folder, needs_a_model_on_disk
+from servedebug.running.messages import SEQUENCE_END, SEQUENCE_START, Answer, Failure, Query, Tensor
+from servedebug.running.runner import CannotRun
+from servedebug.servers.outputs import text_or_bytes
+from servedebug.servers.registry import Server
+from servedebug.servers.triton.parameters import REQUEST_KEYS
+from servedebug.target.choice import Choice
+from servedebug.target.resolver import Resolver
+from servedebug.target.target import Target
+
+STATUSES = {"INTERNAL": 500, "NOT_FOUND": 404, "UNAVAILABLE": 503, "UNSUPPORTED": 501}  # any other code is a 400
+
+
+class LocalResolver(Resolver):
+    """Gives each target a `local`, which answers in the server's place, and the signature that running it shows."""
+
+    def __init__(self, options: Options, picks_among_several: bool, host: Host) -> None:
+        if options.url and options.spec is not None and not options.only_checks:
+            raise UsageError(
+                f"{switch('--run')} runs the model here, and {option('--url')} names a server. Leave one out."
+            )
+        super().__init__(options, picks_among_several)
+        self._host = host
+        self._turn = threading.Lock()
+
+    def _look_up(self, named: Target, by_body: Server | None, choice: Choice) -> Target:
+        if named.spec is None or self.options.no_model:
+            raise needs_a_model_on_disk()
+        folder = self._folder(named)
+        if folder is None:
+            # Choosing among a repository's models only reads them, so that no code runs but the chosen one's.
+            target = super()._look_up(named, by_body, choice)
+            if target.model is None:
+                return target
+            named = named._replace(route=target.route)
+            folder = self._folder(named)
+        if folder is None:
+            if target.model is None or target.model.file is None:
+                raise needs_a_model_on_disk()
+            return target._replace(local=Local(self._host, self._turn, target.model, None))
+
+        served = self._host.served(folder, named.route.version)
+        model = replace(served.model, source=folder)
+        if model.file is None:
+            model = replace(model, load_failure=None)  # running it reports that, with the file and the line
+        target = super()._look_up(named._replace(spec=model), by_body, choice)
+        return target._replace(local=Local(self._host, self._turn, model, served))
+
+    def _folder(self, named: Target) -> str | None:
+        name = named.route.model
+        return self.memo.once(("folder", str(named.spec), name), lambda: model_folder(named.spec, name))
+
+
+class Local:
+    def __init__(self, host: Host, turn: threading.Lock, model: Model, served: Served | None) -> None:
+        """Without `served`, the model is a bare ONNX file or SavedModel. Requests take turns, also from threads."""
+        self.host, self.model, self.served = host, model, served
+        self._turn = turn
+
+    def answer(self, request: Request, review: Callable[[Result], list[Finding]]) -> Result:
+        """`review` holds the result against the signature. Raises CannotRun where only a real server could answer."""
+        answer = self.run(request)
+        failure = answer.failure or _unwritable(request, answer)
+        found = self.host.findings_of(failure) if failure else []
+        if failure and failure.kind == "unsupported":
+            raise cannot_run(found[0])
+
+        result = self._result(request, answer) if self.model.decoupled or not failure else Result()
+        if failure is None:
+            result.status = 200
+            result.findings = findings.with_places(review(result), answer) + findings.of_answer(answer)
+            return result
+        result.error, result.findings = failure.text, found
+        result.causes = [_as_cause(finding, failure.model) for finding in found]
+        if failure.kind not in ("no-answer", "timeout"):
+            result.status = status_of(failure, is_triton=self.model.server == "triton")
+        return result
+
+    def run(self, request: Request) -> Answer:
+        with self._turn:
+            if self.served and (failure := self.host.load_failure(self.served)):
+                return Answer(failure=failure)
+            if self.served:
+                query = query_of(request)
+                return self.host.infer(self.served, query) if query else _not_built(request)
+            feeds, signature = feeds_of(request), request.signature
+            if feeds is None or signature is None:
+                return _not_built(request)
+            assert self.model.file is not None
+            inputs = [
+                Tensor(spec.name, spec.dtype or "", feeds[spec.name]) for spec in signature.inputs if spec.name in feeds
+            ]
+            return self.host.run_graph(self.model.file, signature, inputs, [each["name"] for each in request.outputs])
+
+    def _result(self, request: Request, answer: Answer) -> Result:
+        if self.model.decoupled:
+            from servedebug.servers.triton.streams import stacked
+
+            return stacked([Result([output_of(tensor) for tensor in response]) for response in answer.responses])
+        classes = {each["name"]: (each.get("parameters") or {}).get("classification", 0) for each in request.outputs}
+        outputs = [output_of(tensor) for tensor in answer.outputs]
+        if self.model.server != "triton":
+            outputs.sort(key=lambda output: output.name)
+        return Result(
+            [_classes(each, classes[each.name], self.model) if classes.get(each.name) else each for each in outputs]
+        )
+
+
+def cannot_run(finding: Finding) -> CannotRun:
+    place = f" ({finding.file}:{finding.line})" if finding.line else ""
+    return CannotRun(f"{finding.message}{place}. {marked(finding.help)}")
+
+
+def status_of(failure: Failure, is_triton: bool = True) -> int:
+    """TF Serving gives a 400 for what fails inside a graph."""
+    return STATUSES.get(failure.code, 400) if is_triton else 400
+
+
+def _as_cause(finding: Finding, model: str | None) -> Cause:
+    excerpt = finding.excerpt[0] if finding.excerpt else None
+    cause = Cause(finding.code, finding.cause, finding.message, finding.help, finding.tensor, model)
+    return replace(cause, file=finding.file, line=finding.line, column=finding.column, excerpt=excerpt)
+
+
+def _not_built(request: Request) -> Answer:
+    """The request was forced past its errors, or its data isn't in it."""
+    refusals = [finding.message for finding in request.findings if finding.effect is Effect.REFUSED]
+    if refusals:
+        return Answer(failure=Failure("refused", refusals[0], refusals[0], "INVALID_ARG"))
+    reason = "the request's tensors can't all be built from what it holds"
+    return Answer(failure=Failure("unsupported", reason, reason))
+
+
+def query_of(request: Request) -> Query | None:
+    """A request to Triton, with its tensors as they were sent. None if the server wouldn't get as far as those."""
+    if any(each.effect is Effect.REFUSED and each.stage < Stage.TENSOR for each in request.findings):
+        return None
+    inputs = []
+    for tensor in request.tensors:
+        dtype = tensor.dtype or (tensor.spec.dtype if tensor.spec else None)
+        array = _array(tensor, dtype)
+        if array is None or dtype is None:
+            return None
+        inputs.append(Tensor(str(tensor.label), dtype, array))
+    outputs = [str(output["name"]) for output in request.outputs]
+    return query_with(inputs, outputs, request.parameters, str(request.id or ""))
+
+
+def query_with(inputs: Sequence[Tensor], outputs: Sequence[str], given: Mapping[str, Any], id: str = "") -> Query:
+    """The server keeps some of the `given` parameters for itself."""
+    flags = SEQUENCE_START * bool(given.get("sequence_start")) + SEQUENCE_END * bool(given.get("sequence_end"))
+    own = {key: _plain(value) for key, value in given.items() if key not in REQUEST_KEYS}
+    sequence_id, timeout = _plain(given.get("sequence_id", 0)), _plain(given.get("timeout", 0))
+    return Query(inputs, outputs, id, own, sequence_id, flags, timeout)
+
+
+def _plain(value: Any) -> Any:
+    """Our own subclasses of the built-in types are unknown in a child process."""
+    return json.loads(json.dumps(value))
+
+
+def feeds_of(request: Request) -> dict[str, Array] | None:
+    """The arrays that the server would hand to a graph, by input name. None if one can't be built."""
+    from servedebug.graphs.survey import shape_in_graph
+
+    signature = request.signature
+    if signature is None:
+        return None
+    if request.examples is not None:
+        from servedebug.formats.proto.tf_example import write_example
+
+        serialized = object_array([write_example(example) for example in request.examples])
+        return {spec.name: serialized for spec in signature.inputs[:1]}
+    feeds = {}
+    for spec in signature.inputs:
+        tensor = next((t for t in request.tensors if t.spec is spec and t.name in (None, spec.name)), None)
+        if tensor is None and spec.optional:
+            continue
+        array = _array(tensor, spec.dtype) if tensor else None
+        if array is None or prod(shape := shape_in_graph(spec, array.shape)) != array.size:
+            return None
+        feeds[spec.name] = array.reshape(shape)
+    return feeds
+
+
+def _array(tensor: Sent, dtype: str | None) -> Array | None:
+    if tensor.shape is None or dtype is None or not is_known(dtype) or min(tensor.shape, default=0) < 0:
+        return None
+    if 0 in tensor.shape:
+        return np.empty(tensor.shape, {"bytes": "object", "bfloat16": "float32"}.get(dtype, dtype))
+    if tensor.values is None or tensor.values.count != prod(tensor.shape):
+        return None
+    flat = tensor.values.array(dtype)
+    if dtype == "bytes":
+        flat = object_array([as_bytes(item) for item in flat])
+    return flat.reshape(tensor.shape)
+
+
+def output_of(tensor: Tensor) -> Output:
+    data = tensor.data
+    if tensor.dtype == "bytes":
+        data = object_array([text_or_bytes(item) for item in data.flat]).reshape(data.shape)
+    return Output(tensor.name, tensor.dtype, data)
+
+
+def _unwritable(request: Request, answer: Answer) -> Failure | None:
+    """The model answered, and the server can't put that in the form that the request asks for."""
+    row_counts = {tensor.data.shape[:1] for tensor in answer.outputs}
+    if request.form == "rows" and (len(row_counts) > 1 or () in row_counts):
+        text = 'the outputs differ in their first size, so they can\'t be split into "predictions"'
+        return Failure("refused", text, text, "INVALID_ARG")
+    if request.rules.server != "Triton" or not request.over_http:
+        return None
+    asked = {output["name"]: output.get("parameters") or {} for output in request.outputs}
+    for tensor in answer.outputs:
+        own = asked.get(tensor.name, {"binary_data": request.parameters.get("binary_data_output")})
+        if tensor.dtype in HALVES and not own.get("binary_data"):
+            name = "FP16" if tensor.dtype == "float16" else "BF16"
+            text = f"sending {name} data via JSON is not supported. Please use the binary data format for output"
+            summary = f"{quote(tensor.name)} is {tensor.dtype}, which Triton can't send as JSON"
+            return Failure(
+                "contract", text, summary, "INVALID_ARG", frames=[tensor.built_at] if tensor.built_at else []
+            )
+        if own.get("classification") and tensor.dtype in ("bytes", "bool", *HALVES):
+            text = f"class result not available for output due to unsupported type '{tensor.dtype}'"
+            return Failure("contract", text, text, "INVALID_ARG")
+    return None
+
+
+def _classes(output: Output, count: int, model: Model) -> Output:
+    """Triton's classification extension: each sample's best values, as `score:index:label`."""
+    spec = model.signatures[0].output(output.name)
+    labels = _labels(spec.label_file) if spec and spec.label_file else []
+    batch = output.shape[:1] if model.max_batch_size else ()
+    top, texts = [], []
+    for row in output.data.reshape(prod(batch), -1) if output.data.size else ():
+        best = np.argsort(-row.astype(np.float64), kind="stable")[:count].tolist()
+        scores = [f"{row[at]:f}" if row.dtype.kind == "f" else str(row[at]) for at in best]
+        top.append(
+            [Ranked(at, labels[at] if at < len(labels) else None, float(score)) for at, score in zip(best, scores)]
+        )
+        for score, entry in zip(scores, top[-1]):
+            texts.append(f"{score}:{entry.position}" + (f":{entry.label}" if entry.label else ""))
+    width = len(top[0]) if top else 0
+    return Output(output.name, "bytes", object_array(texts).reshape(*batch, width), top=top)
+
+
+def _labels(path: str) -> Sequence[str]:
+    from servedebug.formats.files import read_text
+
+    return read_text(path).splitlines()

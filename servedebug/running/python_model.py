@@ -1,0 +1,147 @@
+"""One version of a Python model: its start-up in the server's order, and its requests."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from servedebug.lint.triton.subject import Subject
+from servedebug.running import configs, fed_inputs
+from servedebug.running.instances import Gone, Instance
+from servedebug.running.messages import Answer, Failure, Query, Started
+
+if TYPE_CHECKING:
+    from servedebug.running.python.stub import Server
+
+_LACKS_A_GPU = re.compile(
+    r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|no CUDA-capable device|CUDA driver version is insufficient"
+    r"|cuda\.is_available\(\) is False|libcuda(rt)?\.so|libnvidia-ml\.so"
+)
+
+
+class PythonModel:
+    def __init__(self, path: str, server: Server, new_instance: Callable[[], Instance], seconds: float) -> None:
+        self.path = os.path.abspath(path)
+        self.failure: Failure | None = None  # why it didn't load
+        self.doubts: list[str] = []
+        self._server, self._new_instance = server, new_instance
+        self._seconds = seconds
+        self._completed: configs.Document | None = None
+        self._config: configs.Document = {}
+        self._idle: list[Instance] = []
+        self._busy = 0
+        self._sequences: set[int | str] = set()
+
+    def complete(self, subject: Subject) -> str | None:
+        """Import the file, and change the subject's config as auto_complete_config does. Returns what didn't fit."""
+        if not self._config:
+            self._config = configs.as_passed(subject)
+            instance = self._open()
+            self._completed = self._start_step(instance, "complete", self._config).config
+            if self._completed is None and self.failure is None:
+                self._idle.append(instance)
+            else:
+                instance.close()  # on the server too, nothing that auto_complete_config did to the process lasts
+        return configs.take_completed(subject.config, self._completed) if self._completed else None
+
+    def initialize(self, subject: Subject) -> None:
+        self._config = configs.as_passed(subject)
+        if instance := self._initialized(self._idle.pop() if self._idle else self._open()):
+            self._idle.append(instance)
+            self._warm_up(subject)
+
+    def execute(self, query: Query) -> Answer:
+        if "sequence_batching" in self._config:
+            if failure := fed_inputs.follow_sequence(self._sequences, query, self._config["name"]):
+                return Answer(failure=failure)
+            query = query._replace(inputs=[*query.inputs, *fed_inputs.controls(self._config, query)])
+        return self._execute([query])[0]
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _open(self) -> Instance:
+        instance = self._new_instance()
+        instance.open(self.path, self._server)
+        return instance
+
+    def _start_step(self, instance: Instance, method: str, *arguments: Any) -> Started:
+        try:
+            started: Started = instance.ask(method, arguments, self._seconds)
+        except Gone as gone:
+            started = Started(gone.failure)
+        self.doubts += [doubt for doubt in started.doubts if doubt not in self.doubts]
+        if started.failure:
+            self.failure = self._worded(started.failure)._replace(at_load=True)
+        return started
+
+    def _initialized(self, instance: Instance) -> Instance | None:
+        config = self._config
+        group = config["instance_group"][0]
+        version_folder = os.path.dirname(self.path)
+        arguments = {
+            "model_config": json.dumps(config, separators=(",", ":"), ensure_ascii=False),
+            "model_instance_kind": group["kind"].removeprefix("KIND_"),
+            "model_instance_name": f"{group['name']}_{self._busy}",
+            "model_instance_device_id": str(next(iter(group["gpus"]), 0)),
+            "model_repository": os.path.dirname(version_folder),
+            "model_version": os.path.basename(version_folder),
+            "model_name": config["name"],
+        }
+        decoupled = config.get("model_transaction_policy", {}).get("decoupled", False)
+        if self._start_step(instance, "initialize", arguments, decoupled).failure:
+            instance.close()
+            return None
+        return instance
+
+    def _warm_up(self, subject: Subject) -> None:
+        for name, queries in fed_inputs.warm_up_batches(subject, self._config):
+            for answer in self._execute(queries):
+                if failure := answer.failure:
+                    self.failure = failure._replace(
+                        text=f"failed to run warmup sample '{name}': {failure.text}; ",
+                        summary=f"{failure.summary}, on the warm-up sample '{name}'",
+                        code="INVALID_ARG",
+                        at_load=True,
+                    )
+                    return
+
+    def _execute(self, queries: list[Query]) -> list[Answer]:
+        """Only a model that calls itself needs a second instance. One that crashed is replaced."""
+        if not self._idle and self._busy >= sum(group["count"] for group in self._config["instance_group"]):
+            summary = "it is called while its every instance waits for that call, so no answer would ever come"
+            return [Answer(failure=Failure("no-answer", summary, summary))] * len(queries)
+        instance = self._idle.pop() if self._idle else self._initialized(self._open())
+        if instance is None:
+            return [Answer(failure=self.failure)] * len(queries)
+        self._busy += 1
+        try:
+            answers: list[Answer] = instance.ask("execute", (queries,), self._seconds)
+        except Gone as gone:
+            instance.close()
+            answers = [Answer(failure=gone.failure)] * len(queries)
+        else:
+            self._idle.append(instance)
+        finally:
+            self._busy -= 1
+        return [self._with_inputs(answer, query) for answer, query in zip(answers, queries)]
+
+    def _with_inputs(self, answer: Answer, query: Query) -> Answer:
+        if answer.failure is None:
+            return answer
+        inputs = [f"{tensor.name} {tensor.dtype} {list(tensor.data.shape)}" for tensor in query.inputs]
+        return answer._replace(failure=self._worded(answer.failure)._replace(inputs=inputs))
+
+    def _worded(self, failure: Failure) -> Failure:
+        """With what only this side knows. A failure for lack of a GPU says nothing about a server that has one."""
+        config = self._config
+        failure = failure._replace(model=config["name"], folder=os.path.dirname(os.path.dirname(self.path)))
+        if failure.kind == "crash":
+            return failure._replace(text=f"Stub process '{config['instance_group'][0]['name']}_0' is not healthy.")
+        if failure.kind in ("raised", "returned") and _LACKS_A_GPU.search(failure.summary):
+            return failure._replace(kind="unsupported", summary=f"it needs a GPU ({failure.summary})")
+        return failure
