@@ -19,6 +19,14 @@ def fact_changes(old: Facts | None, new: Facts | None) -> list[FactChange]:
     """A fact that one side lacks may only be unseen, and is no change."""
     if old is None or new is None:
         return []
+    changes = _limit_changes(old, new) + _image_changes(old, new)
+    for name, facts in old.features or ():
+        inner = fact_changes(facts, new.of_feature(name))
+        changes += [change._replace(text=f"has a feature {quote(name)} that {change.text}") for change in inner]
+    return changes
+
+
+def _limit_changes(old: Facts, new: Facts) -> list[FactChange]:
     changes = []
     if old.id_range and new.id_range and old.id_range != new.id_range:
         smaller = new.id_range[0] > old.id_range[0] or new.id_range[1] < old.id_range[1]
@@ -32,6 +40,11 @@ def fact_changes(old: Facts | None, new: Facts | None) -> list[FactChange]:
         before, after = shape_text(old.needed_shape), shape_text(new.needed_shape)
         text = f"really needed {before}, and now {after}"
         changes.append(FactChange("needed-shape", not fits(old.needed_shape, new.needed_shape), text, before, after))
+    return changes
+
+
+def _image_changes(old: Facts, new: Facts) -> list[FactChange]:
+    changes = []
     if old.image_formats and new.image_formats and old.image_formats != new.image_formats:
         before, after = ", ".join(old.image_formats), ", ".join(new.image_formats)
         fewer = not set(old.image_formats) <= set(new.image_formats)
@@ -39,7 +52,4 @@ def fact_changes(old: Facts | None, new: Facts | None) -> list[FactChange]:
     if old.scaling and new.scaling and scaling_text(old.scaling) != scaling_text(new.scaling):
         before, after = scaling_text(old.scaling), scaling_text(new.scaling)
         changes.append(FactChange("scaling", False, f"was scaled as {before}, and now as {after}", before, after))
-    for name, facts in old.features or ():
-        inner = fact_changes(facts, new.of_feature(name))
-        changes += [change._replace(text=f"has a feature {quote(name)} that {change.text}") for change in inner]
     return changes

@@ -93,15 +93,21 @@ def elementwise(step: Step, function: str | None, operands: Sequence[Value], dty
     if origin and origin.scaling and is_float(dtype) and origin.whole and origin.scaling[0] != 1:
         step.learn(origin, Facts(scaling=origin.scaling))
     held = _IS_NEGATIVE if function == "less" and _constant(operands[1]) == 0 and _is_plain(operands[0]) else None
-    computable = function is not None and all(_is_computable(operand.dtype) for operand in operands)
-    if function == "add" and dtype == "bytes":  # joined strings could double in length at every node
-        computable = False
-    if not computable or not step.can_compute(shape, *operands):
+    if not _has_kernel(function, operands, dtype) or not step.can_compute(shape, *operands):
         return Value(dtype, shape, origin=origin, held=held)
-    apply = _truncate_divide if function == "truncate_divide" else getattr(np, str(function))
+    return Value(dtype, shape, array=_applied(str(function), operands, dtype), origin=origin, held=held)
+
+
+def _has_kernel(function: str | None, operands: Sequence[Value], dtype: str | None) -> bool:
+    if function == "add" and dtype == "bytes":  # joined strings could double in length at every node
+        return False
+    return function is not None and all(_is_computable(operand.dtype) for operand in operands)
+
+
+def _applied(function: str, operands: Sequence[Value], dtype: str | None) -> Any:
+    apply = _truncate_divide if function == "truncate_divide" else getattr(np, function)
     with np.errstate(all="ignore"):
-        array = np.asarray(apply(*[operand.numpy() for operand in operands]), object if dtype == "bytes" else dtype)
-    return Value(dtype, shape, array=array, origin=origin, held=held)
+        return np.asarray(apply(*[operand.numpy() for operand in operands]), object if dtype == "bytes" else dtype)
 
 
 def _is_never_zero(step: Step, divisor: Value) -> bool:
@@ -145,18 +151,25 @@ def _is_plain(value: Value) -> bool:
     return value.origin is not None and value.origin.scaling is not None
 
 
+def _same_places(one: Origin, other: Origin) -> bool:
+    return (one.input, one.feature) == (other.input, other.feature) and one.places is other.places
+
+
+def _origin_of_the_failing(conditions: Sequence[Value]) -> Origin | None:
+    """An assertion joins its conditions with `and`, and is about the first that is false."""
+    return next((each.origin for each in conditions if each.array is not None and not each.array), None)
+
+
 def _origin_after(function: str | None, operands: Sequence[Value], shape: Dims) -> Origin | None:
     """Values keep their origin as long as they meet only constants, or values made from the same places."""
     traced = [operand for operand in operands if operand.origin]
     if not traced or any(operand.shape != shape for operand in traced):
         return None
-    if function == "logical_and" and shape == ():  # of an assertion's conditions, the one that fails
-        return next((operand.origin for operand in traced if operand.array is not None and not operand.array), None)
+    if function == "logical_and" and shape == ():
+        return _origin_of_the_failing(traced)
     origin: Origin = known(traced[-1].origin)
-    for operand in traced[:-1]:
-        other: Origin = known(operand.origin)
-        if other.input != origin.input or other.feature != origin.feature or other.places is not origin.places:
-            return None
+    if not all(_same_places(known(operand.origin), origin) for operand in traced):
+        return None
     if function == "where" and operands[0].held == _IS_NEGATIVE and traced[-1] is operands[2]:
         return origin  # Keras counts negative ids from the end, and leaves the others as they are
     positions = [operand.origin for operand in traced if known(operand.origin).skips_padding]
@@ -184,15 +197,23 @@ def _scaling_after(function: str | None, pair: Sequence[Value], before: tuple[fl
     return None
 
 
+def _origin_after_cast(value: Value, dtype: str | None) -> Origin | None:
+    """A cast that can change the values leaves no scaling that would lead back to the request's own."""
+    origin = value.origin
+    if origin is None:
+        return None
+    narrows = dtype in ("bool", "int8", "uint8", "int16", "uint16")
+    truncates_a_product = is_int(dtype) and is_float(value.dtype) and origin.scaling != (1, 0)
+    if narrows or truncates_a_product:
+        return origin._replace(scaling=None)
+    return origin
+
+
 def cast(step: Step, value: Value, dtype: str | None) -> Value:
     """Between numbers and booleans."""
     if dtype == value.dtype:
         return value
-    origin = value.origin
-    narrows = dtype in ("bool", "int8", "uint8", "int16", "uint16")
-    truncates_a_product = origin is not None and is_int(dtype) and is_float(value.dtype) and origin.scaling != (1, 0)
-    if origin and (narrows or truncates_a_product):
-        origin = origin._replace(scaling=None)
+    origin = _origin_after_cast(value, dtype)
     unknown = Value(dtype, value.shape, origin=origin)
     if "bytes" in (dtype, value.dtype) or not _is_computable(dtype) or not _is_computable(value.dtype):
         return unknown

@@ -112,16 +112,22 @@ def split(step: Step, value: Value, axis: int, lengths: Sequence[int]) -> list[V
     return pieces
 
 
-def concat(step: Step, values: Sequence[Value], axis: int) -> Value:
+def _joined_shape(values: Sequence[Value], axis: int) -> Dims:
     first = values[0]
-    axis = axis_in(axis, first.rank)
     around = (*first.dims[:axis], None, *first.dims[axis + 1 :])
     for value in values[1:]:
         others = tuple(None if place == axis else size for place, size in enumerate(value.dims))
         around = same_shape(around, others, f"it joins {show(first.dims)} and {show(value.dims)} along axis {axis}")
     lengths = [value.dims[axis] for value in values]
     length = None if None in lengths else sum(lengths)  # type: ignore[arg-type]
-    shape = (*around[:axis], length, *around[axis + 1 :])
+    return (*around[:axis], length, *around[axis + 1 :])
+
+
+def concat(step: Step, values: Sequence[Value], axis: int) -> Value:
+    first = values[0]
+    axis = axis_in(axis, first.rank)
+    shape = _joined_shape(values, axis)
+    length = shape[axis]
     origins = [value.origin for value in values if value.origin]
     is_short_vector = len(shape) == 1 and length is not None and length <= MOST_ITEMS
     if is_short_vector and not origins and any(value.items is not None for value in values):

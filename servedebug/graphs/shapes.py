@@ -73,11 +73,14 @@ def reshaped(dims: Dims | None, target: Sequence[Dim]) -> Dims:
         raise misfit(f"it reshapes {show(dims)} to {show(target)}", *_what_differs(dims, target))
     if -1 not in target:
         return tuple(target)
-    rest = count // fixed
-    left_over = [size for size in dims if isinstance(size, Size) and size == rest and size not in target]
-    if len(left_over) == 1:  # it is that size, which stays traceable
-        rest = left_over[0]
+    rest = _traceable(count // fixed, dims, target)
     return tuple(rest if size == -1 else size for size in target)
+
+
+def _traceable(rest: int, dims: Dims, target: Sequence[Dim]) -> int:
+    """Where what is left equals one size of the request, it is that size, and so can be traced back to its input."""
+    left_over = [size for size in dims if isinstance(size, Size) and size == rest and size not in target]
+    return left_over[0] if len(left_over) == 1 else rest
 
 
 def _what_differs(dims: Dims, target: Sequence[Dim]) -> tuple[Dim, ...]:

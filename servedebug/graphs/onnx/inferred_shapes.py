@@ -121,6 +121,9 @@ class _Inference:
             return [Value(step.inputs[0].dtype, (None,) * step.inputs[0].rank)]
         if op == "TopK" and step.inputs[0].dims[step.attr("axis", -1)] is None:  # it then infers the rank alone
             return [Value(dtype, (None,) * step.inputs[0].rank) for dtype in (step.inputs[0].dtype, "int64")]
+        return self._computed_outputs(op, step)
+
+    def _computed_outputs(self, op: str, step: Step) -> list[Value]:
         given = TABLE.operations[op](step)
         outputs = [given] if isinstance(given, Value) else list(given)
         if op in ("Shape", "Size") and None in step.inputs[0].dims:  # only a whole shape is folded to a constant

@@ -177,13 +177,6 @@ def _report_unwrapped(request: Request, signature: Signature, root: dict[str, An
         isinstance(expanded(cell), list) for cell in loose.values()
     )
     in_list = rank == 1 or is_one_row
-    summary = f"put the fields {'in a list ' if in_list else ''}under {quote(name)}"
-    if len(loose) == len(root):
-        edits = [Wrap(()), Wrap((), name)] if in_list else [Wrap((), name)]
-        mend = repair(summary, *edits, safe=True)
-    else:
-        parameters = {key: value for key, value in root.items() if key not in loose}
-        mend = repair(summary, Put((), expanded({name: [loose] if in_list else loose} | parameters)), safe=False)
     layout = "[{...}]" if in_list else "{...}"
     request.add(
         "wrong-envelope",
@@ -193,9 +186,19 @@ def _report_unwrapped(request: Request, signature: Signature, root: dict[str, An
         cause="no-envelope",
         tensor=name,
         path=(),
-        repair=mend,
+        repair=_wrapping(root, loose, name, in_list),
     )
     return True
+
+
+def _wrapping(root: dict[str, Any], loose: dict[str, Any], name: str, in_list: bool) -> Repair:
+    """Safe only where the whole body goes inside, as otherwise we guess which keys belong there."""
+    summary = f"put the fields {'in a list ' if in_list else ''}under {quote(name)}"
+    if len(loose) == len(root):
+        edits = [Wrap(()), Wrap((), name)] if in_list else [Wrap((), name)]
+        return repair(summary, *edits, safe=True)
+    parameters = {key: value for key, value in root.items() if key not in loose}
+    return repair(summary, Put((), expanded({name: [loose] if in_list else loose} | parameters)), safe=False)
 
 
 def _report_bare(request: Request, signature: Signature, root: Any) -> None:

@@ -3,7 +3,7 @@
 from math import prod
 
 from servedebug.core.findings import Effect
-from servedebug.core.model import Signature
+from servedebug.core.model import Signature, TensorSpec
 from servedebug.core.repairs import Reencode, repair
 from servedebug.core.request import Request
 from servedebug.core.text import quote
@@ -27,42 +27,36 @@ def review(request: Request) -> None:
         if tensor.spec and takes_examples(tensor.spec) and not tensor.spec.features:
             report_unseen(request, tensor.spec)
     asked = {output["name"] for output in request.outputs}
-    # An empty tensor has no value to fail on.
-    certain = all(tensor.shape is None or prod(tensor.shape) for tensor in request.tensors)
     for spec in signature.outputs:
         if spec.layout and (not asked or spec.name in asked):
             message = f"the output {quote(spec.name)} is a {spec.layout} tensor, which TF Serving can't return"
-            request.refuse(
-                "unwritable-output",
-                message,
-                "Export a signature that returns dense tensors.",
-                cause=spec.layout,
-                tensor=spec.name,
-            )
-        elif (
-            spec.dtype
-            and spec.dtype not in OVER_REST
-            and request.over_http
-            and not any(f.code == "unsupported-dtype" for f in request.findings)
-        ):
-            message = f"the output {quote(spec.name)} is {spec.dtype}, which TF Serving can't write as JSON"
-            help = "Use gRPC, or cast the output to float32 or int32 when exporting."
-            request.add(
-                "unwritable-output",
-                Effect.REFUSED if certain else Effect.RISKY,
-                message,
-                help,
-                cause="needs-grpc",
-                tensor=spec.name,
-            )
+            help = "Export a signature that returns dense tensors."
+            request.refuse("unwritable-output", message, help, cause=spec.layout, tensor=spec.name)
+        elif request.over_http:
+            _check_type(request, spec)
     # With a wrong input shape, the outputs' shapes are anyone's guess.
-    if (
-        request.form == "rows"
-        and request.over_http
-        and rows_unwritable(signature)
-        and not any(f.code == "wrong-shape" for f in request.findings)
-    ):
+    answers_in_rows = request.form == "rows" and request.over_http
+    if answers_in_rows and rows_unwritable(signature) and not _has(request, "wrong-shape"):
         _report_rows(request, signature)
+
+
+def _has(request: Request, code: str) -> bool:
+    return any(finding.code == code for finding in request.findings)
+
+
+def _check_type(request: Request, spec: TensorSpec) -> None:
+    if not spec.dtype or spec.dtype in OVER_REST or _has(request, "unsupported-dtype"):
+        return
+    # An empty tensor has no value to fail on.
+    certain = all(tensor.shape is None or prod(tensor.shape) for tensor in request.tensors)
+    request.add(
+        "unwritable-output",
+        Effect.REFUSED if certain else Effect.RISKY,
+        f"the output {quote(spec.name)} is {spec.dtype}, which TF Serving can't write as JSON",
+        "Use gRPC, or cast the output to float32 or int32 when exporting.",
+        cause="needs-grpc",
+        tensor=spec.name,
+    )
 
 
 def _report_rows(request: Request, signature: Signature) -> None:

@@ -62,13 +62,22 @@ def parse(request: Request, body: bytes, model: Model | None) -> None:
         read_id(request, root)
     if isinstance(root.get("id"), str):
         request.id = root["id"]
+    _read_members(request, _members(request, root), version)
+    _check_endpoint(request, model)
+
+
+def _members(request: Request, root: dict[str, Any]) -> list[tuple[Path, Any]]:
+    """Triton makes no difference between a key of the body and one inside its `parameters`."""
     members: list[tuple[Path, Any]] = [((key,), value) for key, value in _pairs(root) if key != "parameters"]
     nested = root.get("parameters", {})
     if isinstance(nested, dict):
         members += [(("parameters", key), value) for key, value in _pairs(nested)]
     elif not report_stringified(request, nested, ("parameters",)):
         report_type(request, nested, ("parameters",), "an object", "invalid-parameter")
-    _read_members(request, members, version)
+    return members
+
+
+def _check_endpoint(request: Request, model: Model | None) -> None:
     if needs_id(model):
         request.add(
             "wrong-method",
@@ -90,11 +99,6 @@ def _read_members(request: Request, members: list[tuple[Path, Any]], version: Ve
     assert request.signature is not None
     given = [str(path[-1]) for path, _ in members]
     absent = [spec for spec in request.signature.inputs if spec.name not in given]
-    required = [spec for spec in absent if not spec.optional]
-    texts = [spec for spec in required if spec.dtype == "bytes"]
-    prompt = texts[0] if len(texts) == 1 else None
-    settings = request.signature.input(_SETTINGS)
-    takes_settings = settings is not None and settings.dtype == "bytes"
     seen = set()
     for name, (path, value) in zip(given, members):
         spec = request.signature.input(name)
@@ -110,21 +114,35 @@ def _read_members(request: Request, members: list[tuple[Path, Any]], version: Ve
         elif spec:
             request.tensors.append(_tensor(request, spec, path, value))
             _check_list(request, spec, path, value, version)
-        elif name == "id" and version.has(Rule.GENERATE_CHECKS_ID):
-            pass  # read with the envelope
-        elif name == "messages" and is_list(value) and prompt:
-            _report_chat(request, prompt, path, expanded(value))
-        elif is_list(value) and by_spelling(name, required):
-            request.tensors.append(Tensor(name, None, None, path, path))
-        elif takes_settings and (is_list(value) or isinstance(value, dict)):
-            _report_nested_setting(request, path, value)
-        elif check_custom(request, value, path, version):
-            holds_prompt = prompt and isinstance(value, str) and name.lower() in _PROMPT_KEYS
-            if holds_prompt or by_spelling(name, absent):
-                request.tensors.append(Tensor(name, None, None, path, path))
-            else:
-                request.parameters[name] = value
+        elif name != "id" or not version.has(Rule.GENERATE_CHECKS_ID):  # the id is read with the envelope
+            _read_other_key(request, path, value, absent, version)
         seen.add(name)
+
+
+def _prompt_among(required: list[TensorSpec]) -> TensorSpec | None:
+    texts = [spec for spec in required if spec.dtype == "bytes"]
+    return texts[0] if len(texts) == 1 else None
+
+
+def _read_other_key(request: Request, path: Path, value: Any, absent: list[TensorSpec], version: Version) -> None:
+    """A key that names no input is a parameter to Triton, though it may be meant as one of the `absent` inputs."""
+    assert request.signature is not None
+    name, required = str(path[-1]), [spec for spec in absent if not spec.optional]
+    prompt = _prompt_among(required)
+    settings = request.signature.input(_SETTINGS)
+    takes_settings = settings is not None and settings.dtype == "bytes"
+    if name == "messages" and is_list(value) and prompt:
+        _report_chat(request, prompt, path, expanded(value))
+    elif is_list(value) and by_spelling(name, required):
+        request.tensors.append(Tensor(name, None, None, path, path))
+    elif takes_settings and (is_list(value) or isinstance(value, dict)):
+        _report_nested_setting(request, path, value)
+    elif check_custom(request, value, path, version):
+        holds_prompt = prompt and isinstance(value, str) and name.lower() in _PROMPT_KEYS
+        if holds_prompt or by_spelling(name, absent):
+            request.tensors.append(Tensor(name, None, None, path, path))
+        else:
+            request.parameters[name] = value
 
 
 def _report_nested_setting(request: Request, path: Path, value: Any) -> None:
