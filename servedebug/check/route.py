@@ -5,6 +5,7 @@ import shlex
 from servedebug.core.advice import option
 from servedebug.core.errors import ModelError
 from servedebug.core.findings import Effect, Finding
+from servedebug.core.model import Model
 from servedebug.core.repairs import Rewrite, repair
 from servedebug.core.request import Request
 from servedebug.core.text import listing, quote
@@ -90,8 +91,11 @@ def _about_the_model(target: Target, request: Request) -> list[Finding]:
         )
         return [_unchecked("without a signature, only the request's own form was checked", help, "no-signature")]
     if model.load_failure:
-        help = f"Run `servedebug lint {shlex.quote(model.source or 'REPOSITORY')}` for every fault."
-        return [Finding("model-unavailable", Effect.REFUSED, f"the model won't load: {model.load_failure}", help)]
+        message = f"the model won't load: {model.load_failure}"
+        return [Finding("model-unavailable", Effect.REFUSED, message, _run_lint(model))]
+    if request.signature and request.signature.fault:
+        effect = Effect.REFUSED if request.signature.always_fails else Effect.RISKY
+        return [Finding("model-unavailable", effect, request.signature.fault, _run_lint(model), cause="bad-export")]
     if request.signature and not request.signature.inputs_known:
         message = "the model declares no inputs, so names, shapes and types weren't checked"
         help = f"Declare them in the model's settings, or pass a signature as {option('--spec')}."
@@ -104,6 +108,10 @@ def _about_the_model(target: Target, request: Request) -> list[Finding]:
             _unchecked(model.provisional, f"Check against the running server with {option('--url')}.", "provisional")
         ]
     return []
+
+
+def _run_lint(model: Model) -> str:
+    return f"Run `servedebug lint {shlex.quote(model.source or 'REPOSITORY')}` for every fault."
 
 
 def _unchecked(message: str, help: str, cause: str) -> Finding:

@@ -65,6 +65,8 @@ class Signature(NamedTuple):
     body_schema: dict[str, Any] | None = None
     descriptor: dict[str, Any] | None = None
     parameters: dict[str, Any] | None = None  # the metadata's own, such as a content type
+    fault: str | None = None  # what is wrong with it in the model's file, though the model loads
+    always_fails: bool | None = None  # whether that fault is certain to fail every request
 
     def input(self, name: str | None) -> TensorSpec | None:
         """The input of that name; for None, the only input."""

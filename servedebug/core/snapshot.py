@@ -35,6 +35,8 @@ _SIGNATURE_FIELDS = {
     "batchable": bool,
     "body_schema": dict,
     "descriptor": dict,
+    "fault": str,
+    "always_fails": bool,
     "parameters": dict,
 }
 T = TypeVar("T")

@@ -24,6 +24,7 @@ from servedebug.core.text import listing, plural, quote
 from servedebug.diagnosis.features import takes_examples
 from servedebug.example.values import features_for, seems_an_image, values_for
 from servedebug.graphs.survey import with_facts
+from servedebug.graphs.walker import ModelGraph
 
 Sizes = Mapping[str | None, int | Sequence[int]]
 Dims = int | Sizes | None
@@ -59,6 +60,8 @@ def example_case(pipeline: Pipeline, batch: int, dim: Dims, seed: int) -> Case:
 
 def _signature_of(model: Model, name: str | None) -> Signature:
     signature = model.signature(name)
+    if not model.signatures:
+        raise UsageError(f"the model has no signature to build an example from. Run `servedebug lint {model.source}`.")
     if signature is None:
         names = listing((each.name for each in model.signatures), 30)
         raise UsageError(f"which signature? Pass {option('--signature')} with one of {names}.")
@@ -82,20 +85,25 @@ def _check_batch(model: Model, signature: Signature, batch: int) -> None:
 
 def _warm_up(model: Model, signature: Signature, verb: str | None) -> Call | None:
     """The request that a SavedModel's author shipped with it, which is known to run."""
-    find = getattr(model.graph, "warm_up", None)
-    call: Call | None = find(signature) if find else None
+    graph: ModelGraph | None = model.graph
+    call = graph.warm_up(signature) if graph else None
     if call is None or verb not in (None, call.verb or "predict"):
         return None
     return call
+
+
+def _file_guesses(signature: Signature) -> Iterator[Finding]:
+    for spec in signature.inputs:
+        if spec.dtype == "file" and not spec.optional:
+            message = f"the example guesses what the file {quote(spec.name)} holds"
+            yield _guess(spec.name, message, "Send one of your own with --input NAME=FILE.")
 
 
 def _guesses(call: Call, model: Model, sizes: Sizes) -> Iterator[Finding]:
     """A note on each thing that the signature leaves open, and that the model may well care about."""
     assert call.signature is not None
     if call.signature.body_schema is not None:  # the schema says it all, but for what a file holds
-        for file in (spec for spec in call.signature.inputs if spec.dtype == "file" and not spec.optional):
-            message = f"the example guesses what the file {quote(file.name)} holds"
-            yield _guess(file.name, message, "Send one of your own with --input NAME=FILE.")
+        yield from _file_guesses(call.signature)
         return
     open_sized = []
     for feed in call.feeds:

@@ -1,4 +1,4 @@
-"""The arguments of a TorchScript model's `forward`, read from its archive without PyTorch and without unpickling."""
+"""What a TorchScript model's `forward` takes and returns, read without PyTorch and without unpickling."""
 
 import ast
 import pickletools
@@ -21,6 +21,7 @@ class Argument(NamedTuple):
 class TorchFile(NamedTuple):
     kind: Literal["torchscript", "checkpoint", "cut-off", "unknown"]
     arguments: tuple[Argument, ...] | None = None  # None where they can't be read
+    returns: str | None = None  # as written, such as Tuple[Tensor, List[str]]
 
 
 def read_torch_file(file: BinaryIO) -> TorchFile:
@@ -38,12 +39,12 @@ def read_torch_file(file: BinaryIO) -> TorchFile:
                 return TorchFile("unknown")
             if "constants.pkl" not in members:
                 return TorchFile("checkpoint")
-            return TorchFile("torchscript", _arguments(archive, members))
+            return _with_forward(_forward_header(archive, members))
     except _DAMAGE:
         return TorchFile("unknown")
 
 
-def _arguments(archive: zipfile.ZipFile, members: dict[str, str]) -> tuple[Argument, ...] | None:
+def _forward_header(archive: zipfile.ZipFile, members: dict[str, str]) -> str:
     with archive.open(members["data.pkl"]) as pickled:
         start = pickled.read(4096)
     # The pickle starts with the model's class, as "__torch__.package.module Class".
@@ -51,20 +52,21 @@ def _arguments(archive: zipfile.ZipFile, members: dict[str, str]) -> tuple[Argum
     module, _, class_name = root.partition(" ")
     member = members.get(f"code/{module.replace('.', '/')}.py")
     if member is None:
-        return None
+        return ""
     with archive.open(member) as code:
         source = code.read(_MOST_BYTES).decode(errors="replace")
     body = source.partition(f"class {class_name}(")[2].partition("\nclass ")[0]
-    header = re.match(r"[^)]{0,100000}\)(?= -> )", body.partition("\n  def forward(")[2])
-    return _parsed(header[0]) if header else None
+    header = re.match(r"[^)]{0,100000}\) -> [^\n]{1,10000}:", body.partition("\n  def forward(")[2])
+    return header[0] if header else ""
 
 
-def _parsed(parameters: str) -> tuple[Argument, ...] | None:
+def _with_forward(header: str) -> TorchFile:
     try:
-        function = ast.parse(f"def forward({parameters}: pass").body[0]
+        function = ast.parse(f"def forward({header} pass").body[0]
     except (SyntaxError, MemoryError):
-        return None
-    if not isinstance(function, ast.FunctionDef):
-        return None
+        return TorchFile("torchscript")
+    if not isinstance(function, ast.FunctionDef) or function.returns is None:
+        return TorchFile("torchscript")
     after_self = function.args.args[1:]
-    return tuple(Argument(each.arg, ast.unparse(each.annotation or ast.Name("Tensor"))) for each in after_self)
+    arguments = tuple(Argument(each.arg, ast.unparse(each.annotation or ast.Name("Tensor"))) for each in after_self)
+    return TorchFile("torchscript", arguments, ast.unparse(function.returns))

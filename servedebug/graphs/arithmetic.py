@@ -172,6 +172,12 @@ def _origin_after(function: str | None, operands: Sequence[Value], shape: Dims) 
         return None
     if function == "where" and operands[0].held == _IS_NEGATIVE and traced[-1] is operands[2]:
         return origin  # Keras counts negative ids from the end, and leaves the others as they are
+    return _origin_after_arithmetic(function, operands, traced, origin)
+
+
+def _origin_after_arithmetic(
+    function: str | None, operands: Sequence[Value], traced: list[Value], origin: Origin
+) -> Origin | None:
     positions = [operand.origin for operand in traced if known(operand.origin).skips_padding]
     if function == "multiply" and len(traced) == 2 and len(positions) == 1:  # times the mask that was counted
         return positions[0]

@@ -8,11 +8,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import islice
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from servedebug.core.facts import Facts, FeatureFacts
-from servedebug.core.model import Signature
+from servedebug.core.model import Feature, Signature
 from servedebug.graphs.values import MOST_VALUES, UNKNOWN, Dims, Failure, Origin, UnknownError, Value, count_of, np
+
+if TYPE_CHECKING:
+    from servedebug.core.request import Call
 
 MOST_STEPS = 50_000  # nodes visited in one walk; the rest are unknown
 MOST_COMPUTED = 1 << 26  # values computed in one walk; after that, shapes alone
@@ -95,6 +98,9 @@ class ModelGraph(Protocol):
     def plan(self, signature: Signature) -> Plan | None:
         """None where the graph can't be read, or doesn't have this signature."""
 
+    def warm_up(self, signature: Signature) -> Call | None:
+        """The request that the model's author shipped with it, which is known to run."""
+
 
 class Miss(NamedTuple):
     """Strings of the request that a vocabulary lacks, where the graph goes on all the same."""
@@ -117,6 +123,7 @@ class Trace(NamedTuple):
     failures: tuple[Failure, ...]  # each is certain
     doubts: Counter[str]  # the operations that we couldn't prove to run
     facts: dict[str, Facts]  # by input
+    features: dict[str, dict[str, Feature]]  # those that are parsed out of each input, as tf.Example messages
     steps: int  # the nodes visited
     misses: tuple[Miss, ...] = ()
 
@@ -199,6 +206,7 @@ class Walk:
         self.table, self.computing = table, computing
         self.doubts: Counter[str] = Counter()
         self.facts: dict[str, Facts] = {}
+        self.features: dict[str, dict[str, Feature]] = {}
         self.misses: list[Miss] = []
         self.steps_left, self.values_left = MOST_STEPS, MOST_COMPUTED
         self.depth = 0
@@ -301,4 +309,6 @@ def follow(plan: Plan, inputs: Mapping[str, Value], outputs: Iterable[str] = (),
     feeds = {plan.inputs[name]: value for name, value in inputs.items() if name in plan.inputs}
     values = walk.through(plan.graph, feeds, [plan.outputs[name] for name in names])
     steps = MOST_STEPS - walk.steps_left
-    return Trace(dict(zip(names, values)), failures_of(values), walk.doubts, walk.facts, steps, tuple(walk.misses))
+    return Trace(
+        dict(zip(names, values)), failures_of(values), walk.doubts, walk.facts, walk.features, steps, tuple(walk.misses)
+    )

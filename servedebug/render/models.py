@@ -152,6 +152,7 @@ def _closing_lines(model: Model) -> list[str]:
         help = labelled("help", f"Run `servedebug lint {model.source}` for each fault, with the line to write.")
         reasons = "".join(f"\n  {inert(reason)}" for reason in _AFTER_A_PLACE.split(failure))
         lines.insert(0, f"{paint('error', 'error')}: the model won't load:{reasons}\n{help}")
+    lines += [labelled("warning", signature.fault, indent=0) for signature in model.signatures if signature.fault]
     inputs = [spec for signature in model.signatures for spec in signature.inputs]
     notes = (None if failure else model.provisional, hidden_graph_line(model, inputs))
     return lines + [f"{paint('note', 'note')}: {inert(note)}" for note in notes if note]

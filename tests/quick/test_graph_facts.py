@@ -92,7 +92,9 @@ def test_a_snapshot_without_facts_differs_in_nothing():
 @pytest.mark.parametrize("damage", [lambda data: data, lambda data: data[:-9], lambda data: b"\xff" * 40])
 def test_the_example_is_the_warm_up_request_where_one_can_be_read(tmp_path, damage):
     model = SavedModel()
-    spec = model.save(tmp_path, y=model.op("Novel", model.input("x", "int32", [-1])))
+    answer = model.op("Novel", model.input("x", "int32", [-1]))
+    model.meta_graph.signature_def["other"].CopyFrom(model.meta_graph.signature_def["serving_default"])
+    spec = model.save(tmp_path, y=answer)
     other, own = (warm_up_file(Feed("x", np.array([41, 42]), "int32"), signature=name) for name in ("other", ""))
     (tmp_path / "assets.extra").mkdir()
     (tmp_path / "assets.extra/tf_serving_warmup_requests").write_bytes(damage(other + own))

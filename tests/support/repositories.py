@@ -50,15 +50,16 @@ def said(report):
     return " ".join(f"{finding.message} {finding.help}" for finding in report.findings)
 
 
-def torchscript(parameters, scripted=True):
+def torchscript(parameters, scripted=True, returns="Tensor"):
     """The members of torch.jit.save's archive that say what `forward` takes."""
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as archive:
         archive.writestr("model/data.pkl", b"\x80\x02c__torch__.nets\nNet\nq\x00)\x81.")
         if scripted:
             archive.writestr("model/constants.pkl", pickle.dumps(()))
-        forward = "class {}(Module):\n  def forward(self: __torch__.nets.Net,\n    {}) -> Tensor:\n    return x\n"
+        forward = "class {}(Module):\n  def forward(self: __torch__.nets.Net,\n    {}) -> {}:\n    return x\n"
         archive.writestr(
-            "model/code/__torch__/nets.py", forward.format("Inner", "q: int") + forward.format("Net", parameters)
+            "model/code/__torch__/nets.py",
+            forward.format("Inner", "q: int", "int") + forward.format("Net", parameters, returns),
         )
     return data.getvalue()

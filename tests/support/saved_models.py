@@ -5,6 +5,7 @@ import struct
 import numpy as np
 
 from servedebug.core.request import Feed
+from servedebug.formats.tf_record import checksum
 from servedebug.servers.tfserving.datatypes import NUMBER_OF
 from servedebug.servers.tfserving.messages import messages
 from servedebug.servers.tfserving.tensor_proto import fill
@@ -119,7 +120,7 @@ def encoder(folder, vocabulary=30, positions=16):
 
 
 def warm_up_file(*feeds, signature=""):
-    """A TFRecord file of one predict request. We don't read its checksums."""
+    """A TFRecord file of one predict request."""
     request = messages()["PredictRequest"]()
     request.model_spec.signature_name = signature
     for feed in feeds:
@@ -127,4 +128,5 @@ def warm_up_file(*feeds, signature=""):
     log = messages()["PredictionLog"]()
     log.predict_log.request = request.SerializeToString()
     record = log.SerializeToString()
-    return struct.pack("<QI", len(record), 0) + record + bytes(4)
+    length = struct.pack("<Q", len(record))
+    return length + struct.pack("<I", checksum(length)) + record + struct.pack("<I", checksum(record))

@@ -10,6 +10,8 @@ from servedebug.core.errors import ServedebugError
 from servedebug.core.model import Signature, TensorSpec
 from servedebug.core.request import Feed
 from servedebug.formats.proto.classes import parse_binary
+from servedebug.formats.tf_checkpoint import needed_sizes
+from servedebug.formats.tf_record import DamagedRecord
 from servedebug.graphs.survey import facts_of
 from servedebug.graphs.values import Value, input_value
 from servedebug.graphs.walker import follow
@@ -41,8 +43,12 @@ def _ones(spec: TensorSpec) -> Value:
 
 
 def warm_up_requests(data: bytes) -> None:
-    with suppress(ServedebugError):
+    with suppress(ServedebugError, DamagedRecord):
         first_call(data, Signature("serving_default", (TensorSpec("x", "int32", (-1,)),), ()))
+
+
+def checkpoint_index(data: bytes) -> None:
+    needed_sizes(data)
 
 
 def _warm_up_seeds() -> list[bytes]:
@@ -57,4 +63,5 @@ def _warm_up_seeds() -> list[bytes]:
 SEEDS = {
     saved_model: lambda: [file.read_bytes() for file in sorted(_FIXTURES.glob("tfserving*/models/*/1/saved_model.pb"))],
     warm_up_requests: _warm_up_seeds,
+    checkpoint_index: lambda: [file.read_bytes() for file in sorted(_FIXTURES.glob("tfserving*/**/variables.index"))],
 }

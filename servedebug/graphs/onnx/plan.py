@@ -203,6 +203,9 @@ class OnnxGraph:
         except UsageError:
             return None
 
+    def warm_up(self, signature: Signature) -> None:
+        return None  # an ONNX file holds no request
+
     def plan(self, signature: Signature) -> Plan | None:
         """A Triton config may list fewer outputs than the graph has, but no other names."""
         plan = self._plan

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from servedebug.core.model import Feature
 from servedebug.core.text import plural, quote
 from servedebug.formats.proto.tf_example import is_framed, read_typed_example
 from servedebug.graphs.arranging import places_of
@@ -102,12 +103,26 @@ def _ragged(batch: _Batch, name: str, dtype: str, split_type: str) -> tuple[Valu
     return batch.joined(name, dtype, rows, (int(splits[-1]),)), Value(split_type, splits.shape, array=splits)
 
 
-def _names(step: Step, keys: list[Value]) -> list[str]:
+def _names(keys: list[Value]) -> list[str]:
     names = []
     for value in keys:
-        texts = value.items if value.items is not None else strings_in(step, value)
+        texts = value.items if value.items is not None else value.held.array().reshape(-1)  # a long constant
         names += [text.decode() for text in known(texts)]
     return names
+
+
+def _note_features(step: Step, sparse: list[str], dense: list[str], ragged: list[str], defaults: list[Value]) -> None:
+    """Tell the walk which features are parsed out of an input."""
+    origin = step.inputs[0].origin
+    if origin is None or origin.feature is not None or origin.scaling != (1, 0):  # it is no longer as it was sent
+        return
+    found = step.walk.features.setdefault(origin.input, {})
+    for name, dtype, dims, default in zip(dense, step.attr("Tdense", ()), step.attr("dense_shapes", ()), defaults):
+        shape = None if dims is None else tuple(-1 if size is None else size for size in dims)
+        found[name] = Feature(name, dtype, shape, required=default.count == 0)  # an empty default means none
+    for names, types in ((sparse, "sparse_types"), (ragged, "ragged_value_types")):
+        for name, dtype in zip(names, step.attr(types, ())):
+            found[name] = Feature(name, dtype, (-1,), required=False)
 
 
 def _parse(step: Step, sparse: list[str], dense: list[str], ragged: list[str], defaults: list[Value]) -> list[Value]:
@@ -124,23 +139,26 @@ def _parse(step: Step, sparse: list[str], dense: list[str], ragged: list[str], d
 
 
 def parse(step: Step) -> list[Value]:
+    sparse, dense, ragged = (_names([keys]) for keys in step.inputs[2:5])
+    _note_features(step, sparse, dense, ragged, step.inputs[5:])
     need_rank(step.inputs[0].dims, 0, 1)
-    sparse, dense, ragged = (_names(step, [keys]) for keys in step.inputs[2:5])
     return _parse(step, sparse, dense, ragged, step.inputs[5:])
 
 
 def parse_old_batch(step: Step) -> list[Value]:
-    need_rank(step.inputs[0].dims, 1, 1)
     sparse_end = 2 + step.attr("Nsparse")
     dense_end = sparse_end + step.attr("Ndense")
-    sparse, dense = _names(step, step.inputs[2:sparse_end]), _names(step, step.inputs[sparse_end:dense_end])
+    sparse, dense = _names(step.inputs[2:sparse_end]), _names(step.inputs[sparse_end:dense_end])
+    _note_features(step, sparse, dense, [], step.inputs[dense_end:])
+    need_rank(step.inputs[0].dims, 1, 1)
     return _parse(step, sparse, dense, [], step.inputs[dense_end:])
 
 
 def parse_old_single(step: Step) -> list[Value]:
+    sparse, dense = ([key.decode() for key in step.attr(name, ())] for name in ("sparse_keys", "dense_keys"))
+    _note_features(step, sparse, dense, [], step.inputs[1:])
     if step.inputs[0].rank:
         raise UnknownError
-    sparse, dense = ([key.decode() for key in step.attr(name, ())] for name in ("sparse_keys", "dense_keys"))
     return _parse(step, sparse, dense, [], step.inputs[1:])
 
 

@@ -102,9 +102,9 @@ def fill_table(step: Step) -> tuple[()]:
 def fill_table_from_file(step: Step) -> tuple[()]:
     handle, asset = step.inputs
     key_column, value_column, offset = step.attr("key_index"), step.attr("value_index"), step.attr("offset", 0)
+    lines = known(asset.held()).replace(b"\r", b"").removesuffix(b"\n").split(b"\n")
     if {key_column, value_column} != {_WHOLE_LINE, _LINE_NUMBER}:
         raise UnknownError
-    lines = known(asset.held()).replace(b"\r", b"").removesuffix(b"\n").split(b"\n")
     if step.attr("vocab_size", -1) != -1:
         lines = lines[: step.attr("vocab_size")]
     numbers = range(offset, offset + len(lines))

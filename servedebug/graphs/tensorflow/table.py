@@ -6,7 +6,7 @@ from servedebug.graphs.walker import Operation, Table
 
 _CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 # TensorFlow's optimiser may replace these by constants, and then never compute their input.
-_READ_ONLY_THE_SHAPE = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
+READ_ONLY_THE_SHAPE = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
 # In a function, an output is named, not numbered. These are the names, for the operations above that have several.
 OUTPUT_NAMES = {
     **dict.fromkeys(
@@ -55,6 +55,6 @@ TABLE = Table(
         | lookups.OPERATIONS
         | numbers.OPERATIONS
     ),
-    tolerant=_CALLS | _READ_ONLY_THE_SHAPE | {"Merge", "Reshape", "Transpose"},
+    tolerant=_CALLS | READ_ONLY_THE_SHAPE | {"Merge", "Reshape", "Transpose"},
     transparent=_CALLS,
 )

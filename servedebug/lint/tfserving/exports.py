@@ -7,6 +7,8 @@ from typing import Any
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import listing, quote
+from servedebug.formats import tf_checkpoint
+from servedebug.formats.files import read_bytes
 from servedebug.lint.folders import (
     contents,
     file_fault,
@@ -16,7 +18,10 @@ from servedebug.lint.folders import (
 )
 from servedebug.lint.tfserving.folders import FILES, KERAS_SUFFIXES, model_file
 from servedebug.lint.tfserving.graph_file import operations, read_meta_graphs, top_nodes
-from servedebug.servers.tfserving.signature import INTERNAL
+from servedebug.lint.tfserving.signatures import signature_fault
+from servedebug.lint.tfserving.warm_up import warm_up_faults
+from servedebug.servers.tfserving.graph import SavedGraph
+from servedebug.servers.tfserving.signature import INTERNAL, from_messages
 
 _EXPORT = "Export it with model.export(path) in Keras, or pass signatures= to tf.saved_model.save."
 _VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
@@ -27,8 +32,28 @@ def check_export(folder: str) -> list[Finding]:
     graph, findings = open_graph(folder, "serve")
     if graph is None:
         return findings
-    file = model_file(folder) or folder
-    return findings + signature_faults(graph, file) + _operation_faults(graph, file)
+    file, signatures = model_file(folder) or folder, from_messages(graph.signature_def)
+    saved = SavedGraph(graph, folder)
+    findings += asset_faults(saved, folder) + warm_up_faults(folder, signatures) + signature_faults(graph, file)
+    by_remedy: dict[str, Finding] = {}  # signatures share their graph, and so most often their fault
+    for signature in signatures:
+        if fault := signature_fault(saved, signature, file):
+            by_remedy.setdefault(fault.help, fault)
+    findings += by_remedy.values()
+    return findings + _operation_faults(graph, file)
+
+
+def asset_faults(graph: SavedGraph, folder: str) -> list[Finding]:
+    findings = []
+    for name, is_read in graph.absent_assets().items():
+        path, help = os.path.join(folder, "assets", name), "Copy the whole export, with its assets folder."
+        if is_read:
+            message = f"loading the model fills a table from {quote(f'assets/{name}')}, which is absent"
+            findings.append(file_fault("missing-file", path, message, help))
+        else:
+            message = f"the graph names the file {quote(f'assets/{name}')}, which is absent"
+            findings.append(file_fault("missing-file", path, message, help, Effect.RISKY))
+    return findings
 
 
 def open_graph(folder: str, tag: str) -> tuple[Any | None, list[Finding]]:
@@ -108,7 +133,25 @@ def _shard_faults(variables: str, names: list[str]) -> list[Finding]:
     paths = (os.path.join(variables, name) for name in files)
     # A model without weights has an empty data file.
     faults = (stand_in_fault(path) for path in paths if os.path.isfile(path) and os.path.getsize(path))
-    return [fault for fault in faults if fault]
+    if pointers := [fault for fault in faults if fault]:
+        return pointers
+    return _cut_weights(variables, {int(shard[1]): shard[0] for shard in shards})
+
+
+def _cut_weights(variables: str, shards: dict[int, str]) -> list[Finding]:
+    path, help = os.path.join(variables, "variables.index"), "Copy or download the variables folder again."
+    try:
+        index = read_bytes(path)
+    except UsageError as error:
+        return [file_fault("load-unchecked", path, str(error), "Only loading it settles this.", Effect.UNKNOWN)]
+    if not tf_checkpoint.is_index(index):
+        return [file_fault("bad-model-file", path, "variables/variables.index is empty, cut short or damaged", help)]
+    for number, needed in sorted(tf_checkpoint.needed_sizes(index).items()):
+        path = os.path.join(variables, shards.get(number, ""))
+        if os.path.isfile(path) and (size := os.path.getsize(path)) < needed:
+            message = f"variables/{shards[number]} is cut short: it has {size:,} bytes, and its index needs {needed:,}"
+            return [file_fault("bad-model-file", path, message, help)]
+    return []
 
 
 def _keras_faults(graph: Any, file: str) -> list[Finding]:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from servedebug.core.advice import option
 from servedebug.core.errors import ModelError, unreadable
-from servedebug.core.model import Listing, Model, ModelList
+from servedebug.core.findings import Finding
+from servedebug.core.model import Listing, Model, ModelList, Signature
 from servedebug.core.text import listing, quote, suggest
 from servedebug.core.wire import Route
 from servedebug.lint.folders import (
@@ -62,17 +63,21 @@ def _load_version(base: str, folders: dict[int, str], version: str | None) -> Mo
 
 def load_export(folder: str) -> Model:
     """One SavedModel. In a numbered folder, it is that version of the model that the folder above names."""
-    from servedebug.lint.tfserving.exports import open_graph
+    from servedebug.lint.tfserving.exports import asset_faults, open_graph, signature_faults
+    from servedebug.lint.tfserving.signatures import signature_fault
+    from servedebug.lint.tfserving.warm_up import warm_up_faults
     from servedebug.servers.tfserving.graph import SavedGraph
-    from servedebug.servers.tfserving.parse_ops import with_features
     from servedebug.servers.tfserving.signature import from_messages
 
     graph, findings = open_graph(folder, "serve")
     if graph is None:
         raise unreadable(f"can't read the SavedModel in {folder}: {findings[0].message}. {findings[0].help}")
-    signatures = from_messages(graph.signature_def)
-    if any(spec.dtype == "bytes" for signature in signatures for spec in signature.inputs):
-        signatures = with_features(signatures, graph.graph_def)
+    saved = SavedGraph(graph, folder)
+    signatures = tuple(map(saved.with_features, from_messages(graph.signature_def)))
+    findings += asset_faults(saved, folder) + warm_up_faults(folder, signatures)
+    if not signatures:
+        findings += signature_faults(graph, folder)
+    signatures = tuple(_with_fault(each, signature_fault(saved, each, folder)) for each in signatures)
 
     name, version = own_name(folder), None
     if name.isdecimal():
@@ -87,5 +92,11 @@ def load_export(folder: str) -> Model:
         problems=tuple(fault.message for fault in faults),
         load_failure=reason_text(list(filter(stops_serving, faults))),
         file=folder,
-        graph=SavedGraph(graph, folder),
+        graph=saved,
     )
+
+
+def _with_fault(signature: Signature, fault: Finding | None) -> Signature:
+    if fault is None:
+        return signature
+    return signature._replace(fault=fault.message, always_fails=stops_serving(fault))

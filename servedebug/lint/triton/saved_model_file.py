@@ -6,7 +6,8 @@ from servedebug.core.findings import Effect
 from servedebug.core.model import Signature, TensorSpec
 from servedebug.core.text import listing, quote
 from servedebug.lint.folders import file_fault
-from servedebug.lint.tfserving.exports import open_graph
+from servedebug.lint.tfserving.exports import asset_faults, open_graph
+from servedebug.lint.tfserving.signatures import signature_fault
 from servedebug.lint.triton.interface import Interface, Port
 from servedebug.lint.triton.subject import Subject
 from servedebug.servers.tfserving.graph import SavedGraph
@@ -27,7 +28,10 @@ def read_interface(subject: Subject, path: str, label: str) -> Interface | None:
     signature = _chosen(subject, from_messages(graph.signature_def), path, label)
     if signature is None:
         return None
-    return interface_of(signature, label)._replace(file=path, graph=SavedGraph(graph, path))
+    saved = SavedGraph(graph, path)
+    for finding in filter(None, [*asset_faults(saved, path), signature_fault(saved, signature, path)]):
+        subject.add(finding)
+    return interface_of(signature, label)._replace(file=path, graph=saved)
 
 
 def interface_of(signature: Signature, label: str) -> Interface:

@@ -9,6 +9,7 @@ from servedebug.formats.files import opened
 from servedebug.formats.torchscript import Argument, TorchFile, read_torch_file
 from servedebug.lint.folders import file_fault
 from servedebug.lint.triton.matching import fed_by_triton
+from servedebug.lint.triton.sequences import controls_of
 from servedebug.lint.triton.subject import ASK_THE_SERVER, CONFIG, SIDES, Subject, model_dims
 
 _UNSUPPORTED = ("TYPE_UINT16", "TYPE_UINT32", "TYPE_UINT64", "TYPE_BF16")
@@ -19,11 +20,16 @@ def check_torchscript(subject: Subject, path: str | None, label: str) -> None:
     arguments = _read_arguments(subject, path, label) if path else None
     for side in SIDES:
         _check_side(subject, side)
-    if arguments and len(arguments) == 1 and arguments[0].type.startswith("Dict"):
+    takes_dictionary = bool(arguments and len(arguments) == 1 and arguments[0].type.startswith("Dict"))
+    is_sequence = "sequence_batching" in subject.config
+    if is_sequence:
+        _check_sequence_names(subject, ("output",) if takes_dictionary else SIDES)
+    if takes_dictionary:
         return  # the inputs' names are its keys
     if arguments and path:
         _check_arguments(subject, arguments, path, label)
-    _check_binding(subject, arguments)
+    if not is_sequence:
+        _check_binding(subject, arguments)
 
 
 def _read_arguments(subject: Subject, path: str, label: str) -> tuple[Argument, ...] | None:
@@ -43,7 +49,20 @@ def _read_arguments(subject: Subject, path: str, label: str) -> tuple[Argument, 
     else:
         message = f"the operators in {label} must be ones that the server's PyTorch has"
         subject.add(file_fault("load-unchecked", path, message, ASK_THE_SERVER, Effect.UNKNOWN))
+    if found.returns:
+        _check_result(subject, found.returns, path, label)
     return found.arguments
+
+
+def _check_result(subject: Subject, returns: str, path: str, label: str) -> None:
+    """The backend takes a tensor, a list of strings, or a tuple of those. It looks only once a request has run."""
+    is_dictionary = returns.startswith("Dict[")
+    has_other_list = re.match(r"(Tuple\[([^][]*, )?)?List\[(?!str\])", returns)
+    if is_dictionary or has_other_list or returns in ("int", "float", "bool", "str", "NoneType"):
+        what = f"a dictionary, {returns}" if is_dictionary else returns
+        message = f"forward in {label} returns {what}, so the model loads and every request fails"
+        help = "Wrap the model in a module whose forward returns a tensor or a tuple of tensors, and export that."
+        subject.add(file_fault("bad-model-file", path, message, help, Effect.RUNS_WRONG))
 
 
 def _check_side(subject: Subject, side: str) -> None:
@@ -83,16 +102,20 @@ def _is_indexed(name: str) -> bool:
     return bool(separator and re.fullmatch("[0-9]+", index))
 
 
-def _check_binding(subject: Subject, arguments: tuple[Argument, ...] | None) -> None:
+def _check_sequence_names(subject: Subject, sides: tuple[str, ...]) -> None:
+    """The backend asks this of a model with state, and the config that it gets always has a list of states."""
     config = subject.config
-    inputs, states = config["input"], config["sequence_batching"]["state"]
-    if states:
-        names = [tensor["name"] for side in SIDES for tensor in config[side]]
-        names += [state[f"{side}_name"] for state in states for side in SIDES]
-        if plain := [name for name in names if not _is_indexed(name)]:
-            message = f"with sequence state, PyTorch needs names of the form NAME__INDEX, unlike {listing(plain)}"
-            subject.refuse("config-tensor", states[0].start, message, "Rename them.")
-        return
+    names = [tensor["name"] for side in sides for tensor in config[side]]
+    names += [state[f"{side}_name"] for state in config["sequence_batching"]["state"] for side in sides]
+    names += [control.name for control in controls_of(config)]
+    if plain := [name for name in names if not _is_indexed(name)]:
+        message = f"with sequence_batching, PyTorch needs names of the form NAME__INDEX, unlike {listing(plain)}"
+        help = f"End each name with its place among forward's arguments or results, as in {quote(plain[0] + '__0')}."
+        subject.refuse("config-tensor", config.at("sequence_batching"), message, help)
+
+
+def _check_binding(subject: Subject, arguments: tuple[Argument, ...] | None) -> None:
+    inputs = subject.config["input"]
     names = [tensor["name"] for tensor in inputs]
     known = [argument.name for argument in arguments or ()]
     if len(names) < 2 or all(map(_is_indexed, names)) or set(names) <= set(known):

@@ -1,11 +1,14 @@
 """Warm-up samples, which Triton checks as requests and runs while it loads the model."""
 
+import math
 import os
+from pathlib import Path
 
 from servedebug.core import dtypes
 from servedebug.core.findings import Effect
+from servedebug.core.limits import MIB
 from servedebug.core.shapes import fits
-from servedebug.core.text import listing, quote, shape_text
+from servedebug.core.text import listing, plural, quote, shape_text
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.triton.layout import check_side_file
 from servedebug.lint.triton.schema import NO_TYPE
@@ -13,6 +16,7 @@ from servedebug.lint.triton.sequences import byte_size, controls_of
 from servedebug.lint.triton.subject import Subject, dims_of, dims_text, meant_among, refused_if
 
 _CODE = "config-warmup"
+_MOST_BYTES = 64 * MIB
 _SOURCES = ("zero_data", "random_data", "input_data_file")
 
 
@@ -81,11 +85,35 @@ def _check_input(subject: Subject, name: str, given: Block, label: str) -> None:
     elif "input_data_file" in given:
         file, size = os.path.join("warmup", given["input_data_file"]), byte_size(given["data_type"], dims)
         check_side_file(subject, given.at("input_data_file"), file, "the model_warmup file", size)
+        if given["data_type"] == "TYPE_STRING" and subject.folder is not None:
+            _check_strings(subject, name, given, file, math.prod(dims))
     if not any(source in given for source in _SOURCES):
         subject.refuse(_CODE, given.start, f"{label} has no data", "Add zero_data: true.", name)
     if "random_data" in given and dtypes.is_int(dtypes.from_spelling(given["data_type"])):
         message = f"{label} is random integers, which fail the load if the model takes them as ids or sizes"
         subject.report(Effect.RISKY, _CODE, given.at("random_data"), message, "Write zero_data: true.", name)
+
+
+def _check_strings(subject: Subject, name: str, given: Block, file: str, count: int) -> None:
+    """Triton sends the whole file as one sample, in which each string follows its length."""
+    from servedebug.core.binary import split_strings  # brings NumPy
+
+    path = subject.path(file)
+    if not os.path.isfile(path) or not os.access(path, os.R_OK) or not 0 < os.path.getsize(path) <= _MOST_BYTES:
+        return
+    strings = split_strings(Path(path).read_bytes())
+    if strings is not None and len(strings) == count:
+        return
+    if strings is None:
+        problem = "has a length that doesn't match the bytes after it"
+    else:
+        problem = f"holds {plural(len(strings), 'string')}, and its dims need {count:,}"
+    help = 'Write each string as struct.pack("<I", len(data)) + data, with data = text.encode(): a length counts bytes.'
+    # Before 2.47 only the backend looks at the lengths.
+    effect = refused_if(not subject.older_than((2, 47)))
+    subject.report(
+        effect, _CODE, given.at("input_data_file"), f"the model_warmup file {quote(file)} {problem}", help, name
+    )
 
 
 def _check_against_config(subject: Subject, tensor: Block, given: Block, label: str) -> None:

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from servedebug.core.limits import MIB
 from servedebug.core.model import Signature
+from servedebug.core.shapes import Shape
 from servedebug.formats.proto.classes import parse_binary
 from servedebug.graphs.tensorflow.control import Constant, Function
 from servedebug.graphs.tensorflow.lookups import LookupTable
 from servedebug.graphs.tensorflow.old_loops import LOOP_OPS, old_loops
 from servedebug.graphs.tensorflow.table import OUTPUT_LISTS, OUTPUT_NAMES, TABLE
-from servedebug.graphs.values import MOST_ITEMS, Dims, Value, count_of
-from servedebug.graphs.walker import Graph, Node, Plan, Ref, follow
+from servedebug.graphs.values import MOST_ITEMS, Dims, Value, count_of, input_value
+from servedebug.graphs.walker import MOST_STEPS, Graph, Node, Plan, Ref, follow
 from servedebug.servers.tfserving.datatypes import dtype_of
 from servedebug.servers.tfserving.messages import messages
 
@@ -46,6 +47,7 @@ class SavedGraph:
         self.function = cache(self._function)
         self.lookup_table = cache(lambda name: LookupTable(self._start_up))
         self._started: set[bool] = set()
+        self._assets_read: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """So that a Model can be pickled and copied."""
@@ -59,6 +61,21 @@ class SavedGraph:
             for specs in (signature.inputs, signature.outputs)
         )
         return Plan(self._main, TABLE, inputs, outputs)
+
+    def with_features(self, signature: Signature) -> Signature:
+        """The signature, with the tf.Example features that the graph parses out of each input."""
+        stored = self._meta_graph.graph_def
+        takes_text = any(spec.dtype == "bytes" for spec in signature.inputs)
+        plan = self.plan(signature) if takes_text and (b"ParseExample" in stored or b"ParseSingle" in stored) else None
+        if plan is None:
+            return signature
+        feeds = {spec.name: input_value(spec.name, spec.dtype, _trial_shape(spec.shape)) for spec in signature.inputs}
+        found = follow(plan, feeds, computing=False).features
+        inputs = []
+        for spec in signature.inputs:
+            features = tuple(sorted(found.get(spec.name, {}).values()))
+            inputs.append(spec._replace(features=features or None))
+        return signature._replace(inputs=tuple(inputs))
 
     def warm_up(self, signature: Signature) -> Call | None:
         from servedebug.servers.tfserving.warm_up import warm_up_call  # brings NumPy
@@ -74,6 +91,53 @@ class SavedGraph:
         if self._graph_def is None or len(self._graph_def.node) > _MOST_NODES:
             return None
         return self._graph({node.name: node for node in self._graph_def.node}, _main_ref)
+
+    @cached_property
+    def node_names(self) -> frozenset[str]:
+        return frozenset(node.name for node in self._graph_def.node)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether a walk sees all that it needs, so that what it doesn't meet isn't there."""
+        return self._main is not None and len(self._graph_def.node) < MOST_STEPS
+
+    @cached_property
+    def start_up_nodes(self) -> list[Node]:
+        """What the server runs on loading the model, after it has restored the weights."""
+        if self._main is None:
+            return []
+        return self._main.order(tuple(_main_ref(name)[0] for name in self._start_up_targets()), frozenset())
+
+    def operations_in(self, nodes: list[Node]) -> set[str]:
+        """The operations of these nodes of the main graph, and of every function that they may call."""
+        names = {node.name for node in nodes}
+        found = {node.op for node in nodes}  # an old loop is one node here, and several as it is stored
+        waiting = [node for node in self._graph_def.node if node.name in names]
+        called: set[str] = set()
+        while waiting:
+            node = waiting.pop()
+            found.add(node.op)
+            functions = {each.name for value in node.attr.values() for each in (value.func, *value.list.func)}
+            for name in functions & self._definitions.keys() - called:
+                called.add(name)
+                waiting += self._definitions[name].node_def
+        return found
+
+    def restored_variables(self) -> set[str]:
+        """Those of a TensorFlow 1 graph that get their value from the checkpoint."""
+        nodes = [node for node in self._graph_def.node if node.input]
+        loaded = {node.name for node in nodes if node.op in ("Restore", "RestoreV2")}
+        loaded |= {node.name for node in nodes if node.op == "Identity" and _main_ref(node.input[0])[0] in loaded}
+        assignments = [node for node in nodes if node.op in ("Assign", "AssignVariableOp") and len(node.input) > 1]
+        return {_main_ref(node.input[0])[0] for node in assignments if _main_ref(node.input[1])[0] in loaded}
+
+    def absent_assets(self) -> dict[str, bool]:
+        """Each file that assets/ lacks, and whether loading the model is certain to read it."""
+        names = sorted({asset.filename for asset in self._assets()})
+        absent = [name for name in names if not os.path.exists(os.path.join(self._folder, "assets", name.lstrip("/")))]
+        if absent:
+            self._start_up(computing=False)
+        return {name: name in self._assets_read for name in absent}
 
     def _graph(self, nodes: dict[str, Any], ref_of: Callable[[str], Ref]) -> Graph:
         loops = cache(lambda: old_loops(graph, {name: read(name) for name in nodes if nodes[name].op in LOOP_OPS}))
@@ -122,11 +186,11 @@ class SavedGraph:
         for node in self._graph_def.node if files else ():  # TensorFlow 2 passes each file's name through a variable
             if node.op == "AssignVariableOp" and len(node.input) > 1 and node.input[1] in files:
                 feeds[node.input[0]] = Value("resource", (), held=feeds[node.input[1]])
-        targets = {name: _main_ref(name) for name in self._start_up_nodes()}
+        targets = {name: _main_ref(name) for name in self._start_up_targets()}
         plan = Plan(self._main, TABLE, {name: (name, 0) for name in feeds}, targets)
         follow(plan, feeds, computing=computing)
 
-    def _start_up_nodes(self) -> Iterable[str]:
+    def _start_up_targets(self) -> Iterable[str]:
         signatures, collections = self._meta_graph.signature_def, self._meta_graph.collection_def
         if "__saved_model_init_op" in signatures:
             return [output.name for output in signatures["__saved_model_init_op"].outputs.values()]
@@ -140,6 +204,7 @@ class SavedGraph:
         return list(self._meta_graph.asset_file_def) or [asset for asset in unpacked if asset]
 
     def _read_asset(self, name: str) -> bytes | None:
+        self._assets_read.add(name)
         folder = os.path.realpath(os.path.join(self._folder, "assets"))
         path = os.path.realpath(os.path.join(folder, name))
         try:
@@ -152,6 +217,11 @@ class SavedGraph:
                 return file.read()
         except OSError:
             return None
+
+
+def _trial_shape(shape: Shape | None) -> Dims:
+    """That of a request with one example."""
+    return (1,) if shape is None else tuple(map(abs, shape))
 
 
 def _restored(meta_graph: bytes, folder: str) -> SavedGraph:

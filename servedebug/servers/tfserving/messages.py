@@ -6,6 +6,7 @@ from servedebug.formats.proto.classes import Messages
 from servedebug.formats.proto.tf_example import EXAMPLE_MESSAGES
 from servedebug.servers.tfserving.datatypes import NUMBERS
 
+WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"  # a TFRecord file of PredictionLog messages
 TENSORS = {
     "Dim": "size=1:int64 name=2:string",
     "TensorShapeProto": "dim=2:Dim[] unknown_rank=3:bool",
@@ -68,7 +69,10 @@ SERVING = {
     "GetModelMetadataRequest": "model_spec=1:ModelSpec metadata_field=2:string[]",
     "GetModelMetadataResponse": "model_spec=1:ModelSpec metadata=2:Any{}",
     "SignatureDefMap": "signature_def=1:SignatureDef{}",
-    "PredictionLog": "classify_log=2:RequestLog regress_log=3:RequestLog predict_log=6:RequestLog",
+    "PredictionLog": (
+        "classify_log=2:RequestLog regress_log=3:RequestLog predict_log=6:RequestLog "
+        "session_run_log=5:Opaque predict_streamed_log=7:Opaque"
+    ),
     "RequestLog": "request=1:bytes",
     "GetModelStatusRequest": "model_spec=1:ModelSpec",
     "StatusProto": "error_message=2:string",

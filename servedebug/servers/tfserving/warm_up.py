@@ -1,8 +1,7 @@
 """The requests that a SavedModel carries for TF Serving to run on loading it, and which are therefore known to work."""
 
+import io
 import os
-import struct
-from collections.abc import Iterator
 from typing import Any
 
 from servedebug.core.limits import MIB
@@ -10,32 +9,34 @@ from servedebug.core.model import DEFAULT_SIGNATURES, Signature
 from servedebug.core.request import Call, Feed
 from servedebug.formats.proto.classes import parse_binary
 from servedebug.formats.proto.tf_example import features_of
+from servedebug.formats.tf_record import DamagedRecord, records
 from servedebug.graphs.walker import CANT_TELL
-from servedebug.servers.tfserving.messages import messages
+from servedebug.servers.tfserving.messages import WARM_UP_FILE, messages
 from servedebug.servers.tfserving.tensor_proto import to_array
 
-FILE = os.path.join("assets.extra", "tf_serving_warmup_requests")
 _MOST_BYTES = 16 * MIB  # we need only the first request of each signature
 _VERBS = {"predict_log": "predict", "classify_log": "classify", "regress_log": "regress"}
 
 
 def warm_up_call(folder: str, signature: Signature) -> Call | None:
     """The first warm-up request for a signature. None where there is none that we can read."""
-    path = os.path.join(folder, FILE)
+    path = os.path.join(folder, WARM_UP_FILE)
     if not os.path.isfile(path):
         return None
     try:
         with open(path, "rb") as file:
             return first_call(file.read(_MOST_BYTES), signature)
-    except OSError:
+    except (OSError, DamagedRecord):
         return None
 
 
 def first_call(data: bytes, signature: Signature) -> Call | None:
-    for record in _records(data):
+    for record in records(io.BytesIO(data), len(data)):
         log = parse_binary(messages()["PredictionLog"], record)
         for field, entry in log.ListFields() if log else ():
-            verb = _VERBS[field.name]
+            verb = _VERBS.get(field.name)
+            if verb is None:
+                continue
             kind = "PredictRequest" if verb == "predict" else "ClassificationRequest"  # a regression's is the same
             request = parse_binary(messages()[kind], entry.request)
             if request is None or (request.model_spec.signature_name or DEFAULT_SIGNATURES[0]) != signature.name:
@@ -44,16 +45,6 @@ def first_call(data: bytes, signature: Signature) -> Call | None:
                 return _predict_call(request, signature)
             return _examples_call(request.input, signature, verb)
     return None
-
-
-def _records(data: bytes) -> Iterator[bytes]:
-    """A TFRecord is a length of 8 bytes and then the record, each followed by a checksum of 4."""
-    position = 0
-    while position + 12 <= len(data):
-        (length,) = struct.unpack_from("<Q", data, position)
-        start, position = position + 12, position + 16 + length
-        if position <= len(data):
-            yield data[start : start + length]
 
 
 def _predict_call(request: Any, signature: Signature) -> Call | None:
