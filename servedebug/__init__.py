@@ -31,6 +31,7 @@ __all__ = [
     "TensorSpec",
     "UsageError",
     "check",
+    "check_each",
     "compare",
     "decode",
     "describe",
@@ -38,13 +39,14 @@ __all__ = [
     "example",
     "explain",
     "fix",
+    "fix_each",
     "lint",
     "send",
 ]
 
 if TYPE_CHECKING:
-    from servedebug.check.api import check
-    from servedebug.check.repair.api import fix
+    from servedebug.check.api import check, check_each
+    from servedebug.check.repair.api import fix, fix_each
     from servedebug.check.repair.prepared import Prepared
     from servedebug.check.report import Report
     from servedebug.compare.api import compare
@@ -68,14 +70,14 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
-    "check.api": ("check",),
+    "check.api": ("check", "check_each"),
     "compare.api": ("compare",),
     "decode.api": ("decode",),
     "describe.api": ("describe",),
     "diff.api": ("diff",),
     "example.api": ("example",),
     "explain.api": ("explain",),
-    "check.repair.api": ("fix",),
+    "check.repair.api": ("fix", "fix_each"),
     "lint.api": ("lint",),
     "send.api": ("send",),
     "core.cause": ("Cause",),

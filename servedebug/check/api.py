@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from servedebug.check.pipeline import Pipeline
 from servedebug.check.repair.promise import report_with_promise
 from servedebug.check.report import Report
+from servedebug.core.errors import ServedebugError
 from servedebug.core.options import RequestKeywords, Spec, options_from
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+
+class FileKeywords(RequestKeywords, total=False):
+    """The keywords of the functions that read their requests from files."""
+
+    model: Spec | None
+    inputs: Sequence[str]
+    schema: str | os.PathLike[str] | None
+    ignore: Collection[str]
+    no_model: bool
+    input_format: str | None
 
 
 def check(
@@ -48,3 +60,28 @@ def check(
     if report.error:
         raise report.error
     return report
+
+
+def check_each(
+    *files: str | os.PathLike[str],
+    run: bool = False,
+    try_fix: bool = True,
+    on_error: Callable[[ServedebugError, str | None], None] | None = None,
+    **keywords: Unpack[FileKeywords],
+) -> Iterator[Report]:
+    """Judge every request of some files, such as logs, one at a time. A signature is fetched once for them all.
+
+    A report has `error` if its signature couldn't be fetched. A file that can't be read raises, unless `on_error` is
+    there to be given the error and the file. Without `try_fix`, a printed report doesn't say what `fix` would do.
+    """
+    options = options_from(keywords, FileKeywords, run=run, only_checks=True)
+    paths: list[str | None] = [os.fspath(file) for file in files]
+    with Pipeline(options) as pipeline:
+        for path in paths or [None]:
+            try:
+                for payload in pipeline.payloads_with_progress(path):
+                    yield report_with_promise(pipeline, payload) if try_fix else pipeline.report(payload)
+            except ServedebugError as error:
+                if on_error is None:
+                    raise
+                on_error(error, path)

@@ -17,6 +17,7 @@ from servedebug.core.findings import Effect, Finding, has_errors
 from servedebug.core.options import Options
 from servedebug.core.payload import Data, Payload
 from servedebug.core.pixels import PhotoOptions
+from servedebug.core.progress import tracked
 from servedebug.core.text import quote, suggest
 from servedebug.core.wire import Wire, describes_body, merged
 from servedebug.inputs import forms
@@ -57,6 +58,9 @@ class Pipeline(AbstractContextManager["Pipeline"]):
         for path in paths or (None,):
             for payload in forms.payloads_of(path, self.options):
                 yield from requests_in(payload, self.resolver.resolve)
+
+    def payloads_with_progress(self, path: str | None) -> Iterator[Payload]:
+        return tracked(self.payloads_in(path), "requests", total=lambda: _lines_in(path))
 
     def payload_of(self, value: Any, outputs: Sequence[Any] | None = None) -> Payload:
         """The one request that a Python caller passed."""
@@ -145,6 +149,14 @@ class Pipeline(AbstractContextManager["Pipeline"]):
         """-H may say how the user's own bytes are framed."""
         flagged = {name: value for name, value in (self.options.headers or {}).items() if describes_body(name)}
         return wire._replace(headers=merged(wire.headers, flagged)) if flagged else wire
+
+
+def _lines_in(path: str | None) -> int | None:
+    """None for what can be read only once, or is compressed."""
+    if path is None or not os.path.isfile(path) or path.endswith(".gz"):
+        return None
+    with open(path, "rb") as file:
+        return sum(1 for line in file if line.strip())
 
 
 def ignored_codes(ignore: Any) -> frozenset[str]:

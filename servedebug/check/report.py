@@ -22,6 +22,8 @@ class Promise(NamedTuple):
 
     repaired: int | None  # how many of them; None if it has a repair that wasn't tried
     unsafe: bool
+    arguments: tuple[str, ...] = ()  # those that `fix` needs to meet the same request and model
+    lacks_credentials: bool = False  # they were given, and are left out of the arguments
 
 
 @dataclass(repr=False)

@@ -7,7 +7,7 @@ import click
 from servedebug.cli.help import Command
 from servedebug.cli.options import FILE, output_options, pass_terminal, start, target_options
 from servedebug.cli.terminal import Terminal
-from servedebug.core.errors import Exit, UsageError
+from servedebug.core.errors import Exit
 
 _OVER_GRPC = "give the body to `servedebug send --url grpc://HOST:PORT`"
 
@@ -49,38 +49,31 @@ def command(
     terminal: Terminal, /, subject: str | None, batch: int, dim: Any, seed: int, form: str, **arguments: Any
 ) -> int:
     """Print the smallest valid request for MODEL, which is a URL, a path or a name."""
-    from servedebug.check.pipeline import Pipeline
-    from servedebug.check.repair.mend import Mended, prepared
     from servedebug.cli.fix import print_body
-    from servedebug.core.options import Options
-    from servedebug.example.building import example_case
-    from servedebug.render import snippets
+    from servedebug.example.api import example
     from servedebug.render.multipart import parts_of
     from servedebug.render.report import finding_text, target_text
     from servedebug.render.safety import inert
-    from servedebug.target.naming import with_subject
 
     start(terminal, arguments)
-    case = example_case(Pipeline(with_subject(Options(**arguments), subject)), batch, dim, seed)
-    result = prepared(Mended(case, case, []))
-    needs_grpc = case.wire is not None and case.wire.to_grpc
-    if needs_grpc and form in ("curl", "python"):
-        raise UsageError(f"only gRPC can carry this model's requests. Leave out --as, and {_OVER_GRPC}.")
-    if form == "json" and case.wire and parts_of(case.wire) and terminal.is_interactive:
+    name = arguments.pop("model")
+    result = example(subject, name=name, batch=batch, dim=dim, seed=seed, **arguments)
+    wire = result.origin.case.wire
+    if form == "json" and wire and parts_of(wire) and terminal.is_interactive:
         form = "curl"  # a form's bytes are of no use on a screen
-    script = snippets.SCRIPTS[form](result, case) if case.wire and form != "json" else None
+    script = result.script(form) if wire and form != "json" else None
     for finding in result.findings:
         if finding.severity != "note" or finding.code == "unchecked":
             terminal.say(finding_text(finding, "example"))
 
     if terminal.json:
         terminal.document(result.to_dict() | ({"script": script} if script else {}))
-    elif case.wire is None:
+    elif wire is None:
         terminal.say("No example is printed, as the server would refuse it.")
     elif script:
         terminal.line(script)
     else:
-        how = f"only gRPC can carry it, so {_OVER_GRPC}" if needs_grpc else f"send it to {inert(result.url)}"
+        how = f"only gRPC can carry it, so {_OVER_GRPC}" if wire.to_grpc else f"send it to {inert(result.url)}"
         terminal.say(f"for {target_text(result.report)}; {how}")
         print_body(terminal, result, ours=True)
     return Exit.OK if result.ok else Exit.WRONG

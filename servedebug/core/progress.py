@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 T = TypeVar("T")
+Total = int | Callable[[], int | None] | None  # a function is asked only once the bar is about to show
 DELAY = 2.0  # seconds
 
 
@@ -32,7 +33,7 @@ def clear() -> None:
 
 
 @contextmanager
-def progress(unit: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+def progress(unit: str, total: Total = None) -> Iterator[Callable[[int], None]]:
     """Gives a function to call with each amount of work done. `unit` is a plural such as "rows", or "B" for bytes."""
     if not _Screen.wanted:
         yield lambda amount: None
@@ -46,7 +47,7 @@ def progress(unit: str, total: int | None = None) -> Iterator[Callable[[int], No
         if bar is not None:
             bar.update(amount)
         elif _Screen.bar is None and time.monotonic() - started >= DELAY:
-            bar = _Screen.bar = _new_bar(unit, total, done)
+            bar = _Screen.bar = _new_bar(unit, total() if callable(total) else total, done)
 
     try:
         yield advance
@@ -56,7 +57,7 @@ def progress(unit: str, total: int | None = None) -> Iterator[Callable[[int], No
             _Screen.bar = None
 
 
-def tracked(items: Iterable[T], unit: str, total: int | None = None) -> Iterator[T]:
+def tracked(items: Iterable[T], unit: str, total: Total = None) -> Iterator[T]:
     """The items, with progress shown as each one is finished with."""
     if total is None and isinstance(items, Sized):
         total = len(items)

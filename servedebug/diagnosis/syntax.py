@@ -25,7 +25,6 @@ class Parser(NamedTuple):
 RAPIDJSON = Parser(frozenset({"bom", "loose-constant"}))
 _DUMPS = "Write the body with json.dumps(), calling tolist() on arrays."
 _FROM_FILE = "Put the body in a file and send it with `curl --data-binary @FILE`."
-_AS_WRITTEN = "This applies only if these very bytes were sent."
 SAFE, UNSAFE, NONE = True, False, None
 
 # cause: the message ({} is the text at fault), the help, and the grade of the repair
@@ -99,7 +98,6 @@ _PART_OF = {
 }
 # These aren't broken JSON, and some services take them.
 _OTHER_KINDS_OF_BODY = {"multipart", "form-encoded", "csv", "image-file", "binary"}
-_SAVED_THAT_WAY = {"double-encoded", "python-repr", "utf-16", "bytes-repr", "escaped-quotes", "shell-quotes"}
 
 
 def replace_body(clean: bytes) -> Rewrite:
@@ -131,7 +129,7 @@ def open_json(
             code,
             Effect.ALTERED if ignored else Effect.REFUSED,
             f"{message}, and {request.rules.server} ignores the rest" if ignored else message,
-            f"{help} {_AS_WRITTEN}" if cause in _SAVED_THAT_WAY else help,
+            help,
             cause=cause,
             path=flaw.path,
             offset=flaw.offset,

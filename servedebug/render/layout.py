@@ -3,14 +3,15 @@
 import os
 import re
 import sys
-import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
 
-from servedebug.render.safety import inert, visible_length
+from servedebug.render.safety import as_escapes, as_marks, inert, visible_length
 
 _WIDTH = 100  # in a pipe or a file, and the most on any terminal, as longer lines are hard to read
 _NARROWEST = 40
+_NARROWEST_COLUMN = 6
+_GAP = 2  # between columns
 
 
 def terminal_width() -> int | None:
@@ -30,55 +31,68 @@ def width() -> int:
 
 
 def wrapped(text: str, columns: int) -> str:
-    """Each line that is too long goes on below, indented. Spaces within a line are kept, for the tables."""
+    """Each line that is too long goes on below, indented."""
     lines = []
     for line in text.split("\n"):
-        indent = " " * (len(line) - len(line.lstrip(" ")) + 2)
-        current = ""
-        for word in re.findall(r" *[^ ]+", line):
-            if current and visible_length(current + word) > columns:
-                lines.append(current)
-                current = indent + word.lstrip(" ")
-            else:
-                current += word
-        lines.append(current)
+        lines += _filled(line, columns, indent=len(line) - len(line.lstrip(" ")) + 2)
     return "\n".join(lines)
 
 
-def cropped(text: str, caret: int, columns: int) -> tuple[str, int]:
-    """An excerpt that fits, and the caret's place in it."""
-    if len(text) > columns and caret > columns // 2:
-        cut = min(caret - columns // 2, len(text) - columns) + len("...")
-        text, caret = "..." + text[cut:], caret - cut + len("...")
-    if len(text) > columns:
-        text = text[: columns - len(" ...")] + " ..."
-    return text, caret
+def _filled(line: str, columns: int, indent: int) -> list[str]:
+    """Spaces within a line are kept. A command in backticks is never broken, so that it can be pasted."""
+    if len(line) <= columns:
+        return [line.rstrip(" ")]
+    lines, current = [], ""
+    for word in re.findall(r" *(?:`servedebug[^`]*`|[^ ])+", line):
+        if current and visible_length(current + word) > columns:
+            lines.append(current)
+            current = " " * indent + word.lstrip(" ")
+        else:
+            current += word
+    return [*lines, current]
 
 
-def table(rows: Sequence[Sequence[object]], headers: Sequence[str], indent: int = 2) -> str:
-    """Columns without a value in any row are left out."""
-    used = [index for index in range(len(headers)) if any(row[index] for row in rows)]
-    cells = [[inert(row[index] or "") for index in used] for row in (headers, *rows)]
-    if all(cell.isascii() for row in cells for cell in row):
-        widths = [max(map(len, column)) for column in zip(*cells)]
-        lines = ["  ".join(map(str.ljust, row, widths)) for row in cells]
-    else:  # tabulate knows how wide each character is, and takes a fifth of `describe`'s time to import
-        from tabulate import simple_separated_format, tabulate
+def table(
+    rows: Sequence[Sequence[object]], headers: Sequence[str], indent: int = 2, optional: Sequence[str] = ()
+) -> str:
+    """A cell may be painted. Columns without a value in any row are left out.
 
-        lines = tabulate(cells, tablefmt=simple_separated_format("  "), disable_numparse=True).splitlines()
-    return "\n".join(" " * indent + line.rstrip() for line in lines)
+    On a terminal that is too narrow the `optional` columns go too, and then long cells continue within their column.
+    """
+    from tabulate import tabulate
+
+    columns = [[inert(cell or "") for cell in column] for column in zip(headers, *rows) if any(column[1:])]
+    limits = None
+    if screen := terminal_width():
+        if sum(_widths(columns)) > _room(screen - indent, columns):
+            columns = [column for column in columns if column[0] not in optional]
+        limits = _limits(_widths(columns), _room(screen - indent, columns))
+    cells = [list(map(as_escapes, row)) for row in zip(*columns)]
+    text = tabulate(cells, tablefmt="plain", disable_numparse=True, maxcolwidths=limits)
+    return "\n".join(" " * indent + line.rstrip() for line in as_marks(text).splitlines())
+
+
+def _widths(columns: list[list[str]]) -> list[int]:
+    return [max(map(visible_length, column)) for column in columns]
+
+
+def _room(line: int, columns: list[list[str]]) -> int:
+    return line - _GAP * (len(columns) - 1)
+
+
+def _limits(widths: list[int], room: int) -> list[int] | None:
+    """The widths with the widest cut until they fit. None if they do already."""
+    if sum(widths) <= room:
+        return None
+    limit = min(max(widths), room)
+    while limit > _NARROWEST_COLUMN and sum(min(size, limit) for size in widths) > room:
+        limit -= 1
+    return [max(min(size, limit), 1) for size in widths]
 
 
 def labelled(label: str, text: str, indent: int = 2) -> str:
     first = f"{' ' * indent}{label}: "
-    return textwrap.fill(
-        inert(text),
-        width(),
-        initial_indent=first,
-        subsequent_indent=" " * len(first),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    return "\n".join(_filled(first + inert(text), width(), len(first)))
 
 
 def number(value: object) -> str:

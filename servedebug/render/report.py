@@ -10,7 +10,8 @@ from servedebug.core import advice
 from servedebug.core.findings import Finding, faults_in, has_errors
 from servedebug.core.text import listing, plural, shape_text
 from servedebug.core.values import FLOAT, INT, KIND_NAMES
-from servedebug.render.layout import cropped, labelled, number, table, width
+from servedebug.render.excerpts import underlined
+from servedebug.render.layout import labelled, number, table
 from servedebug.render.safety import inert, paint, plain_text
 
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from servedebug.core.request import Tensor
 
 _MOST_ROWS = 40
+_LONGEST_EXPECTED = 28
+_NAMED_BY_CAUSE = ("wrong-shape", "suspect-values", "model-failed", "invalid-json")
 _REMARKS = {"unpadded": "too short", "extra": "not in the model", "other-name": "wrong name"}
 
 
@@ -53,21 +56,34 @@ def headline(report: Report) -> str:
     return f"{paint('strong', inert(name))}: {_verdict(report)}" + (f" ({target})" if target else "")
 
 
-def _cells(row: Row, remarks: dict[str | None, dict[str, None]], absent: str) -> list[str]:
+def _cells(row: Row, remarks: dict[str | None, dict[str, str]], absent: str) -> list[str]:
     spec, tensor = row
     takes = f"{spec.dtype} {shape_text(spec.shape)}" if spec else absent
     if tensor is None:
         assert spec is not None
-        return [spec.name, takes, "-", "", "missing" if spec.name in remarks else ""]
+        return [spec.name, takes, "-", "", _missing(remarks.get(spec.name, {}))]
     name = spec.name if spec else tensor.label
     own = remarks.get(tensor.name, {}) | remarks.get(name, {})
-    return [name, takes, _type_and_shape(tensor), _span(tensor), ", ".join(own)]
+    return [name, takes, _type_and_shape(tensor), _span(tensor), ", ".join(map(paint, own.values(), own))]
+
+
+def _missing(remarks: dict[str, str]) -> str:
+    if not remarks:
+        return ""
+    return paint("error" if "error" in remarks.values() else "warning", "missing")
 
 
 def _remark(finding: Finding) -> str:
     """A fault in two or three words."""
-    word = finding.cause if finding.code == "wrong-shape" else None
+    word = finding.cause if finding.code in _NAMED_BY_CAUSE else None
     return _REMARKS.get(finding.cause or "") or (word or finding.code).replace("-", " ")
+
+
+def _label(finding: Finding) -> str:
+    """What stands beside the carets."""
+    if finding.expected and len(finding.expected) <= _LONGEST_EXPECTED and finding.code != "missing-input":
+        return f"expected {finding.expected}"
+    return _remark(finding)
 
 
 def _type_and_shape(tensor: Tensor) -> str:
@@ -93,10 +109,10 @@ def _span(tensor: Tensor) -> str:
 
 
 def _table_rows(report: Report) -> list[list[str]]:
-    remarks: dict[str | None, dict[str, None]] = {}  # each input's, once and in order
+    remarks: dict[str | None, dict[str, str]] = {}  # each input's, once and in order, with their severities
     for finding in faults_in(report.findings):
         for name in finding.tensors:
-            remarks.setdefault(name, {})[_remark(finding)] = None
+            remarks.setdefault(name, {})[_remark(finding)] = finding.severity
     absent = "-" if any(finding.code == "unknown-input" for finding in report.findings) else ""
     return [_cells(row, remarks, absent) for row in report.rows]
 
@@ -117,10 +133,7 @@ def finding_text(finding: Finding, location: str) -> str:
     elif finding.pointer:
         lines.append(inert(f"  --> {finding.pointer}"))
     if finding.excerpt and finding.excerpt[0].strip(" {}[]"):
-        gutter = f"{finding.line:>4}"
-        text, caret = finding.excerpt
-        text, caret = cropped(inert(text), len(inert(text[:caret])), width() - len(gutter) - len(" | "))
-        lines += [f"{gutter} | {text}", f"{' ' * len(gutter)} | {' ' * caret}{paint(finding.severity, '^')}"]
+        lines += underlined(finding.excerpt, finding.line, finding.severity, _label(finding))
     if finding.also and finding.cause != "swapped":
         lines.append(labelled("also", listing(finding.also)))
     return "\n".join([*lines, labelled("help", finding.help)])
@@ -131,13 +144,15 @@ def _footer(report: Report) -> str:
     summary = ", ".join(plural(counts[severity], severity) for severity in ("error", "warning") if counts[severity])
     if report.promise is None:
         return f"{summary}." if summary else ""
-    repaired, unsafe = report.promise
-    switches = [advice.switch("--unsafe")] if unsafe else []
-    command = advice.command("fix", *switches, advice.either(inert(shlex.quote(report.payload)), ""))
-    if repaired is None:
-        return f"{summary}. Try {command}."
+    promise = report.promise
+    switches = [advice.switch("--unsafe")] if promise.unsafe else []
+    command = advice.command("fix", *switches, advice.either(inert(shlex.join(promise.arguments)), ""))
+    if promise.lacks_credentials:
+        command += advice.either(", with your credentials,", "")
+    if promise.repaired is None:
+        return f"{summary}. {command} may repair {'it' if len(report.worst_faults) == 1 else 'them'}."
     mixed = bool(counts["error"] and counts["warning"])
-    return f"{summary}. {command} repairs {_which(repaired, len(report.worst_faults), mixed)}."
+    return f"{summary}. {command} repairs {_which(promise.repaired, len(report.worst_faults), mixed)}."
 
 
 def _which(repaired: int, faults: int, beside_warnings: bool) -> str:
@@ -155,7 +170,7 @@ def report_text(report: Report, brief: bool = False) -> str:
         rows = _table_rows(report)
         shown = rows if len(rows) <= _MOST_ROWS else sorted(rows, key=lambda cells: not cells[4])[:_MOST_ROWS]
         more = f"\n  and {len(rows) - len(shown):,} more" if len(shown) < len(rows) else ""
-        blocks.append(table(shown, ("input", "model takes", "request has", "values", "")) + more)
+        blocks.append(table(shown, ("input", "model takes", "request has", "values", ""), optional=["values"]) + more)
     blocks += [
         finding_text(finding, report.location)
         for finding in report.findings

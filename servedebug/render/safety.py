@@ -40,6 +40,16 @@ def paint(style: str, text: str) -> str:
     return f"{_TAG}{_STYLES[style]}>{worded(text)}{_TAG}0>"
 
 
+def as_escapes(text: str) -> str:
+    """Inert text with its colours as a terminal's codes, which a layout library knows to take no room."""
+    return _MARK.sub("\x1b[\\1m", text)
+
+
+def as_marks(text: str) -> str:
+    """The way back from `as_escapes`."""
+    return re.sub("\x1b\\[([0-9;]+)m", _TAG + r"\1>", text)
+
+
 def visible_length(text: str) -> int:
     return len(_MARK.sub("", worded(text)))
 

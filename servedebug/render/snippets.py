@@ -255,3 +255,17 @@ def _stream_lines(arguments: list[str], with_headers: list[str]) -> list[str]:
 
 
 SCRIPTS = {"curl": curl_command, "python": python_script, "tritonclient": tritonclient_script}
+
+
+def script(request: Prepared, form: str) -> str:
+    case = request.origin.case
+    if form not in SCRIPTS:
+        raise UsageError(f"there is no script of the form {form!r}. Use one of {', '.join(SCRIPTS)}.")
+    if case.wire is None:
+        raise UsageError("there is no request to send, as the data couldn't be written. Mend the findings first.")
+    if case.wire.to_grpc and form != "tritonclient":
+        raise UsageError(
+            "only gRPC can carry this model's requests. Leave out --as, and give the body to "
+            "`servedebug send --url grpc://HOST:PORT`."
+        )
+    return SCRIPTS[form](request, case)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from servedebug.core.findings import faults_in
 from servedebug.core.text import plural
 from servedebug.render.layout import table
+from servedebug.render.safety import paint
 
 if TYPE_CHECKING:
     from servedebug.check.report import Report
@@ -45,8 +46,8 @@ class Tally:
 
     def text(self) -> str:
         rows = [
-            (*key, f"{count:,}", f"#{self.first_seen[key]}")
-            for key, count in sorted(self.codes.items(), key=lambda item: (-item[1], item[0]))
+            (paint(severity, code), severity, f"{count:,}", f"#{self.first_seen[code, severity]}")
+            for (code, severity), count in sorted(self.codes.items(), key=lambda item: (-item[1], item[0]))
         ]
         if not rows:
             return self._head()

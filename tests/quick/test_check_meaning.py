@@ -7,7 +7,7 @@ import pytest
 
 import servedebug
 from tests.support import onnx_models
-from tests.support.cli import cli, entry, infer_body
+from tests.support.cli import IRIS, cli, entry, infer_body
 from tests.support.saved_models import SavedModel
 from tests.support.servers import FIXTURES
 from tests.support.signatures import model_with
@@ -161,3 +161,15 @@ def test_a_string_outside_an_onnx_vocabulary_is_a_warning(tmp_path, node):
     assert faults(servedebug.check(onnx_models.request_for(plan=[["pro"]]), spec=spec)) == []
     (finding,) = faults(servedebug.check(onnx_models.request_for(plan=[["Pro"]]), spec=spec))
     assert (finding.severity, finding.expected) == ("warning", "pro")
+
+
+def test_python_takes_a_log_as_the_commands_do(write):
+    spec = FIXTURES / "triton/models/iris"
+    log = write("log.jsonl", f"{IRIS}\n{IRIS.replace('FP32', 'FP64')}\n")
+    reports = list(servedebug.check_each(log, spec=spec))
+    assert [report.to_dict() for report in reports] == cli("check", log, "--spec", spec, "--json").documents
+    assert [report.ok for report in reports] == [True, False]
+    assert [fixed.body.decode() for fixed in servedebug.fix_each(log, spec=spec)] == [IRIS, IRIS]
+    assert servedebug.example(spec).script("curl") + "\n" == cli("example", spec, "--as", "curl").out
+    with pytest.raises(servedebug.UsageError, match=r"Pass model=\.\.\."):
+        list(servedebug.check_each(write("empty.json", "{}"), spec=spec.parent))

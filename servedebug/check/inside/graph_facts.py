@@ -7,10 +7,7 @@ from servedebug.core.request import Request, Tensor
 from servedebug.core.text import plural, quote, shape_text
 from servedebug.core.values import FLOAT, first_of
 
-ID_HELP = (
-    "Use the vocabulary or tokenizer that the model was trained with, and check that inputs aren't swapped. "
-    "A server on a GPU may give a wrong answer in place of the error."
-)
+ID_HELP = "Use the vocabulary or tokenizer that the model was trained with, and check that inputs aren't swapped."
 _PIXEL_SCALES = (1 / 300, 1 / 50)  # dividing by 255, by 127.5, or by a standard deviation of pixels
 _LARGEST_SCALED_PIXEL = 3  # ImageNet's normalisation reaches 2.64
 _CHANNELS = (1, 3, 4)

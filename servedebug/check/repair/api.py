@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from servedebug.check.api import FileKeywords
 from servedebug.check.pipeline import Pipeline
 from servedebug.check.repair.mend import mend, prepared
 from servedebug.check.repair.prepared import Prepared
@@ -39,3 +40,14 @@ def fix(
     )
     pipeline = Pipeline(options)
     return prepared(mend(pipeline, pipeline.payload_of(payload, outputs), unsafe), pipeline.ignored)
+
+
+def fix_each(
+    *files: str | os.PathLike[str], unsafe: bool = False, **keywords: Unpack[FileKeywords]
+) -> Iterator[Prepared]:
+    """Repair every request of some files, such as logs, one at a time. A signature is fetched once for them all."""
+    pipeline = Pipeline(options_from(keywords, FileKeywords))
+    paths: list[str | None] = [os.fspath(file) for file in files]
+    for path in paths or [None]:
+        for payload in pipeline.payloads_with_progress(path):
+            yield prepared(mend(pipeline, payload, unsafe), pipeline.ignored)

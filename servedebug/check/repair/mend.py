@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from servedebug.check.case import Case, report_of
 from servedebug.check.encode import write
 from servedebug.check.pipeline import Pipeline
 from servedebug.check.repair import engine
-from servedebug.check.repair.prepared import Prepared
+from servedebug.check.repair.prepared import Mended, Prepared
 from servedebug.core.errors import ServerError
 from servedebug.core.findings import Finding
 from servedebug.core.payload import Payload
@@ -18,12 +18,6 @@ from servedebug.core.wire import JSON_HEADERS, Wire, merged
 from servedebug.servers.editing import Editor
 from servedebug.servers.registry import MOST_FORGIVING
 from servedebug.transport.credentials import redact_url
-
-
-class Mended(NamedTuple):
-    before: Case
-    case: Case  # in the payload's own form, with the findings that remain for the target's port
-    applied: list[Finding]
 
 
 class _Bench:
@@ -58,7 +52,11 @@ class _Bench:
 
 def mend(pipeline: Pipeline, payload: Payload, unsafe: bool, readable: bool = True) -> Mended:
     """`readable`: data is written as JSON, for people, and not as it would best be sent."""
-    before = pipeline.as_written(payload, readable)
+    return mend_case(pipeline, pipeline.as_written(payload, readable), unsafe)
+
+
+def mend_case(pipeline: Pipeline, before: Case, unsafe: bool) -> Mended:
+    """For a request that has been judged in its own form."""
     if isinstance(before.target.error, ServerError):
         raise before.target.error
     if before.wire is None:
@@ -117,6 +115,7 @@ def prepared(mended: Mended, ignored: Collection[str] = ()) -> Prepared:
         applied=summaries(mended.applied),
         report=report_of(case, ignored),
         rpc=wire.rpc,
+        origin=mended,
         changed_outside=_changes_outside_the_body(mended.before, wire, url),
     )
 

@@ -1,8 +1,10 @@
 """A request that is ready to send."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
+from servedebug.check.case import Case
 from servedebug.check.report import Report
 from servedebug.core import dtypes
 from servedebug.core.findings import Finding
@@ -11,6 +13,12 @@ from servedebug.core.values import Array
 from servedebug.core.wire import Wire
 from servedebug.formats.http.saved_request import body_fields
 from servedebug.transport.credentials import redact_url
+
+
+class Mended(NamedTuple):
+    before: Case
+    case: Case  # in the payload's own form, with the findings that remain for the target's port
+    applied: list[Finding]
 
 
 @dataclass(repr=False)
@@ -22,6 +30,7 @@ class Prepared:
     headers: dict[str, str]
     applied: list[dict[str, Any]]
     report: Report
+    origin: Mended = field(compare=False)  # for writing it as a command or a script, and not for callers
     rpc: str | None = None  # the gRPC method, if the body is a protobuf message
     changed_outside: list[str] = field(default_factory=list)
 
@@ -51,6 +60,10 @@ class Prepared:
             arrays[tensor.label] = tensor.values.array(dtype).reshape(tensor.shape)
         return arrays
 
+    def script(self, form: str) -> str:
+        """A program that sends it: "curl", "python" (with requests) or "tritonclient". It holds no credential."""
+        return str(resolve_name("servedebug.render.snippets:script")(self, form))
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "schema": 1,
@@ -61,6 +74,10 @@ class Prepared:
             "applied": self.applied,
             "findings": [finding.to_dict() for finding in self.findings],
         }
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the request, and not the connection or the credentials behind it."""
+        return {name: value for name, value in vars(self).items() if name != "origin"}
 
     def __repr__(self) -> str:
         size = plural(len(self.body), "byte")

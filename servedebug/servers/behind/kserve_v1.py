@@ -77,9 +77,7 @@ class Adapter(plain.Adapter):
         if is_python_server(model):
             model = replace(model, signatures=(request.signature._replace(name="serving_default"),))
         compared = TF_SERVING.requests.parse(wire, model, route._replace(verb="predict"))
-        rules = compared.rules._replace(
-            server="KServe", shape_help="KServe doesn't check this, so the model decides.", missing_help=""
-        )
+        rules = compared.rules._replace(server="KServe", missing_help="")
         # Any other key goes to the model, which may well read it.
         findings = [found for found in compared.findings if found.code != "ignored-key"]
         return replace(compared, rules=rules, findings=findings, doubtful=True)

@@ -90,7 +90,6 @@ def _rules(title: str) -> Rules:
         value=unchecked,
         non_finite=unchecked,
         unequal_rows=Effect.RISKY,
-        shape_help="The server doesn't check this, so the model decides.",
     )
 
 

@@ -26,7 +26,6 @@ RULES = Rules(
     shape=Effect.BREAKS,
     unequal_rows=Effect.RISKY,  # refused under --enable_batching, which the metadata doesn't show
     integer_ranges=dict.fromkeys(("int8", "int16", "uint8"), dtypes.int_range("int32")),
-    shape_help="TF Serving doesn't check shapes, so the model may fail, answer wrongly or happen to cope.",
     missing_help="TF Serving requires every input of the signature, even one used only in training.",
     bytes_help='Send bytes as {"b64": "..."}, with no other key.',
 )

@@ -1,0 +1,63 @@
+"""How a report looks on a terminal: carets, tables, colours, the suggested command, and progress."""
+
+import re
+import shlex
+
+import pytest
+
+import servedebug
+from servedebug.core import progress
+from servedebug.render.layout import table
+from servedebug.render.report import report_text
+from servedebug.render.safety import coloured_text, paint, plain_text
+from tests.support.cli import IRIS, cli
+from tests.support.servers import FIXTURES
+
+IRIS_SPEC = ("--spec", FIXTURES / "triton/models/iris")
+
+
+def test_the_carets_span_the_value_and_have_a_label():
+    body = IRIS.replace("[1, 4]", "[4]").replace("features", "特徴")
+    text = cli("check", "-", *IRIS_SPEC, stdin=body).out
+    assert f"| {' ' * 21}^^^^^^ expected features\n" in text  # each of the two characters takes two columns
+    assert "^^^ expected [-1, 4]\n" in text
+
+
+def test_a_table_keeps_its_columns_on_a_narrow_terminal(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    rows = [("a", "a long remark that needs more room than there is", "1 to 2"), ("b", paint("error", "bad"), "3")]
+    lines = plain_text(table(rows, ("name", "remark", "values"), optional=["values"])).splitlines()
+    assert lines == [
+        "  name  remark",
+        "  a     a long remark that needs more",
+        "        room than there is",
+        "  b     bad",
+    ]
+
+
+def test_a_fault_in_the_table_has_the_colour_of_its_severity():
+    text = coloured_text(report_text(servedebug.check(IRIS.replace("FP32", "FP64"), spec=IRIS_SPEC[1])))
+    assert "\x1b[1;31mwrong dtype\x1b[0m" in text
+
+
+@pytest.mark.parametrize("columns", ["40", "200"])
+def test_the_suggested_command_works_when_pasted(columns, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", columns)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my request's.json").write_text(IRIS.replace("FP32", "FP64"))
+    options = ("--spec", FIXTURES / "triton/models", "-m", "iris", "--ignore", "ignored-key", "--token", "sesame-99")
+    text = cli("check", "my request's.json", *options).out
+    (command,) = re.findall(r"`servedebug (fix [^`\n]*)`", text)
+    assert "sesame" not in text and "--ignore ignored-key" in command
+    assert cli(*shlex.split(command)).out == IRIS
+
+
+def test_progress_shows_only_on_a_terminal_and_after_a_while(capsys, monkeypatch):
+    def drawn(wanted, delay):
+        monkeypatch.setattr(progress._Screen, "wanted", wanted)
+        monkeypatch.setattr(progress, "DELAY", delay)
+        assert list(progress.tracked(iter(range(3)), "rows", total=lambda: 3)) == [0, 1, 2]
+        return capsys.readouterr().err
+
+    assert drawn(wanted=False, delay=0) == drawn(wanted=True, delay=60) == ""
+    assert "1/3" in drawn(wanted=True, delay=0)
