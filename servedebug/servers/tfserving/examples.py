@@ -160,6 +160,42 @@ def _read_example(faults: _Faults, example: Any, path: Path) -> dict[str, list[A
     }
 
 
+def _refuse_odd_value(faults: _Faults, name: str, value: Any, odd: Any, path: Path) -> None:
+    """`odd` is the first thing in the feature's value that is no number and no string."""
+    given = expanded(value) if is_list(value) else [value]
+    label, mend = f"the feature {quote(name)}", None
+    where: Subject = {"tensor": name, "path": path}
+    if is_blob(odd):
+        cause, words = fault_of(odd["b64"])
+        mended = [read_any(item["b64"]) if is_blob(item) else item for item in given]
+        if None not in mended:
+            mend = repair(f"rewrote {label} as standard base64", Put(path, mended), safe=True)
+        _refuse(
+            faults,
+            "invalid-base64",
+            f"{label} has base64 that can't be decoded: {words}",
+            "Use base64.b64encode().",
+            cause=cause,
+            repair=mend,
+            **where,
+        )
+    else:
+        if value is None:
+            mend = repair(f"removed {label}", Move(path, None), safe=False)
+        elif isinstance(odd, list):
+            mend = repair(f"flattened {label}", Put(path, flattened(given)), safe=False)
+        help = "Give it a number, a string or a flat list of them; leave out a feature that has no value."
+        _refuse(
+            faults,
+            "wrong-feature",
+            f"{label} holds {kind_of(odd)}",
+            help,
+            cause="not-a-value",
+            repair=mend,
+            **where,
+        )
+
+
 def _read_feature(faults: _Faults, name: str, value: Any, path: Path) -> list[Any]:
     given = expanded(value) if is_list(value) else [value]
     items: list[Any] = [read_standard(item["b64"]) if is_blob(item) else item for item in given]
@@ -168,36 +204,7 @@ def _read_feature(faults: _Faults, name: str, value: Any, path: Path) -> list[An
     where: Subject = {"tensor": name, "path": path}
     mend = None
     if None in kinds:
-        odd = given[kinds.index(None)]
-        if is_blob(odd):
-            cause, words = fault_of(odd["b64"])
-            mended = [read_any(item["b64"]) if is_blob(item) else item for item in given]
-            if None not in mended:
-                mend = repair(f"rewrote {label} as standard base64", Put(path, mended), safe=True)
-            _refuse(
-                faults,
-                "invalid-base64",
-                f"{label} has base64 that can't be decoded: {words}",
-                "Use base64.b64encode().",
-                cause=cause,
-                repair=mend,
-                **where,
-            )
-        else:
-            if value is None:
-                mend = repair(f"removed {label}", Move(path, None), safe=False)
-            elif isinstance(odd, list):
-                mend = repair(f"flattened {label}", Put(path, flattened(given)), safe=False)
-            help = "Give it a number, a string or a flat list of them; leave out a feature that has no value."
-            _refuse(
-                faults,
-                "wrong-feature",
-                f"{label} holds {kind_of(odd)}",
-                help,
-                cause="not-a-value",
-                repair=mend,
-                **where,
-            )
+        _refuse_odd_value(faults, name, value, given[kinds.index(None)], path)
     elif len(set(kinds)) > 1:
         if "bytes" not in kinds and all(abs(item) < 2**24 or isinstance(item, float) for item in items):
             mend = repair(f"wrote {label} as floats", Put(path, [float(item) for item in items]), safe=True)

@@ -55,20 +55,20 @@ def parse(wire: Wire, model: Model | None, route: Route) -> Request:
     return request
 
 
+def _signature_name(request: Request, root: dict[str, Any]) -> str:
+    named = root.get(KEY, "")
+    if isinstance(named, str):
+        return named
+    only = named[0] if isinstance(named, list) and len(named) == 1 and isinstance(named[0], str) else None
+    edit = Put((KEY,), only) if only else Move((KEY,), None)
+    mend = repair(f"corrected {KEY}", edit, safe=named is None or bool(only))
+    report_type(request, named, (KEY,), "a string", repair=mend)
+    return only or ""
+
+
 def _read_signature(request: Request, root: dict[str, Any], model: Model | None, route: Route) -> str | None:
     """Returns a misspelt signature key that a finding already accounts for."""
-    named = root.get(KEY, "")
-    if not isinstance(named, str):
-        only = named[0] if isinstance(named, list) and len(named) == 1 and isinstance(named[0], str) else None
-        edit = Put((KEY,), only) if only else Move((KEY,), None)
-        report_type(
-            request,
-            named,
-            (KEY,),
-            "a string",
-            repair=repair(f"corrected {KEY}", edit, safe=named is None or bool(only)),
-        )
-        named = only or ""
+    named = _signature_name(request, root)
     stray = next(
         (
             (key, value)

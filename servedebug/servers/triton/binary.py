@@ -12,7 +12,7 @@ from servedebug.core.findings import Details, Effect, Subject, has_errors
 from servedebug.core.model import Model
 from servedebug.core.repairs import Change, Put, Rewrite, repair
 from servedebug.core.request import Request, Tensor
-from servedebug.core.shapes import solve
+from servedebug.core.shapes import Shape, solve
 from servedebug.core.text import plural, quote, shape_text
 from servedebug.core.values import Values, object_array
 from servedebug.core.wire import CONTENT_ENCODING, HEADER_LENGTH, Wire
@@ -126,20 +126,29 @@ def _report_length(request: Request, wire: Wire, body: bytes, end: int, model: M
     )
 
 
+def _raw_shape(pattern: Shape, dtype: str, byte_count: int) -> Shape | None:
+    """The one shape in which a body of so many bytes is a sample."""
+    if dtype == "bytes":
+        return pattern if set(pattern) == {1} else None
+    size = dtypes.SIZES.get(dtype, 0)
+    if not size or byte_count % size or pattern.count(-1) > 1:
+        return None
+    return solve(pattern, byte_count // size)
+
+
 def _read_raw(request: Request, body: bytes, model: Model | None) -> None:
     """Without JSON, the whole body is one sample of the model's only input."""
     request.form, request.binary = "raw", True
     signature, spec = request.signature, request.spec_for(None)
-    what = (
-        "the body is a raw binary request" if body else "the body is empty, so Triton reads it as a raw binary request"
-    )
+    what, code, cause = "the body is a raw binary request", "wrong-framing", "raw"
+    if not body:
+        what, code, cause = "the body is empty, so Triton reads it as a raw binary request", "invalid-json", "empty"
     help = f"Send JSON; {command('example')} prints some."
-    code = "wrong-framing" if body else "invalid-json"
-    cause = "raw" if body else "empty"
     if model is None or signature is None or not signature.inputs_known or model.max_batch_size is None:
-        request.add(
-            code if not body else "unchecked", Effect.BREAKS if not body else Effect.UNKNOWN, what, help, cause=cause
-        )
+        if body:
+            request.add("unchecked", Effect.UNKNOWN, what, help, cause=cause)
+        else:
+            request.add(code, Effect.BREAKS, what, help, cause=cause)
         return
     if spec is None:
         request.refuse(
@@ -150,10 +159,7 @@ def _read_raw(request: Request, body: bytes, model: Model | None) -> None:
         return
     pattern = (1, *spec.shape[1:]) if model.max_batch_size else spec.shape
     size = dtypes.SIZES.get(spec.dtype, 0)
-    if spec.dtype == "bytes":
-        shape = pattern if set(pattern) == {1} else None
-    else:
-        shape = solve(pattern, len(body) // size) if size and len(body) % size == 0 and pattern.count(-1) < 2 else None
+    shape = _raw_shape(pattern, spec.dtype, len(body))
     if shape is None:
         problem = (
             f"{what}, and {plural(len(body), 'byte')} don't make one {spec.dtype} {shape_text(pattern)} for "
@@ -178,38 +184,35 @@ def _needed(entry: Entry) -> int | None:
     return prod(shape) * size if shape is not None and size else None
 
 
+def _report_size(entry: Entry, stated: int | None, right: int | None) -> None:
+    edit = Put((*entry.path, "parameters", "binary_data_size"), right)
+    mend = repair(f"set binary_data_size of {entry.label} to {right}", edit, safe=True)
+    message = f"binary_data_size of {entry.label} is {stated}, and its data has {plural(right or 0, 'byte')}"
+    entry.refuse("wrong-framing", message, "Count bytes, not values.", "parameters", cause="size-field", repair=mend)
+
+
 def chunks(request: Request, entries: list[Entry]) -> list[bytes | None]:
     """Each input's bytes; None where it has none, or they can't be found."""
     sizes = [binary_size(entry.entry) for entry in entries]
     valid = [size if type(size) is int and size >= 0 else None for size in sizes]
-    tail = request.tail
     if valid != sizes:
         return [None] * len(entries)  # reported with the parameters
+    tail = request.tail
     if sum(filter(None, valid)) != len(tail):
         needed = [size if size is None else _needed(entry) or size for entry, size in zip(entries, valid)]
         if sum(filter(None, needed)) == len(tail):
             for entry, size, right in zip(entries, valid, needed):
                 if size != right:
-                    mend = repair(
-                        f"set binary_data_size of {entry.label} to {right}",
-                        Put((*entry.path, "parameters", "binary_data_size"), right),
-                        safe=True,
-                    )
-                    message = (
-                        f"binary_data_size of {entry.label} is {size}, and its data has {plural(right or 0, 'byte')}"
-                    )
-                    entry.refuse(
-                        "wrong-framing",
-                        message,
-                        "Count bytes, not values.",
-                        "parameters",
-                        cause="size-field",
-                        repair=mend,
-                    )
+                    _report_size(entry, size, right)
             valid = needed
+    return _cut(request, entries, valid)
+
+
+def _cut(request: Request, entries: list[Entry], sizes: list[int | None]) -> list[bytes | None]:
+    tail = request.tail
     found: list[bytes | None] = []
     position = 0
-    for entry, size in zip(entries, valid):
+    for entry, size in zip(entries, sizes):
         end = position + (size or 0)
         if position <= len(tail) < end:
             message = (
