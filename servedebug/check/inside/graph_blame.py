@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from servedebug.check.inside.failures import GENERAL_HELP, model_failed, table_text
 from servedebug.check.inside.graph_facts import ID_HELP, id_fault, size_fault, too_long
 from servedebug.check.settle import Proof
 from servedebug.core.advice import option
@@ -27,7 +28,6 @@ _FORESEEN_BY = {
     "value": ("non-finite",),
 }
 _CAUSES = {"assertion": "assertion", "number": "not-a-number", "feature": "bad-example"}
-_GENERAL_HELP = "Check the values against what the model was trained on."
 
 
 class _Culprit(NamedTuple):
@@ -82,7 +82,7 @@ class Blame:
             self._request.warn(
                 "suspect-values",
                 f"{culprit.label} has {quote(word)}, which isn't in the model's vocabulary",
-                f"Did you mean {quote(meant)}?" if meant else self._vocabulary_help(culprit) or _GENERAL_HELP,
+                f"Did you mean {quote(meant)}?" if meant else self._vocabulary_help(culprit) or GENERAL_HELP,
                 hedge="The model treats it as unknown, and answers without an error.",
                 cause="not-in-vocabulary",
                 tensor=culprit.name,
@@ -125,14 +125,17 @@ class Blame:
     def _suspects(self, failure: Failure, culprit: _Culprit | None) -> list[Finding]:
         faults = [finding for finding in self._request.findings if finding.severity != "note"]
         if culprit is None:
-            about_shapes = [f for f in faults if f.code in _ABOUT_SHAPES and self._inputs_of(f) & failure.sources]
-            traced = {size.input for size in failure.sizes if isinstance(size, Size)}
-            return [finding for finding in about_shapes if self._inputs_of(finding) & traced] or about_shapes
+            return self._about_shapes(failure, faults)
         alike = [finding for finding in faults if finding.code in _FORESEEN_BY.get(failure.kind, ())]
         if failure.kind == "feature":  # a misspelt feature is reported under the name that was sent
             errors = [finding for finding in alike if finding.severity == "error"]
             return [finding for finding in errors if finding.tensor == culprit.name] or errors
         return [finding for finding in alike if finding.path == culprit.path]
+
+    def _about_shapes(self, failure: Failure, faults: list[Finding]) -> list[Finding]:
+        about_shapes = [f for f in faults if f.code in _ABOUT_SHAPES and self._inputs_of(f) & failure.sources]
+        traced = {size.input for size in failure.sizes if isinstance(size, Size)}
+        return [finding for finding in about_shapes if self._inputs_of(finding) & traced] or about_shapes
 
     def _inputs_of(self, finding: Finding) -> set[str]:
         return {name for name, tensor in self._tensors.items() if tensor.key in finding.tensors}
@@ -149,9 +152,7 @@ class Blame:
         if tensor and is_assertion and (fault := id_fault(tensor, self._facts_of(origin.input), Effect.REFUSED)):
             return fault
         cause, message, help = self._words(failure, culprit)
-        return Finding(
-            "model-failed",
-            Effect.REFUSED,
+        return model_failed(
             f"{culprit.label} {message}",
             help,
             cause=cause,
@@ -169,13 +170,13 @@ class Blame:
             return "bad-image", f"has {failure.text}", help.strip()
         if failure.bounds is None:
             message = f"has {culprit.shown}, which the model refuses: {failure.text}"
-            return _CAUSES.get(failure.kind, "bad-value"), message, self._vocabulary_help(culprit) or _GENERAL_HELP
-        table = f"the model's table has ids from {failure.bounds[0]} to {failure.bounds[1]}"
+            return _CAUSES.get(failure.kind, "bad-value"), message, self._vocabulary_help(culprit) or GENERAL_HELP
+        table = table_text(*failure.bounds)
         if culprit.origin.looked_up and culprit.became.startswith("-"):
             message = (
                 f"has {culprit.shown}, which isn't in the model's vocabulary, and so becomes the id {culprit.became}"
             )
-            return "not-in-vocabulary", message, self._vocabulary_help(culprit) or _GENERAL_HELP
+            return "not-in-vocabulary", message, self._vocabulary_help(culprit) or GENERAL_HELP
         if culprit.origin.scaling == (1, 0):
             return "id-out-of-range", f"has the id {culprit.shown}, and {table}", ID_HELP
         return "id-out-of-range", f"has {culprit.shown}, which becomes the id {culprit.became}, and {table}", ID_HELP
@@ -219,7 +220,7 @@ class Blame:
     def _in_general(self, failure: Failure, names: list[str]) -> Finding:
         tensors = [self._tensors[name] for name in names]
         what = "this request"
-        help = _GENERAL_HELP
+        help = GENERAL_HELP
         if len(tensors) == 1 and failure.kind == "shape":
             what = f"{quote(tensors[0].label)} of shape {shape_text(tensors[0].shape)}"
         elif tensors:
@@ -228,9 +229,7 @@ class Blame:
             help = "Send the shapes that the model was trained on: its signature allows more than its graph takes."
         if len(names) == 1 and (working := self._facts_of(names[0]).working_shape):
             help = f"{help} One shape that fits is {shape_text(working)}."
-        return Finding(
-            "model-failed",
-            Effect.REFUSED,
+        return model_failed(
             f"the graph fails on {what}, {_where(failure)}: {_clause(failure)}",
             help,
             cause=_CAUSES.get(failure.kind, "graph-error"),

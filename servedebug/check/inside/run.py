@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from servedebug.check.inside import graph
-from servedebug.check.inside.run_blame import Blame
+from servedebug.check.inside.run_blame import Reruns
 from servedebug.check.settle import Proof
 from servedebug.core.advice import option, switch
 from servedebug.core.binary import as_bytes
@@ -88,7 +88,7 @@ class Runs(AbstractContextManager["Runs"]):
             return _after_running(request, outcome)
         if foreseen.confirmed or predicted:
             return foreseen
-        return Blame(request, feeds, lambda changed: runner.run(signature, changed, wanted)).report(outcome.error)
+        return Reruns(request, feeds, lambda changed: runner.run(signature, changed, wanted)).report(outcome.error)
 
 
 def feeds_of(request: Request) -> dict[str, Array] | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from servedebug.check.inside.failures import GENERAL_HELP, model_failed, table_text
 from servedebug.check.inside.graph_facts import ID_HELP, too_long
 from servedebug.check.settle import Proof
 from servedebug.core.binary import as_bytes, image_format
@@ -40,7 +41,7 @@ def _bad_id(error: str) -> tuple[int, int] | None:
     return found, rows
 
 
-class Blame:
+class Reruns:
     """An error names an id, and not where it came from. So we test each guess: change that, and run again."""
 
     def __init__(self, request: Request, feeds: Feeds, run: Callable[[Feeds], Outcome]) -> None:
@@ -87,7 +88,7 @@ class Blame:
             if not others or self._misses_the_table(self._within(rows, others), rows):
                 array = numeric[name].reshape(-1)
                 count = np.count_nonzero((array == found) | (array >= rows))
-                message = f"has the id {found}, and the model's table has ids from 0 to {rows - 1}"
+                message = f"has the id {found}, and {table_text(0, rows - 1)}"
                 first = int(np.argmax(array == found))
                 return _at(self._tensors[name], first, int(count), "id-out-of-range", message, ID_HELP)
         return None
@@ -128,13 +129,11 @@ class Blame:
 
     def _in_general(self, error: str, said: str) -> Finding:
         known = causes_of(error)
-        help = known[0].help if known else "Check the values against what the model was trained on."
+        help = known[0].help if known else GENERAL_HELP
         tensors = list(self._tensors.values())
         named = [tensor for tensor in tensors if re.search(rf"\b{re.escape(tensor.label)}\b", said)] or tensors
         tensor = named[0] if len(named) == 1 else None
-        return Finding(
-            "model-failed",
-            Effect.REFUSED,
+        return model_failed(
             f"the model fails on this request: {said}",
             help,
             cause="graph-error",
@@ -145,9 +144,7 @@ class Blame:
 
 def _at(tensor: Tensor, index: int, count: int, cause: str, message: str, help: str) -> Finding:
     assert tensor.values is not None
-    return Finding(
-        "model-failed",
-        Effect.REFUSED,
+    return model_failed(
         f"{quote(tensor.label)} {message}",
         help,
         cause=cause,
