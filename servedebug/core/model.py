@@ -26,6 +26,14 @@ class Feature(NamedTuple):
     required: bool
 
 
+class Reader(NamedTuple):
+    """A step that reads an ensemble's input, and takes less than the ensemble's own config allows."""
+
+    step: str
+    shape: Shape
+    max_rows: int | None = None
+
+
 class TensorSpec(NamedTuple):
     """An input or output. `shape` is the shape on the wire, batch dimension included."""
 
@@ -42,6 +50,7 @@ class TensorSpec(NamedTuple):
     size_names: tuple[str | None, ...] | None = None  # what the model file calls each variable size
     parameters: dict[str, Any] | None = None  # the metadata's own, such as a content type
     needed_by: str | None = None  # the step that requires an ensemble's optional input
+    readers: tuple[Reader, ...] | None = None
     facts: Facts | None = None  # what the graph shows beyond the signature
     label_file: str | None = None  # an output's class names on this machine, so not part of a snapshot
 

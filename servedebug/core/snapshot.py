@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 from servedebug.core.errors import unreadable
 from servedebug.core.facts import read_facts
-from servedebug.core.model import SNAPSHOT_SCHEMA, EnsembleStep, Feature, Listing, Model, Signature, TensorSpec
+from servedebug.core.model import SNAPSHOT_SCHEMA, EnsembleStep, Feature, Listing, Model, Reader, Signature, TensorSpec
 from servedebug.core.shapes import Shape
 
 _MODEL_FIELDS = {
@@ -70,6 +70,10 @@ def _tensor(item: dict[str, Any]) -> TensorSpec:
         Feature(typed(f["name"], str), typed(f["dtype"], str), read_shape(f.get("shape")), bool(f["required"]))
         for f in item["features"]
     )
+    readers = tuple(
+        Reader(typed(each["step"], str), read_shape(each["shape"]) or (), optional(each.get("max_rows"), int))
+        for each in item.get("readers") or ()
+    )
     return TensorSpec(
         typed(item["name"], str),
         optional(item.get("dtype"), str),
@@ -77,6 +81,7 @@ def _tensor(item: dict[str, Any]) -> TensorSpec:
         reshape=read_shape(item.get("reshape")),
         likely_shape=read_shape(item.get("likely_shape")),
         features=features or None,
+        readers=readers or None,
         facts=read_facts(item.get("facts")),
         size_names=tuple(optional(name, str) for name in item.get("size_names") or ()) or None,
         **_fields(item, _TENSOR_FIELDS),

@@ -139,10 +139,37 @@ def _summary(model: Model) -> str:
     return "\n".join([name_text(model), *(labelled(name, text) for name, text in facts.items() if text)])
 
 
-def _step_row(step: EnsembleStep) -> _Row:
-    takes = ", ".join(f"{shared} -> {own}" for own, shared in sorted(step.inputs.items()))
-    gives = ", ".join(f"{own} -> {shared}" for own, shared in sorted(step.outputs.items()))
-    return step.model, step.version or "latest", takes, gives
+def _in_order(steps: tuple[EnsembleStep, ...]) -> list[EnsembleStep]:
+    """Each step after those that it reads from. Steps in a cycle keep the config's order."""
+    ordered: list[EnsembleStep] = []
+    waiting = list(steps)
+    while waiting:
+        unwritten = {name for step in waiting for name in step.outputs.values()}
+        ready = [step for step in waiting if unwritten.isdisjoint(step.inputs.values())] or waiting
+        ordered += ready
+        waiting = [step for step in waiting if step not in ready]
+    return ordered
+
+
+def _flow_text(model: Model) -> str:
+    """Each step, with a line for where each of its inputs comes from. Real names are too long for a table."""
+    steps = list(enumerate(_in_order(model.steps), 1))
+    sources = {spec.name: f"the request: {spec.name}" for spec in model.signatures[0].inputs}
+    for number, step in steps:
+        sources |= {wire: f"step {number}: {own}" for own, wire in step.outputs.items()}
+    lines = []
+    for number, step in steps:
+        version = f" (version {inert(step.version)})" if step.version else ""
+        lines += [f"  step {number}: {paint('strong', inert(step.model))}{version}", *_wires(step.inputs, sources)]
+    outputs = {spec.name: spec.name for spec in model.signatures[0].outputs}
+    return "\n".join([*lines, "  the answer", *_wires(outputs, sources)])
+
+
+def _wires(wires: dict[str, str], sources: dict[str, str]) -> list[str]:
+    return [
+        inert(f"    {own} <- {sources.get(wire, f'{wire}, which nothing writes')}")
+        for own, wire in sorted(wires.items())
+    ]
 
 
 def _closing_lines(model: Model) -> list[str]:
@@ -162,7 +189,7 @@ def model_text(model: Model) -> str:
     named = server_for(model.server).names_signatures
     blocks = [_summary(model), *(_signature_text(signature, named) for signature in model.signatures)]
     if model.steps:
-        blocks.append(table(list(map(_step_row, model.steps)), ("step", "version", "takes", "gives")))
+        blocks.append(_flow_text(model))
     return "\n\n".join(blocks + _closing_lines(model))
 
 

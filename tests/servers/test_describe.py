@@ -34,7 +34,7 @@ def test_what_a_person_sees(triton):
         "up to 4 rows",
         "needs a sequence_id",
         "generate_stream",
-        "mid -> vector",
+        "vector <- step 1: scaled",
         "1 (READY), 2 (READY)",
         "Triton 2.51.0",
     ):

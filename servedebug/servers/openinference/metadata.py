@@ -116,14 +116,26 @@ def _absence(models: list[Listing], route: Route) -> Exception:
         versions = [entry.version for entry in ready if entry.version]
         help = f"Use {listing(versions)}, or leave the version out." if versions else "Leave the version out."
         return ModelError(f"the model {name} has no version {quote(route.version)} ready", help, "unknown-version")
-    return _unavailable(asked or mine)
+    return _unavailable(asked or mine, models)
 
 
 def _failed(entry: Listing) -> bool:
     return entry.reason not in (None, "unloaded")
 
 
-def _unavailable(versions: list[Listing]) -> ModelError:
+def _possible_steps(models: list[Listing]) -> str:
+    """Triton shows no config for an ensemble that is down, and gives the reason only under the step that failed."""
+    failed = {entry.name: entry.reason or "" for entry in models if _failed(entry)}
+    reasons = [
+        f"{quote(name)} failed to load: {one_line(reason.partition('  <frozen')[0], _LONGEST_REASON // 4)}"
+        for name, reason in list(failed.items())[:3]
+    ]
+    if len(failed) > len(reasons):
+        reasons.append(f"{len(failed) - len(reasons)} more failed too")
+    return "; ".join(reasons)
+
+
+def _unavailable(versions: list[Listing], models: list[Listing]) -> ModelError:
     """Triton takes a load call only in explicit mode, and only "unloaded" shows that it is in that mode."""
     name = quote(versions[0].name)
     load = f"POST /v2/repository/models/{escape(versions[0].name)}/load"
@@ -134,8 +146,10 @@ def _unavailable(versions: list[Listing]) -> ModelError:
         problem, help = f"the model {name} was unloaded", f"Load it with {load}."
     else:
         problem = f"the model {name} is in the repository, and isn't loaded"
+        if failed_steps := _possible_steps(models):
+            problem += f". An ensemble isn't loaded if one of its steps fails, and here {failed_steps}"
         help = (
-            f"The server gives no reason, so read its log, and run {command('lint')} on the repository. "
+            f"The server gives no reason for this model, so read its log, and run {command('lint')} on the repository. "
             "With --model-control-mode=explicit, only the models named by --load-model are loaded at the start."
         )
     return ModelError(problem, help, "model-unavailable")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from servedebug.core.model import EnsembleStep, Model, Signature, TensorSpec
+from servedebug.core.model import EnsembleStep, Model, Reader, Signature, TensorSpec
 from servedebug.core.shapes import Shape
 
 
@@ -37,10 +37,25 @@ def _likely_shape(name: str, shape: Shape, model: Model, parts: dict[str, Model]
     return shape
 
 
+def _stricter_readers(spec: TensorSpec, model: Model, parts: dict[str, Model]) -> Iterator[Reader]:
+    """Between a model that batches and one that doesn't, Triton may add or drop an axis, so only equal ranks count."""
+    if not spec.shape or spec.reshape is not None:
+        return
+    for step, _, taken in _readers(spec.name, model, parts):
+        if not (taken.shape and sizes_agree(spec.shape, taken.shape)):
+            continue
+        limit = parts[step.model].max_batch_size
+        takes_fewer_rows = bool(limit) and not model.max_batch_size
+        if takes_fewer_rows or tuple(map(max, spec.shape, taken.shape)) != spec.shape:
+            yield Reader(step.model, taken.shape, limit if takes_fewer_rows else None)
+        yield from (inner._replace(step=step.model) for inner in taken.readers or ())  # the step is an ensemble too
+
+
 def _input(spec: TensorSpec, model: Model, parts: dict[str, Model]) -> TensorSpec:
     if spec.shape:
         likely = _likely_shape(spec.name, spec.shape, model, parts, {spec.name})
         spec = spec._replace(likely_shape=likely if likely != spec.shape else None)
+    spec = spec._replace(readers=tuple(_stricter_readers(spec, model, parts)) or None)
     if not spec.optional:
         return spec
     for step, _, taken in _readers(spec.name, model, parts):

@@ -17,7 +17,7 @@ from servedebug.formats.json.literal import to_body
 from servedebug.servers.envelope import decompress
 from servedebug.servers.openinference import STREAM_RPC
 from servedebug.servers.openinference.entries import Entry, find_entries, report_unknown_body_keys
-from servedebug.servers.triton import binary, generate, outputs, parameters, sequences, sizes
+from servedebug.servers.triton import binary, generate, outputs, parameters, sequences, sizes, wiring
 from servedebug.servers.triton.versions import Rule, Version
 
 RULES = Rules(
@@ -256,3 +256,5 @@ def review(request: Request, model: Model | None) -> None:
         )
     sequences.check_rows(request, model)
     outputs.review(request, model)
+    if model.steps:
+        wiring.review(request, model)
