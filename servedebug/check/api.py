@@ -36,6 +36,8 @@ def check(
     ignore: Collection[str] = (),
     no_model: bool = False,
     run: bool = False,
+    python: str | os.PathLike[str] | None = None,
+    pdb: bool = False,
     input_format: str | None = None,
     **keywords: Unpack[RequestKeywords],
 ) -> Report:
@@ -52,6 +54,8 @@ def check(
         ignore=ignore,
         no_model=no_model,
         run=run,
+        python=python,
+        pdb=pdb,
         only_checks=True,
         input_format=input_format,
     )
@@ -65,6 +69,8 @@ def check(
 def check_each(
     *files: str | os.PathLike[str],
     run: bool = False,
+    python: str | os.PathLike[str] | None = None,
+    pdb: bool = False,
     try_fix: bool = True,
     on_error: Callable[[ServedebugError, str | None], None] | None = None,
     **keywords: Unpack[FileKeywords],
@@ -74,7 +80,7 @@ def check_each(
     A report has `error` if its signature couldn't be fetched. A file that can't be read raises, unless `on_error` is
     there to be given the error and the file. Without `try_fix`, a printed report doesn't say what `fix` would do.
     """
-    options = options_from(keywords, FileKeywords, run=run, only_checks=True)
+    options = options_from(keywords, FileKeywords, run=run, python=python, pdb=pdb, only_checks=True)
     paths: list[str | None] = [os.fspath(file) for file in files]
     with Pipeline(options) as pipeline:
         for path in paths or [None]:

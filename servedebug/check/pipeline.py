@@ -14,7 +14,7 @@ from servedebug.check.report import Report
 from servedebug.core.catalogue import CODES
 from servedebug.core.errors import NotConvertible, UsageError
 from servedebug.core.findings import Effect, Finding, has_errors
-from servedebug.core.options import Options
+from servedebug.core.options import Options, needs_run
 from servedebug.core.payload import Data, Payload
 from servedebug.core.pixels import PhotoOptions
 from servedebug.core.progress import tracked
@@ -42,10 +42,21 @@ class Pipeline(AbstractContextManager["Pipeline"]):
 
             self._extras = self._extras._replace(schema=read_schema(os.fspath(options.schema)))
         if options.run:
-            from servedebug.check.inside.run import Runs
+            self._run_here(options, picks_among_several)
+        elif options.python or options.pdb:
+            raise needs_run()
 
-            runs = self._resources.enter_context(Runs(options.timeout))
-            self._extras = self._extras._replace(run=runs.review)
+    def _run_here(self, options: Options, picks_among_several: bool) -> None:
+        """`check` runs a request while it judges it. For the other commands, a target's `local` answers it later."""
+        from servedebug.running.host import Host
+        from servedebug.running.local import LocalResolver
+
+        host = self._resources.enter_context(Host(options.timeout, options.python, options.pdb))
+        self.resolver = LocalResolver(options, picks_among_several, host)
+        if options.only_checks:
+            from servedebug.check.inside.hosted import review
+
+            self._extras = self._extras._replace(run=review)
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()

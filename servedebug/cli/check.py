@@ -4,6 +4,7 @@ import click
 
 from servedebug.cli.help import Command
 from servedebug.cli.options import FILE, output_options, pass_terminal, payload_options, start, target_options
+from servedebug.cli.running import run_options
 from servedebug.cli.terminal import Terminal
 
 
@@ -22,14 +23,7 @@ from servedebug.cli.terminal import Terminal
 @payload_options
 @click.option("--strict", is_flag=True, help="Fail on warnings and uncertainty too.")
 @click.option("--quiet", "-q", is_flag=True, help="Print only the requests that fail, without their tables.")
-@click.option(
-    "--run",
-    is_flag=True,
-    help=(
-        "Run the request through the SavedModel given as --spec. This executes the model, "
-        "so use it only on models that you trust."
-    ),
-)
+@run_options("Run the request through the model given as --spec.")
 @output_options("github")
 @pass_terminal
 def command(terminal: Terminal, /, payloads: tuple[str, ...], strict: bool, quiet: bool, **arguments: Any) -> int:

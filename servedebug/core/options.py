@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
+from servedebug.core.advice import option, switch
 from servedebug.core.errors import UsageError
 from servedebug.core.model import Model
 from servedebug.core.text import closest
@@ -137,3 +138,9 @@ def options_from(keywords: Mapping[str, Any], allowed: type = TargetKeywords, **
 
 def from_environment(name: str) -> str | None:
     return os.environ.get(f"SERVEDEBUG_{name}", "").strip() or None
+
+
+def needs_run() -> UsageError:
+    return UsageError(
+        f"{option('--python')} and {switch('--pdb')} say how a model is run here. Pass {switch('--run')} as well."
+    )

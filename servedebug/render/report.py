@@ -126,7 +126,7 @@ def finding_text(finding: Finding, location: str) -> str:
     if finding.line is not None:
         lines.append(
             inert(
-                f"  --> {location}:{finding.line}:{finding.column}"
+                f"  --> {finding.file or location}:{finding.line}:{finding.column or 1}"
                 + (f" ({finding.pointer})" if finding.pointer else "")
             )
         )
@@ -134,6 +134,7 @@ def finding_text(finding: Finding, location: str) -> str:
         lines.append(inert(f"  --> {finding.pointer}"))
     if finding.excerpt and finding.excerpt[0].strip(" {}[]"):
         lines += underlined(finding.excerpt, finding.line, finding.severity, _label(finding))
+    lines += [f"  {inert(line)}" for line in finding.details]
     if finding.also and finding.cause != "swapped":
         lines.append(labelled("also", listing(finding.also)))
     return "\n".join([*lines, labelled("help", finding.help)])

@@ -137,7 +137,9 @@ class Local:
 
 def cannot_run(finding: Finding) -> CannotRun:
     place = f" ({finding.file}:{finding.line})" if finding.line else ""
-    return CannotRun(f"{finding.message}{place}. {marked(finding.help)}")
+    error = CannotRun(f"{finding.message}{place}. {marked(finding.help)}")
+    error.findings = [finding]
+    return error
 
 
 def status_of(failure: Failure, is_triton: bool = True) -> int:

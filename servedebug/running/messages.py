@@ -20,6 +20,7 @@ class Tensor(NamedTuple):
     dtype: str
     data: Any
     built_at: Frame | None = None  # the line of a Python model that made it
+    writer: tuple[int, str] | None = None  # for `trace`: which step made it, and under which name
 
 
 class Query(NamedTuple):

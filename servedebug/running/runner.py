@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from servedebug.core.advice import switch
 from servedebug.core.errors import UsageError, unreadable
+from servedebug.core.findings import Finding
 from servedebug.core.model import Signature
 from servedebug.core.text import one_line
 from servedebug.running.process import LOAD_SECONDS, Child, Ended
@@ -41,6 +42,7 @@ class CannotRun(UsageError):
     """The model can't be run here, which says nothing about what a server does with it."""
 
     code = "cannot-run"
+    findings: Sequence[Finding] = ()  # the same, at the model's line
 
 
 def open_runner(path: str, seconds: float) -> Runner:

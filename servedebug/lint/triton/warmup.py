@@ -33,7 +33,7 @@ def check_warmup(subject: Subject) -> None:
         for name, entry in sample.entries("inputs").items():
             if not (entry.unknown or entry["value"].unknown):
                 _check_input(subject, name, entry["value"], f"the input {quote(name)} of {label}")
-        if subject.backend == "python":
+        if subject.backend == "python" and subject.run_python is None:
             subject.doubt(sample.start, f"{label} runs the model's Python code")
 
 
