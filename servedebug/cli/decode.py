@@ -1,17 +1,11 @@
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from servedebug.cli.help import Command
-from servedebug.cli.options import FILE, output_options, pass_terminal, ranking_options, start, target_options
+from servedebug.cli.options import FILE, answer_options, pass_terminal, ranking_options, target_options
 from servedebug.cli.terminal import Terminal
-from servedebug.core.errors import Exit
-
-if TYPE_CHECKING:
-    from servedebug.core.result import Result
 
 
 def _shape(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
@@ -36,45 +30,26 @@ def _shape(context: click.Context, parameter: click.Parameter, text: str | None)
     help="How bare bytes are written; worked out when left out.",
 )
 @click.option("--big-endian", is_flag=True, help="Bare bytes have their most significant byte first.")
+@click.option("--charset", metavar="CODEC", help="The encoding of the labels' file, such as cp1251 or gbk.")
 @target_options
-@output_options("csv")
+@answer_options
 @pass_terminal
 def command(terminal: Terminal, /, path: str, **arguments: Any) -> int:
     """Print RESPONSE, a file or a pipe from curl, as named tensors. An error is explained instead.
 
-    It needs no server. With --model or --spec, outputs get the signature's names and types. -o takes .npz and .npy.
+    It needs no server. With --model or --spec, outputs get the signature's names and types, and are
+    checked against it.
     """
     from pathlib import Path
 
+    from servedebug.cli.answers import AnswerPrinter
     from servedebug.decode.api import decode
 
-    format_ = result_format(terminal, arguments)
-    return print_result(terminal, decode(Path(path), **arguments), format_)
-
-
-def result_format(terminal: Terminal, arguments: dict[str, Any]) -> str:
-    """A file's suffix picks the format, unless one was asked for."""
-    suffix = (arguments["out"] or "").rpartition(".")[2].lower()
-    chosen = start(terminal, arguments, writes_arrays=not arguments.get("raw"))
-    return suffix if suffix in ("npy", "npz") or (chosen == "text" and suffix in ("csv", "json")) else chosen
-
-
-def print_result(terminal: Terminal, result: Result, format_: str, **extra: Any) -> int:
-    from servedebug.render.results import result_text
-
-    if format_ == "json" or (terminal.json and not result.ok):
-        terminal.document(result.to_dict() | extra)
-    elif format_ == "text":
-        terminal.result(result_text(result))
-    elif not result.ok:
-        terminal.say(result_text(result))
-    else:
-        from servedebug.render.exports import csv_text, numpy_file
-        from servedebug.render.safety import inert
-
-        for note in [*result.notes, *(f"{output.name}: {note}" for output in result.outputs for note in output.notes)]:
-            terminal.say(f"note: {inert(note)}")
-        terminal.data(
-            csv_text(result.outputs).encode() if format_ == "csv" else numpy_file(result.outputs, format_ == "npz")
-        )
-    return Exit.OK if result.ok else Exit.WRONG
+    printer = AnswerPrinter(terminal, arguments)
+    result = decode(Path(path), **arguments)
+    printer.findings(result, path)
+    code = printer.print(result)
+    printer.finish()
+    if printer.path and not result.ok:
+        terminal.say(f"{printer.path} wasn't written.")
+    return code

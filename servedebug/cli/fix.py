@@ -6,8 +6,9 @@ import click
 
 from servedebug.cli.help import Command
 from servedebug.cli.options import FILE, output_options, pass_terminal, payload_options, start, target_options
-from servedebug.cli.terminal import Terminal, write_atomically
+from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit, UsageError
+from servedebug.formats.writing import write_atomically
 
 if TYPE_CHECKING:
     from servedebug.check.case import Case

@@ -78,7 +78,7 @@ def cli() -> None:
 
 def _silence_stdout() -> None:
     """Python flushes once more on its way out, and would report that failure too."""
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, AttributeError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

@@ -11,6 +11,7 @@ from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import UsageError
 from servedebug.core.options import Typed
 from servedebug.core.pixels import FITS
+from servedebug.formats.writing import refuse_if_written, will_write
 from servedebug.inputs.names import FORMATS
 from servedebug.servers import registry
 from servedebug.servers.fronts import FRONTS
@@ -19,6 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 SERVERS = tuple(dict.fromkeys((*registry.SERVERS, *FRONTS)))
 _LONGEST_WAIT = 1_000_000
 FILE = click.Path(readable=False)  # for completion; we word the errors
+_WRITTEN_BY = {"--out", "--picture", "--junit", "--report"}
 pass_terminal = click.make_pass_decorator(Terminal)
 
 
@@ -204,14 +206,47 @@ def output_options(*formats: str, file: bool = True) -> Callable[[F], F]:
     return group(*options)
 
 
-def start(terminal: Terminal, arguments: dict[str, Any], writes_arrays: bool = False) -> str:
-    """Take the output options out of a command's arguments, and return the format."""
+answer_options = group(
+    output_options("csv", file=False),
+    click.option(
+        "-o",
+        "--out",
+        "out",
+        type=FILE,
+        help="Write every value to a .json, .jsonl, .csv, .tsv, .parquet, .npy or .npz file, only on success.",
+    ),
+)
+
+
+def start(terminal: Terminal, arguments: dict[str, Any], writes_itself: bool = False) -> str:
+    """Take the output options out of a command's arguments, and return the format.
+
+    What is printed goes to the file that -o names, unless the command writes that itself.
+    """
     chosen = str(arguments.pop("format_"))
     if arguments.pop("as_json"):
         chosen = "json"
     terminal.json = chosen == "json"
     path = arguments.pop("out", None)
-    if path and path.lower().endswith((".npy", ".npz")) and not writes_arrays:
+    protect_inputs()
+    if writes_itself:
+        return chosen
+    if path and path.lower().endswith((".npy", ".npz", ".parquet")):
         raise UsageError(f"this result is no array, so it doesn't belong in {path}. Name a .json or .txt file.")
     terminal.redirect(path)
     return chosen
+
+
+def protect_inputs() -> None:
+    """Refuse to write over a file that an argument names, and from now on over any file that the command reads."""
+    context = click.get_current_context()
+    written: list[str] = []
+    read: list[str] = []
+    for parameter in context.command.params:
+        value = context.params.get(parameter.name or "")
+        if value and isinstance(parameter.type, click.Path):
+            paths = [value] if isinstance(value, str) else list(value)
+            (written if _WRITTEN_BY & set(parameter.opts) else read).extend(paths)
+    context.with_resource(will_write(*(path for path in written if path != "-")))
+    for path in read:
+        refuse_if_written(path)

@@ -1,12 +1,14 @@
 """Where output goes: results to stdout or a file, everything else to stderr."""
 
+import errno
 import os
 import stat
 import sys
 from contextlib import suppress
 from typing import Any, TextIO
 
-from servedebug.core.errors import UsageError
+from servedebug.core import progress
+from servedebug.formats.writing import is_standard_output, refuse_unwritable, write_atomically
 from servedebug.render.layout import terminal_width, wrapped
 from servedebug.render.safety import coloured_text, plain_text
 from servedebug.transport.credentials import scrub, scrub_bytes, scrub_document
@@ -14,65 +16,10 @@ from servedebug.transport.credentials import scrub, scrub_bytes, scrub_document
 _MOST_SHOWN_INSTEAD = 16_384  # bytes of a result whose file wasn't written
 
 
-def _unwritable(path: str, reason: object) -> UsageError:
-    return UsageError(f"can't write {path}: {reason}. Nothing was changed; pick another place.", "unwritable-file")
-
-
-def _is_standard_output(path: str) -> bool:
-    """/dev/stdout may lead to a log, which must be added to and not replaced."""
-    with suppress(OSError):
-        return path.startswith(("/dev/", "/proc/")) and os.path.samestat(os.stat(path), os.fstat(1))
-    return False
-
-
-def _is_stream(path: str) -> bool:
-    """A device, a pipe or an open descriptor, none of which can be replaced."""
-    is_descriptor = path == "/dev/stderr" or path.startswith(("/dev/fd/", "/proc/"))
-    return is_descriptor or (os.path.exists(path) and not os.path.isfile(path))
-
-
-def refuse_unwritable(path: str) -> None:
-    """Before any work is done, or any request sent."""
-    if not path or "\0" in path:
-        raise _unwritable(repr(path), "that is no file name")
-    folder = os.path.dirname(os.path.realpath(path))
-    if os.path.isdir(path) or path.endswith(os.sep):
-        raise _unwritable(path, "it is a folder")
-    if _is_stream(path):
-        return
-    if not os.path.isdir(folder):
-        raise _unwritable(path, f"there is no folder {os.path.dirname(path)}")
-    if not os.access(folder, os.W_OK):
-        raise _unwritable(path, "its folder is read-only")
-
-
-def write_atomically(path: str, data: bytes) -> None:
-    """The old file stays whole unless the new one is."""
-    import tempfile
-
-    temporary = None
-    try:
-        if _is_stream(path):
-            with open(path, "ab") as file:
-                file.write(data)
-            return
-        target = os.path.realpath(path)
-        os.umask(mask := os.umask(0o022))
-        mode = stat.S_IMODE(os.stat(target).st_mode) if os.path.exists(target) else 0o666 & ~mask
-        descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(target), prefix=".servedebug-")
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        os.chmod(temporary, mode)
-        os.replace(temporary, target)
-        temporary = None
-    except OSError as error:
-        raise _unwritable(path, error.strerror) from None
-    finally:
-        if temporary:
-            with suppress(OSError):
-                os.unlink(temporary)
+def _stdout() -> TextIO:
+    if sys.stdout is None:
+        raise OSError(errno.EBADF, "standard output is closed")
+    return sys.stdout
 
 
 class Terminal:
@@ -85,10 +32,25 @@ class Terminal:
     @property
     def is_interactive(self) -> bool:
         """Whether results go to a person's screen."""
-        return self._file is None and sys.stdout.isatty()
+        return self._file is None and sys.stdout is not None and sys.stdout.isatty()
+
+    @property
+    def says_to_a_person(self) -> bool:
+        return sys.stderr is not None and sys.stderr.isatty()
+
+    @property
+    def prints_to_a_file(self) -> bool:
+        with suppress(OSError, ValueError, AttributeError):
+            return self._file is not None or stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
+        return False
+
+    def require_output(self) -> None:
+        """Call this before work whose result would be lost, if standard output is closed."""
+        if self._file is None:
+            _stdout()
 
     def redirect(self, path: str | None) -> None:
-        if path is None or path == "-" or _is_standard_output(path):
+        if path is None or path == "-" or is_standard_output(path):
             self._file = None
             return
         refuse_unwritable(path)
@@ -107,11 +69,12 @@ class Terminal:
         """Bytes that must arrive unchanged."""
         if self._file:
             self._held.append(data)
-        elif sys.stdout is not None:
-            view = memoryview(data)
-            while view:
-                view = view[sys.stdout.buffer.write(view) or 0 :]
-            sys.stdout.buffer.flush()
+            return
+        progress.clear()
+        stream, view = _stdout().buffer, memoryview(data)
+        while view:
+            view = view[stream.write(view) or 0 :]
+        stream.flush()
 
     def body(self, data: bytes) -> None:
         """Exact for a file or a pipe; a terminal gets it as harmless text."""
@@ -126,28 +89,29 @@ class Terminal:
 
     def line(self, text: str) -> None:
         """A line that is already safe."""
-        self.data(f"{text}\n".encode("utf-8" if self._file else sys.stdout.encoding, "backslashreplace"))
+        self.data(f"{text}\n".encode("utf-8" if self._file else _stdout().encoding, "backslashreplace"))
 
     def result(self, text: str) -> None:
-        self.line(plain_text(text) if self._file else self._for(sys.stdout, text))
+        self.line(plain_text(text) if self._file else self._for(_stdout(), text))
 
     def verbatim(self, text: str) -> None:
         """A result whose lines mean something, so that they aren't wrapped."""
-        self.line(plain_text(text) if self._file else self._for(sys.stdout, text, wrap=False))
+        self.line(plain_text(text) if self._file else self._for(_stdout(), text, wrap=False))
 
     def piece(self, text: str, after: str) -> None:
         """Text that goes on from `after`, with no line break. The two together must be as harmless as each."""
         start = plain_text(after)
         whole = plain_text(after + text)
         shown = whole.removeprefix(start) if whole.startswith(start) else "\\" + plain_text(text)
-        self.data(shown.encode("utf-8" if self._file else sys.stdout.encoding, "backslashreplace"))
+        self.data(shown.encode("utf-8" if self._file else _stdout().encoding, "backslashreplace"))
 
     def document(self, document: Any) -> None:
-        from servedebug.render.documents import json_line
+        from servedebug.formats.json.strict import json_line
 
         self.line(json_line(scrub_document(document)))
 
     def say(self, text: str) -> None:
+        progress.clear()
         with suppress(OSError, AttributeError):
             sys.stderr.write(self._for(sys.stderr, text) + "\n")
             sys.stderr.flush()
@@ -157,7 +121,7 @@ class Terminal:
         from servedebug.render.safety import paint
 
         self.say(f"{paint('error', 'error')}: {message}")
-        if self.json:
+        if self.json and sys.stdout is not None:
             self.document(error_document(code, message, **context))
 
     def finish(self, succeeded: bool) -> None:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from servedebug.core.values import Array
+from servedebug.core.values import EXACT_FLOAT, Array
 
+_FEW = 1000  # NumPy prints this many floats in less time than orjson takes to import
 _IMAGE_MARKS = {b"\x89PNG\r\n": "PNG", b"\xff\xd8\xff": "JPEG", b"GIF87a": "GIF", b"GIF89a": "GIF"}
 
 
@@ -26,7 +27,7 @@ def as_text(value: bytes) -> str | None:
         return None
 
 
-def unpack(data: bytes, dtype: str) -> Array:
+def unpack(data: bytes | memoryview, dtype: str) -> Array:
     """Fixed-size values. bfloat16 is widened to float32, which holds it exactly."""
     if dtype == "bfloat16":
         return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
@@ -62,11 +63,32 @@ def narrowed(numbers: Array, dtype: str) -> Array:
 
 
 def shortest(array: Array) -> Array:
-    """Narrow floats as the float64 with the fewest digits that means the same: 5.1, not 5.099999904632568."""
-    if array.dtype.kind != "f" or array.dtype.itemsize == 8 or array.size > 200_000:
+    """Narrow floats with few digits, for a request that is small enough for someone to read."""
+    return array if array.size > 200_000 else _with_short_digits(array)
+
+
+def fewest_digits(array: Array) -> Array:
+    """The same for an answer, whose reader may not know the type. Whole numbers stay exact, as they may be ids."""
+    if array.dtype.kind != "f" or array.dtype.itemsize == 8:
         return array
     with np.errstate(all="ignore"):
-        short = array.astype(str).astype(np.float64)
+        floats = array.astype(np.float32, copy=False)
+        size = np.abs(floats)
+        return np.where((size >= 2**24) & (size <= EXACT_FLOAT), floats, _with_short_digits(floats))
+
+
+def _with_short_digits(array: Array) -> Array:
+    """Narrow floats as the float64 with the fewest digits that means the same: 5.1, not 5.099999904632568."""
+    if array.dtype.kind != "f" or array.dtype.itemsize == 8:
+        return array
+    with np.errstate(all="ignore"):
+        if array.dtype == np.float32 and array.size > _FEW:
+            import orjson
+
+            text = orjson.dumps(np.ascontiguousarray(array).reshape(-1), option=orjson.OPT_SERIALIZE_NUMPY)
+            short = np.array(orjson.loads(text), np.float64).reshape(array.shape)
+        else:
+            short = array.astype(str).astype(np.float64)
         return np.where(short.astype(array.dtype) == array, short, array.astype(np.float64))
 
 

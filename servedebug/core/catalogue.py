@@ -267,6 +267,11 @@ CODES = {
         "The API runs in the background, so the answer is a task's id.",
         "`/submit` checks nothing. Ask `/status` how the task went, and `/get` for its result or error.",
     ),
+    "answer-mismatch": Code(
+        Stage.MODEL,
+        "The answer lacks an output of the signature, or has another type, shape or number of rows.",
+        "Correct the model's code, or its signature. Triton compares nothing that a Python model returns.",
+    ),
     "result-mismatch": Code(
         Stage.MODEL,
         "The answer doesn't have one result for each item sent.",

@@ -8,20 +8,23 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from servedebug.core import dtypes
+from servedebug.core.advice import option
 from servedebug.core.binary import as_bytes
 from servedebug.core.errors import UsageError
-from servedebug.core.model import Signature
+from servedebug.core.model import Model, Signature
 from servedebug.core.options import Options, Spec, TargetKeywords, options_from
 from servedebug.core.output import Output
 from servedebug.core.result import Result
 from servedebug.core.wire import Reply
+from servedebug.decode.files.formats import format_for
+from servedebug.decode.mismatches import answer_mismatches
 from servedebug.decode.ranking import Ranking, label_from_disk, rank
 from servedebug.decode.replies import decode_saved, failure
 from servedebug.explain.context import text_of
-from servedebug.formats.files import read_bytes
+from servedebug.formats.files import read_bytes, suffix_of
 from servedebug.formats.http.responses import bare_output, unwrap
+from servedebug.formats.writing import will_write
 from servedebug.servers.registry import SERVERS, Server
-from servedebug.target.resolver import Resolver
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -42,20 +45,41 @@ def decode(
     shape: Sequence[int] | None = None,
     encoding: str | None = None,
     big_endian: bool = False,
+    charset: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    format: str | None = None,
     **keywords: Unpack[TargetKeywords],
 ) -> Result:
-    """Decode a path, a body, a requests or httpx response, a gRPC message, or a tritonclient result or exception."""
+    """Decode a path, a body, a requests or httpx response, a gRPC message, or a tritonclient result or exception.
+
+    `out` names a file for every value of the answer, which is written only if the answer is no failure.
+    """
     options = options_from(keywords, model=model)
-    ranking = Ranking.of(output, top, labels, softmax, skip_index)
-    if isinstance(response, BaseException):
-        return failure(text_of(response))
-    if dtype or shape is not None or encoding:
-        result = Result([_bare(unwrap(_reply_of(response, options)).body, dtype, shape, encoding, big_endian)])
-        return rank(result, ranking)
-    server, signature = _signature(options)
-    result = decode_saved(_reply_of(response, options), server, signature)
+    written = [] if out is None else [os.fspath(out)]
+    for path in written:
+        format_for(path, format)
+    with will_write(*written):
+        ranking = Ranking.of(output, top, labels, softmax, skip_index, charset)
+        if isinstance(response, BaseException):
+            return failure(text_of(response))
+        if dtype or shape is not None or encoding:
+            result = Result([_bare(unwrap(_reply_of(response, options)).body, dtype, shape, encoding, big_endian)])
+        else:
+            result = _decoded(response, options, ranking)
+    rank(result, ranking)
+    if out is not None and result.ok:
+        result.save(out, format)
+    return result
+
+
+def _decoded(response: Any, options: Options, ranking: Ranking) -> Result:
+    server, model, signature = _target(options)
+    suffix = suffix_of(os.fsdecode(response).removesuffix(".gz")) if _is_path(response) else ""
+    result = decode_saved(_reply_of(response, options), server, signature, suffix)
+    if result.error is None:
+        result.findings += answer_mismatches(result.outputs, signature, model)
     label_from_disk(result, signature, ranking)
-    return rank(result, ranking)
+    return result
 
 
 def _bare(
@@ -63,20 +87,27 @@ def _bare(
 ) -> Output:
     name = dtypes.from_spelling(dtype or "")
     if name not in dtypes.SIZES or name is None:
-        raise UsageError(f"bare bytes need --dtype, with one of {', '.join(dtypes.SIZES)}.")
+        raise UsageError(f"bare bytes need {option('--dtype')}, with one of {', '.join(dtypes.SIZES)}.")
     return bare_output(data, name, None if shape is None else tuple(shape), encoding, big_endian)
 
 
-def _signature(options: Options) -> tuple[Server | None, Signature | None]:
+def _target(options: Options) -> tuple[Server | None, Model | None, Signature | None]:
     """Decoding needs no server, so one is asked only if a model is named."""
     if options.model is None and options.spec is None and options.url is None:
-        return SERVERS.get(options.server or ""), None
+        return SERVERS.get(options.server or ""), None, None
+    from servedebug.target.resolver import Resolver
+
     target = Resolver(options).resolve()
-    return target.server, target.require_model().signature(target.route.signature)
+    model = target.require_model()
+    return target.server, model, model.signature(target.route.signature)
+
+
+def _is_path(response: Any) -> bool:
+    return isinstance(response, os.PathLike) or (isinstance(response, str) and not _IS_TEXT.search(response))
 
 
 def _reply_of(response: Any, options: Options) -> Reply:
-    if isinstance(response, os.PathLike) or (isinstance(response, str) and not _IS_TEXT.search(response)):
+    if _is_path(response):
         return Reply(read_bytes(os.fsdecode(response)), options.headers or {})
     if isinstance(response, (bytearray, memoryview)):
         response = bytes(response)

@@ -1,32 +1,34 @@
 """A server's reply as named tensors, or as an explained error."""
 
-import json
 import re
 from itertools import takewhile
 from math import prod
 
-from servedebug.core import dtypes, limits
+from servedebug.core import limits
+from servedebug.core.advice import option
 from servedebug.core.errors import unreadable
 from servedebug.core.model import Signature
 from servedebug.core.output import Output
 from servedebug.core.result import Result
 from servedebug.core.text import one_line, quote, shape_text
-from servedebug.core.values import Array, object_array
 from servedebug.core.wire import Reply
+from servedebug.decode.files.formats import read_own_file
+from servedebug.decode.pasted import embedded_answer, refuse_broken_json, refuse_request
 from servedebug.explain.causes import causes_of
 from servedebug.formats.http.error_body import error_in, words_in
 from servedebug.formats.http.responses import unwrap
+from servedebug.formats.json.embedded import objects_in
 from servedebug.formats.shell.transcripts import without_transcript
-from servedebug.servers.outputs import response_json, text_or_bytes
 from servedebug.servers.protocols import MALFORMED
 from servedebug.servers.registry import PROTOCOLS, Server, parts
+from servedebug.transport.credentials import remember_quoted
+from servedebug.transport.failures import both_ends
 
 _LONGEST_ERROR = 100_000
 _SELF_EXPLAINING = (None, 200, 400, 422, 500)  # these statuses say nothing beyond the body
-_NUMPY_MARKS = (b"\x93NUMPY", b"PK\x03\x04")
 _MESSAGE_STARTS = (b"\n", b"\x12")
-_REQUEST_KEYS = ("inputs", "instances", "examples", "signature_name")
-_REQUEST_KEY = re.compile(rb"""["'](?:%s)["']\s*:""" % "|".join(_REQUEST_KEYS).encode())
+_BINARY_ANSWER = re.compile(rb'\{\s*"[^\0]*?"binary_data_size"')
+_LOOKED_AT = 1 << 16
 _BYTES_AN_EMPTY_ROW = 256  # as a list, on its way into JSON
 
 
@@ -35,37 +37,81 @@ def failure(message: str, status: int | None = None, server: Server | None = Non
     if not causes and status not in _SELF_EXPLAINING:
         causes = causes_of(f"<Response [{status}]>")
     words = words_in(message.encode(errors="replace"))
-    return Result(error=one_line(words, 2000) or f"status {status}, with an empty body", causes=causes, status=status)
+    return Result(error=both_ends(words, 2000) or f"status {status}, with an empty body", causes=causes, status=status)
 
 
-def decode_saved(reply: Reply, server: Server | None, signature: Signature | None) -> Result:
-    """A response as a user saved or pasted it, which may be any text at all."""
+def decode_saved(reply: Reply, server: Server | None, signature: Signature | None, suffix: str = "") -> Result:
+    """A response as a user saved or pasted it, which may be any text at all. `suffix` is its file's."""
     if reply.rpc or reply.status:
         return decode_reply(reply, server, signature)
-    if reply.body.startswith(_NUMPY_MARKS):
-        return _from_numpy_file(reply.body, signature)
-    reply = unwrap(without_transcript(reply))
+    reply = unwrap(reply, heads=False)
+    if (own := _from_own_file(reply.body, suffix, signature)) is not None:
+        return own
+    if _BINARY_ANSWER.match(reply.body, 0, _LOOKED_AT):  # it may be large, and is no pasted text
+        refuse_request(next(objects_in(reply.body[:_LOOKED_AT].decode("latin-1")), "").encode("latin-1"))
+        return decode_reply(reply, server, signature)
+    saved, reply = reply.body, unwrap(without_transcript(reply))
+    remember_quoted(_around(saved, reply.body).decode(errors="replace"))
+    if reply.body is not saved and (own := _from_own_file(reply.body, suffix, signature)) is not None:
+        return own
     if server and server.single_model:  # it may answer with anything
         return decode_reply(reply, server, signature)
-    _refuse_request(reply.body)
+    refuse_request(reply.body)
+    if printed := _printed_message(reply.body):
+        return decode_reply(printed, None, signature)
+    result = _answer_or_error(reply, server, signature)
+    if result is None and (embedded := embedded_answer(reply.body)):
+        remember_quoted(_around(reply.body, embedded).decode(errors="replace"))
+        return decode_saved(reply._replace(body=embedded, status=None), server, signature)
+    return _error_text(reply) if result is None else result
+
+
+def _around(text: bytes, answer: bytes) -> bytes:
+    """The text before the answer, where a command or a request's headers may show a credential."""
+    start = text.rfind(answer[:200]) if len(answer) < len(text) else 0
+    return text[: start if 0 <= start < _LOOKED_AT else _LOOKED_AT]
+
+
+def _printed_message(body: bytes) -> Reply | None:
     try:
-        printed = next(filter(None, (forms.response(reply.body) for forms in parts("response_forms"))), None)
+        return next(filter(None, (forms.response(body) for forms in parts("response_forms"))), None)
     except MALFORMED as error:
         raise unreadable(
             f"the printed response can't be read ({one_line(str(error), 120)}). Save the whole of it, unchanged."
         ) from None
-    return decode_reply(printed or reply, None if printed else server, signature)
+
+
+def _from_own_file(data: bytes, suffix: str, signature: Signature | None) -> Result | None:
+    try:
+        result = read_own_file(data, suffix, signature)
+    except MALFORMED as error:
+        raise unreadable(
+            f"the saved answer is damaged ({one_line(str(error), 80)}). Save the whole of it, unchanged."
+        ) from None
+    if result is None:
+        return None
+    for output in result.outputs:
+        _limit_empty_rows(output)
+    if result.error:
+        result.causes = failure(result.error).causes
+    return result
 
 
 def decode_reply(reply: Reply, server: Server | None, signature: Signature | None) -> Result:
     reply = unwrap(reply)
+    result = _answer_or_error(reply, server, signature)
+    return _error_text(reply) if result is None else result
+
+
+def _answer_or_error(reply: Reply, server: Server | None, signature: Signature | None) -> Result | None:
+    """None if the body is in no server's format."""
     by_schema = bool(signature and signature.body_schema is not None and reply.status == 200)  # may return any JSON
     error = None if by_schema or (reply.rpc and reply.status == 200) else error_in(reply.body)
     if error or (reply.status or 200) >= 300:
         return failure(error or _error_words(reply.body), reply.status, server)
     answer = _decoded(reply, server, signature)
     if answer is None:
-        return _error_text(reply)
+        return None
     for output in answer.outputs:
         _limit_empty_rows(output)
     result = failure(answer.error, reply.status, server) if answer.error else Result(status=reply.status)
@@ -107,38 +153,13 @@ def _error_text(reply: Reply) -> Result:
     causes = causes_of(text)
     if causes and causes[0].code != "success":
         return failure(text, reply.status)
-    _refuse_broken_json(reply.body)
+    refuse_broken_json(reply.body)
     what = f"in no server's format: it starts with {quote(text, 30)}" if text.strip() else "empty"
     if causes:
         raise unreadable(f"the response is {what}. That is how requests prints a success; save response.content.")
-    raise unreadable(f"the response is {what}. For bare tensor bytes, pass --dtype and --shape.")
-
-
-def _refuse_broken_json(body: bytes) -> None:
-    try:
-        if body.lstrip().startswith(b"{"):
-            json.JSONDecoder().raw_decode(body.decode(errors="replace").lstrip())
-    except json.JSONDecodeError as error:
-        raise unreadable(
-            f"the response is cut short or edited: its JSON breaks at line {error.lineno}, column {error.colno}. "
-            "Save the whole of it, unchanged."
-        ) from None
-    except (ValueError, RecursionError):
-        return  # valid, and too large a number or too deep to be a response
-
-
-def _refuse_request(body: bytes) -> None:
-    root = response_json(body) if _REQUEST_KEY.search(body) else None
-    if not isinstance(root, dict) or "predictions" in root:
-        return
-    outputs = root.get("outputs")
-    has_values = isinstance(outputs, list) and any(isinstance(entry, dict) and "data" in entry for entry in outputs)
-    for key in _REQUEST_KEYS:
-        if key in root and not has_values:
-            raise unreadable(
-                f"that is no response: it has {quote(key)}, as a request or a model's metadata does. "
-                "`servedebug send` sends a request, and `describe` reads metadata."
-            )
+    raise unreadable(
+        f"the response is {what}. For bare tensor bytes, pass {option('--dtype')} and {option('--shape')}."
+    )
 
 
 def _limit_empty_rows(output: Output) -> None:
@@ -147,22 +168,3 @@ def _limit_empty_rows(output: Output) -> None:
         rows = prod(takewhile(bool, output.shape))
         what = f"what the empty shape {shape_text(output.shape)} of {quote(output.name)} expands to"
         limits.DECOMPRESSED.enforce(rows * _BYTES_AN_EMPTY_ROW, what)
-
-
-def _from_numpy_file(data: bytes, signature: Signature | None) -> Result:
-    from servedebug.formats.arrays import read_arrays
-
-    only_name = signature.outputs[0].name if signature and len(signature.outputs) == 1 else "output"
-    outputs = [_array_output(name or only_name, array) for name, array in read_arrays(data, "the response").items()]
-    for output in outputs:
-        _limit_empty_rows(output)
-    return Result(outputs)
-
-
-def _array_output(name: str, array: Array) -> Output:
-    if array.dtype.kind in "US":
-        texts = object_array([text_or_bytes(item) for item in array.reshape(-1).tolist()])
-        return Output(name, "bytes", texts.reshape(array.shape))
-    if array.dtype.kind not in "iufbc" or array.dtype.name not in dtypes.SIZES:
-        raise unreadable(f"{quote(name)} is {array.dtype}, which no server returns. Save numbers or text.")
-    return Output(name, array.dtype.name, array.astype(array.dtype.newbyteorder("=")))

@@ -13,6 +13,7 @@ from servedebug.core.advice import option
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.text import quote
 from servedebug.formats.compression import compression_of, inflate
+from servedebug.formats.writing import refuse_if_written
 
 # The code pages that Windows saves text in. Left to choose among all that it knows, chardet misreads short files.
 _LEGACY_ENCODINGS = (*(f"cp125{digit}" for digit in range(7)), "cp932", "cp949", "big5", "gb18030", "utf-16-le")
@@ -22,6 +23,7 @@ _SURE_ENOUGH = 0.05  # a few accents give chardet less confidence than this, and
 @contextmanager
 def opened(path: str) -> Iterator[BinaryIO]:
     """A file, or standard input for `-`."""
+    refuse_if_written(path)
     try:
         if "\0" in path:
             raise FileNotFoundError

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, cast
 
 from servedebug.core import limits
+from servedebug.formats.writing import refuse_if_written
 
 SMALLEST = 16 * limits.MIB  # a smaller file is as well read whole
 _WINDOW = limits.MIB
@@ -55,6 +56,7 @@ class Mapped(mmap.mmap):
 
 def mapped(path: str) -> bytes | None:
     """None where the file is small, or can't be mapped; reading it then says why, if anything is wrong."""
+    refuse_if_written(path)
     if not hasattr(mmap, "MADV_DONTNEED"):
         return None
     with suppress(OSError, ValueError):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from servedebug.core.advice import marked
 from servedebug.core.binary import as_text, image_format
 from servedebug.core.output import Output, Ranked
 from servedebug.core.result import Result
@@ -16,7 +17,9 @@ from servedebug.diagnosis.content import decoded_base64
 from servedebug.render import layout
 from servedebug.render.causes import causes_text
 from servedebug.render.layout import labelled, number
+from servedebug.render.report import finding_text
 from servedebug.render.safety import inert, paint
+from servedebug.transport.failures import both_ends
 
 _PREVIEW_ROWS, _PREVIEW_VALUES, _RANKED_ROWS, _BAR = 5, 8, 100, 6
 
@@ -112,11 +115,17 @@ def output_text(output: Output) -> str:
 
 
 def result_text(result: Result) -> str:
+    """For Python, where nothing has been printed before it."""
+    return "\n\n".join([*(finding_text(each, each.file or "") for each in result.mismatches), answer_text(result)])
+
+
+def answer_text(result: Result) -> str:
     blocks = [*map(output_text, result.outputs), *(labelled("note", note, 0) for note in result.notes)]
     if result.error is not None:
         status = f" ({result.status})" if result.status else ""
         blocks += [
-            f"{paint('error', f'failed{status}')}: {inert(shorten(result.error, 600))}",
-            causes_text(result.causes),
+            f"{paint('error', f'failed{status}')}: {inert(both_ends(marked(result.error), 900))}",
         ]
+        if result.causes or not result.mismatches:
+            blocks.append(causes_text(result.causes))
     return "\n\n".join(blocks) or "The response has no outputs."

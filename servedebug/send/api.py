@@ -3,19 +3,57 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from servedebug.check.case import Case
 from servedebug.check.pipeline import Pipeline
+from servedebug.core.advice import switch
+from servedebug.core.errors import UsageError
 from servedebug.core.options import RequestKeywords, Spec, options_from
+from servedebug.core.payload import Payload
+from servedebug.core.progress import tracked
 from servedebug.core.result import Result
 from servedebug.decode.ranking import Ranking, rank
-from servedebug.send import sending
+from servedebug.formats.writing import refuse_if_written, will_write
 from servedebug.send.exchange import Delivery
 from servedebug.send.labels import label
+from servedebug.send.sending import BatchSize, Sending, Sent, send_each
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from servedebug.send.answer_file import AnswerFile
+
+
+class Paths(NamedTuple):
+    """The PAYLOAD arguments of a command, which may hold any number of requests."""
+
+    paths: tuple[str, ...]
+
+
+class Listener:
+    """Hears of each step as it happens. The command line prints them, and Python's callers get the result."""
+
+    wants_text = False  # whether `text` is to be given a stream's pieces as they arrive
+    several = False  # set before the first answer, if there is more than one request
+
+    def say(self, words: str) -> None:
+        """A retry, or what became of the file."""
+
+    def text(self, piece: str) -> None:
+        """The next piece of a stream."""
+
+    def answered(self, sent: Sent) -> None:
+        """A request's outcome, which may be that it wasn't sent."""
+
+    def unranked(self, sent: Sent, error: UsageError) -> None:
+        """An answer that the options for ranking don't fit. The error is raised next."""
+
+    def unsaved(self, results: list[Result]) -> None:
+        """Answers that no file could be written for."""
 
 
 def send(
@@ -26,32 +64,146 @@ def send(
     force: bool = False,
     fix: bool = False,
     unsafe: bool = False,
-    batch_size: sending.BatchSize = None,
+    batch_size: BatchSize = None,
     concurrency: int = 1,
     retries: int | None = None,
+    raw: bool = False,
+    output: str | Sequence[str] = (),
     top: int | None = None,
     labels: str | os.PathLike[str] | Sequence[str] | None = None,
     softmax: bool = False,
     skip_index: int | Sequence[int] = (),
+    out: str | os.PathLike[str] | None = None,
+    format: str | None = None,
     schema: str | os.PathLike[str] | None = None,
     ignore: Collection[str] = (),
     no_model: bool = False,
     input_format: str | None = None,
+    inputs: Sequence[str] = (),
+    listener: Listener | None = None,
     **keywords: Unpack[RequestKeywords],
 ) -> Result:
-    """Check a request, send it unless it has errors, and decode the answer. Raises ServerError if none comes."""
-    ranking = Ranking.of((), top, labels, softmax, skip_index)
-    options = options_from(
-        keywords,
-        RequestKeywords,
-        model=model,
-        schema=schema,
-        ignore=ignore,
-        no_model=no_model,
-        input_format=input_format,
-    )
-    pipeline = Pipeline(options, picks_among_several=False)
-    how = sending.Sending(force, fix, unsafe, batch_size, concurrency, Delivery(retries))
-    sent = sending.send(pipeline, pipeline.payload_of(payload, outputs), how)
-    label(pipeline, sent, ranking)
-    return rank(sent.result, ranking)
+    """Check a request, send it unless it has errors, and decode the answer. Raises ServerError if none comes.
+
+    `out` names a file for every value of the answer. If only some rows are answered, they go to NAME.partial.SUFFIX.
+    """
+    named = {"schema": schema, "ignore": ignore, "no_model": no_model, "input_format": input_format, "inputs": inputs}
+    options = options_from(keywords, RequestKeywords, model=model, **named)
+    listener = listener or Listener()
+    file = _file_for(out, format, raw)
+    sources = _files_in(payload)
+    with will_write(*([file.path] if file else [])), Pipeline(options, picks_among_several=False) as pipeline:
+        for source in sources:
+            refuse_if_written(source)
+        ranking = Ranking.of(output, top, labels, softmax, skip_index, options.charset)
+        delivery = Delivery(retries, raw, listener.say, listener.text if listener.wants_text else None)
+        session = _Session(pipeline, ranking, listener, file, sources)
+        how = Sending(force, fix, unsafe, batch_size, concurrency, delivery, session.before, session.first_rows)
+        return session.run(_payloads(pipeline, payload, outputs), how)
+
+
+def _file_for(out: str | os.PathLike[str] | None, format_name: str | None, raw: bool) -> AnswerFile | None:
+    if out is None:
+        return None
+    if raw:
+        raise UsageError(f"with {switch('--raw')}, the answer is the result's body. Write that to the file yourself.")
+    from servedebug.send.answer_file import AnswerFile
+
+    return AnswerFile.at(out, format_name)
+
+
+def _files_in(payload: Any) -> tuple[str, ...]:
+    if isinstance(payload, Paths):
+        return payload.paths
+    return (os.fspath(payload),) if isinstance(payload, (str, os.PathLike)) else ()
+
+
+def _payloads(pipeline: Pipeline, payload: Any, outputs: Sequence[Any] | None) -> Iterator[Payload]:
+    if isinstance(payload, Paths):
+        return pipeline.payloads_in(*payload.paths)
+    if payload is None and pipeline.options.inputs:
+        return pipeline.payloads_in()
+    return iter([pipeline.payload_of(payload, outputs)])
+
+
+class _Session(NamedTuple):
+    """What the requests of one call share."""
+
+    pipeline: Pipeline
+    ranking: Ranking
+    listener: Listener
+    file: AnswerFile | None
+    sources: tuple[str, ...]
+
+    def run(self, payloads: Iterator[Payload], how: Sending) -> Result:
+        """The first failure, or else the last answer."""
+        first = list(islice(payloads, 1 if len(self.sources) > 1 else 2))
+        self.listener.several = len(first) > 1 or len(self.sources) > 1 or first[0].one_of_many
+        if self.file and (len(first) > 1 or len(self.sources) > 1):
+            self.file.expect_several()
+        outcome = Result()
+        try:
+            with closing(send_each(self.pipeline, chain(first, payloads), how)) as answers:
+                for sent in tracked(answers, "requests") if self.listener.several else answers:
+                    self._take(sent)
+                    outcome = sent.result if outcome.ok else outcome
+            if self.file and outcome.ok:
+                self.file.write()
+        except BaseException:
+            self._keep_partial(outcome)
+            raise
+        if not outcome.ok:
+            self._keep_partial(outcome)
+        return outcome
+
+    def before(self, case: Case) -> None:
+        """Refuse, before the request goes, a file that is certain not to hold its answer."""
+        request = case.request
+        if self.file is None or self.file.format_name != "npy" or request is None or request.signature is None:
+            return
+        from servedebug.decode.files.numpy_files import require_one_output
+
+        declared = [spec.name for spec in request.signature.outputs]
+        names = list(self.ranking.names) or [str(output.get("name")) for output in request.outputs] or declared
+        if len(names) > 1 and request.verb not in ("classify", "regress"):
+            require_one_output(names)
+
+    def first_rows(self, sent: Sent) -> None:
+        """The answer to the rows before a chunk that failed."""
+        self._describe(sent)
+        try:
+            rank(sent.result, self.ranking)
+        except UsageError as error:
+            self.listener.say(f"the rows that were answered aren't ranked, as {error}")
+        if self.file:
+            self.file.first_rows = sent.result
+
+    def _take(self, sent: Sent) -> None:
+        self._describe(sent)
+        if self.file:
+            self.file.add(sent.result)
+        try:
+            if sent.result.body is None:
+                label(self.pipeline, sent, self.ranking)
+                rank(sent.result, self.ranking)
+        except UsageError as error:
+            self.listener.unranked(sent, error)
+            raise
+        self.listener.answered(sent)
+
+    def _describe(self, sent: Sent) -> None:
+        names = ("payload", "source", "server", "model", "version", "signature")
+        sent.result.about = {name: getattr(sent.report, name) for name in names}
+        if sent.report.one_of_many or sent.report.index:
+            sent.result.about["index"] = sent.report.index
+
+    def _keep_partial(self, outcome: Result) -> None:
+        if self.file is None:
+            return
+        try:
+            words = self.file.write_partial(self.sources)
+        except UsageError:
+            words = f"{self.file.path} wasn't written, so the answers are printed."
+            self.listener.unsaved([*self.file.answers, *filter(None, [self.file.first_rows])])
+        self.listener.say(words)
+        outcome.notes.append(words)

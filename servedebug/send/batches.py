@@ -8,16 +8,14 @@ import numpy as np
 from servedebug.check.case import Case
 from servedebug.check.encode import call_from, call_of, for_http, for_the_port
 from servedebug.check.pipeline import Pipeline
+from servedebug.core.advice import option
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect, Finding, counted, has_errors
 from servedebug.core.limits import MIB
 from servedebug.core.model import Model, Signature
-from servedebug.core.output import Output
 from servedebug.core.payload import Payload
 from servedebug.core.request import Call, Feed, Request
-from servedebug.core.result import Result
-from servedebug.core.text import plural, quote
-from servedebug.core.values import object_array
+from servedebug.core.text import plural
 from servedebug.core.wire import Wire
 from servedebug.formats.json.document import Document
 from servedebug.formats.json.nested import expanded
@@ -42,12 +40,13 @@ class Split(NamedTuple):
     rows: int
     size: int  # of a chunk
     most_bytes: int | None = None  # a chunk that comes out larger is halved
+    is_needed: bool = True  # False if the request fits whole, and is split only to find a row that fails
 
     def chunks(self, target: Target) -> Iterator[Chunk]:
         for start in range(0, self.rows, self.size):
-            yield from self._written(start, min(start + self.size, self.rows), target)
+            yield from self.written(start, min(start + self.size, self.rows), target)
 
-    def _written(self, start: int, stop: int, target: Target) -> Iterator[Chunk]:
+    def written(self, start: int, stop: int, target: Target) -> Iterator[Chunk]:
         """Some rows, with all else that the whole request has."""
         whole = self.whole
         feeds = [feed._replace(data=feed.data[start:stop]) for feed in whole.feeds]
@@ -56,10 +55,12 @@ class Split(NamedTuple):
             yield Chunk(start, stop, wire)
             return
         middle = (start + stop) // 2
-        yield from self._written(start, middle, target)
-        yield from self._written(middle, stop, target)
+        yield from self.written(start, middle, target)
+        yield from self.written(middle, stop, target)
 
     def name_rows(self, start: int, stop: int) -> str:
+        if stop - start == 1:
+            return f"row {start} of {self.rows:,}"
         return f"rows {start} to {stop - 1} of {self.rows:,}"
 
 
@@ -78,7 +79,7 @@ def plan(case: Case, wanted: int | str, force: bool) -> tuple[Split | None, list
         return None, []
     split = _split(call, case.target, wanted)
     too_large = bool(split.most_bytes and case.wire and len(case.wire.body) > split.most_bytes)
-    return (split if split.rows > split.size or too_large else None), []
+    return split._replace(is_needed=split.rows > split.size or too_large), []
 
 
 def judged_in_slices(pipeline: Pipeline, payload: Payload, wanted: int | str | None) -> tuple[Case, Split] | None:
@@ -123,7 +124,9 @@ def _split(call: Call, target: Target, wanted: int | str) -> Split:
     if isinstance(wanted, int):
         if most_rows and wanted > most_rows:
             limit = plural(most_rows, "row")
-            raise UsageError(f"the model takes at most {limit} a request. Pass a smaller --batch-size, or auto.")
+            raise UsageError(
+                f"the model takes at most {limit} a request. Pass a smaller {option('--batch-size')}, or auto."
+            )
         return Split(call, rows, wanted)
 
     most_bytes = target.server.grpc_limit if target.grpc else target.server.http_limit
@@ -174,39 +177,3 @@ def _rows(call: Call) -> int:
         has_rows = isinstance(feed.data, list) or np.ndim(feed.data) > 0
         counts.add(len(feed.data) if has_rows else 0)
     return counts.pop() if len(counts) == 1 else 0
-
-
-def joined(parts: list[tuple[Result, int]]) -> Result:
-    """Each part comes with the number of rows that it answers."""
-    by_name: dict[str, list[tuple[Output, int]]] = {}
-    for part, rows in parts:
-        for output in part.outputs:
-            by_name.setdefault(output.name, []).append((output, rows))
-
-    for name, pieces in by_name.items():
-        if len(pieces) < len(parts):
-            problem = f"only {len(pieces)} of the {len(parts)} answers have the output {quote(name)}"
-            return Result(error=f"{problem}, so they can't be joined", status=200)
-    findings = [finding for part, _ in parts for finding in part.findings]
-    return Result([_joined_output(pieces) for pieces in by_name.values()], status=200, findings=findings[:1])
-
-
-def _joined_output(pieces: list[tuple[Output, int]]) -> Output:
-    first = pieces[0][0]
-    arrays = [np.atleast_1d(output.data) for output, _ in pieces]
-    if len({array.shape[1:] for array in arrays}) == 1:
-        data = np.concatenate(arrays)
-        whole = Output(first.name, first.dtype if data.dtype == first.data.dtype else data.dtype.name, data)
-    else:
-        rows = [row for array in arrays for row in array.tolist()]
-        whole = Output(first.name, "object", object_array(rows), notes=["its rows differ in length"])
-
-    if any(output.shape[:1] != (rows,) for output, rows in pieces):
-        whole.notes.append(
-            "it doesn't have one row for each row sent, so this is the chunks' answers one after another"
-        )
-    if first.top:
-        whole.top = [row for output, _ in pieces for row in output.top or ()]
-    if first.labels:
-        whole.labels = [row for output, _ in pieces for row in output.labels or ()]
-    return whole

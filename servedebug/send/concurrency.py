@@ -1,7 +1,11 @@
 """Keep several requests in flight, and their answers in order."""
 
+from __future__ import annotations
+
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 if TYPE_CHECKING:
@@ -21,9 +25,7 @@ def in_order(jobs: Iterable[Job[T]], concurrency: int) -> Generator[T, None, Non
     if concurrency == 1:
         yield from (job.run() for job in jobs)
         return
-    from concurrent.futures import ThreadPoolExecutor
-
-    pool = ThreadPoolExecutor(concurrency)
+    workers: _Workers[T] = _Workers(concurrency)
     waiting: deque[Future[T]] = deque()
     try:
         for job in _failing_in_turn(jobs):
@@ -34,11 +36,44 @@ def in_order(jobs: Iterable[Job[T]], concurrency: int) -> Generator[T, None, Non
             if job.alone:
                 yield job.run()
             else:
-                waiting.append(pool.submit(job.run))
+                waiting.append(workers.submit(job))
         while waiting:
             yield waiting.popleft().result()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        for future in waiting:
+            future.cancel()
+        workers.dismiss()
+
+
+class _Workers(Generic[T]):
+    """Daemon threads. Python waits for a ThreadPoolExecutor's on its way out, so Ctrl-C would wait for the server."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._count = 0
+        self._queue: SimpleQueue[tuple[Job[T], Future[T]] | None] = SimpleQueue()
+
+    def submit(self, job: Job[T]) -> Future[T]:
+        from concurrent.futures import Future
+
+        future: Future[T] = Future()
+        self._queue.put((job, future))
+        if self._count < self._most:
+            self._count += 1
+            threading.Thread(target=self._work, daemon=True).start()
+        return future
+
+    def _work(self) -> None:
+        for job, future in iter(self._queue.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(job.run())
+                except BaseException as error:
+                    future.set_exception(error)
+
+    def dismiss(self) -> None:
+        for _ in range(self._count):
+            self._queue.put(None)
 
 
 def _failing_in_turn(jobs: Iterable[Job[T]]) -> Iterator[Job[T]]:

@@ -1,5 +1,6 @@
 """Send one judged request, and read its answer."""
 
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from servedebug.check.case import Case
 from servedebug.core.errors import ServerError, UsageError
 from servedebug.core.result import Result
 from servedebug.core.wire import JSON_HEADERS, Reply, Wire, merged
+from servedebug.decode.mismatches import answer_mismatches
 from servedebug.decode.replies import decode_reply, failure
 from servedebug.servers.protocols import MALFORMED
 from servedebug.transport.link import NO_USABLE_ANSWER
@@ -27,16 +29,27 @@ def stream_method(case: Case) -> str | None:
     return streams.method(model) if streams and model else None
 
 
-def exchange(case: Case, how: Delivery) -> tuple[Reply, Result]:
-    """Raises ServerError if no usable answer comes."""
+def exchange(case: Case, how: Delivery, rows: int | None = None) -> tuple[Reply, Result]:
+    """Raises ServerError if no usable answer comes. A chunk is judged as the first one was, and gives its `rows`."""
+    reply, result = _exchange(case, how)
+    request = case.request
+    if request and result.error is None and not how.raw:
+        result.findings += answer_mismatches(result.outputs, request.signature, case.target.model, request, rows)
+    return reply, result
+
+
+def _exchange(case: Case, how: Delivery) -> tuple[Reply, Result]:
     link, wire = case.target.link, case.wire
     assert link is not None and wire is not None
     on_piece = _text_relay(case, how)
     is_stream = wire.rpc is not None and wire.rpc == stream_method(case)
     streams = _answers_in_pieces(case)
     messages: list[bytes] = []
+    started = 0.0
 
     def attempt() -> Reply:
+        nonlocal started
+        started = time.perf_counter()
         if not wire.rpc:
             headers = merged(JSON_HEADERS, wire.headers)
             return link.exchange(wire.method, case.path or "", wire.body, headers, on_piece=on_piece, streams=streams)
@@ -53,13 +66,17 @@ def exchange(case: Case, how: Delivery) -> tuple[Reply, Result]:
 
     # A step of a sequence may have run before the connection failed, and must not run twice.
     reply = with_retries(attempt, 0 if case.is_step else how.retries, link.settings.timeout, how.say)
+    seconds = time.perf_counter() - started
     if reply.status in NO_USABLE_ANSWER or (reply.status == 404 and not reply.body.strip()):
         raise link.refusal(reply, _advice(case, reply))
     if is_stream and reply.status == 200:
-        return reply, _read_stream(case, messages)
-    if how.raw and reply.status == 200 and b'"error"' not in reply.body[:200]:
-        return reply, Result(status=reply.status)
-    return reply, _read(case, reply)
+        result = _read_stream(case, messages)
+    elif how.raw and reply.status == 200 and b'"error"' not in reply.body[:200]:
+        result = Result(status=reply.status)
+    else:
+        result = _read(case, reply)
+    result.seconds = seconds
+    return reply, result
 
 
 def _answers_in_pieces(case: Case) -> bool:

@@ -6,6 +6,7 @@ from functools import partial
 from servedebug.check.case import Case
 from servedebug.check.encode import call_of, for_the_port
 from servedebug.check.pipeline import Pipeline
+from servedebug.core.advice import option
 from servedebug.core.errors import ServedebugError
 from servedebug.core.output import Output
 from servedebug.core.text import quote
@@ -30,9 +31,10 @@ def label(pipeline: Pipeline, sent: Sent, ranking: Ranking) -> None:
         file = quote(os.path.basename(spec.label_file))
         if names:
             give_labels(output, names)
-            output.notes.append(f"the labels are the server's {file}, which took one more request to read")
+            output.note(f"the labels are the server's {file}, which took one more request to read")
         else:
-            output.notes.append(f"the model has labels in {file}; pass that as --labels, or its folder as --spec")
+            ways = f"pass that as {option('--labels')}, or its folder as {option('--spec')}"
+            output.note(f"the model has labels in {file}; {ways}")
 
 
 def _from_server(pipeline: Pipeline, case: Case, output: Output) -> dict[int, str]:

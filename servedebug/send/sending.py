@@ -1,13 +1,12 @@
 """Check a request, and unless it has errors, send it whole or in chunks."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
-from functools import partial
+from collections.abc import Callable, Generator, Iterable
 from typing import Literal, NamedTuple
 
 from servedebug.check.case import Case, report_of
 from servedebug.check.pipeline import Pipeline
 from servedebug.check.report import Report
+from servedebug.core.advice import option, switch
 from servedebug.core.cause import Cause
 from servedebug.core.errors import ServerError, UsageError
 from servedebug.core.findings import has_errors
@@ -15,6 +14,7 @@ from servedebug.core.payload import Payload
 from servedebug.core.result import Result
 from servedebug.core.wire import Reply
 from servedebug.send import batches
+from servedebug.send.chunks import Chunks
 from servedebug.send.concurrency import Job, in_order
 from servedebug.send.exchange import Delivery, exchange, stream_method
 
@@ -29,7 +29,8 @@ class Sending(NamedTuple):
     batch_size: BatchSize = None
     concurrency: int = 1
     delivery: Delivery = Delivery()
-    progress: Callable[[int, int], None] | None = None  # told the rows done, and their total
+    before: Callable[[Case], None] | None = None  # may raise, to stop a request that is about to go
+    on_partial: Callable[["Sent"], None] | None = None  # given the answer to the first rows, if the rest get none
 
 
 class Sent(NamedTuple):
@@ -39,16 +40,12 @@ class Sent(NamedTuple):
     reply: Reply | None = None  # None if nothing was sent, or it went in chunks
 
 
-def send(pipeline: Pipeline, payload: Payload, how: Sending) -> Sent:
-    return next(send_each(pipeline, [payload], how))
-
-
-def send_each(pipeline: Pipeline, payloads: Iterable[Payload], how: Sending) -> Iterator[Sent]:
+def send_each(pipeline: Pipeline, payloads: Iterable[Payload], how: Sending) -> Generator[Sent, None, None]:
     """The answers in the payloads' order. Each is judged in this thread, and only sent in another."""
     if not (isinstance(how.concurrency, int) and 1 <= how.concurrency <= _MOST_IN_FLIGHT):
-        raise UsageError(f"--concurrency must be a number from 1 to {_MOST_IN_FLIGHT}.")
+        raise UsageError(f"{option('--concurrency')} must be a number from 1 to {_MOST_IN_FLIGHT}.")
     if how.batch_size not in (None, "auto") and not (isinstance(how.batch_size, int) and how.batch_size > 0):
-        raise UsageError("--batch-size must be auto, or a number of rows.")
+        raise UsageError(f"{option('--batch-size')} must be auto, or a number of rows.")
     return in_order((_job_for_payload(pipeline, payload, how) for payload in payloads), how.concurrency)
 
 
@@ -84,8 +81,11 @@ def _job(pipeline: Pipeline, case: Case, how: Sending, split: batches.Split | No
     notes: list[str] = []
     if split is None and how.batch_size is not None:
         split, notes = batches.plan(case, how.batch_size, how.force)
+    spare = None
+    if split and not split.is_needed:
+        split, spare = None, split
     if how.delivery.raw and (split or (case.target.grpc and stream_method(case))):
-        raise UsageError("--raw prints one response, and this request gets several. Leave it out.")
+        raise UsageError(f"{switch('--raw')} gives one response, and this request gets several. Leave it out.")
 
     if split:
         case = case._replace(findings=[f for f in case.findings if f.code not in batches.CURED_BY_SPLITTING])
@@ -96,11 +96,13 @@ def _job(pipeline: Pipeline, case: Case, how: Sending, split: batches.Split | No
     def run() -> Sent:
         if not _may_go(case, pipeline, how):
             return Sent(case, report, _not_sent(report, "the request has errors, so it wasn't sent"))
+        if how.before:
+            how.before(case)
         if split:
-            reply, result = None, _send_chunks(pipeline, case, split, how)
+            reply, result = None, _send_chunks(pipeline, case, report, split, how)
         else:
-            reply, result = exchange(case, how.delivery)
-        result.findings = report.findings + result.findings
+            reply, result = _send_whole(pipeline, case, spare, how)
+        result.findings = report.findings + [each for each in result.findings if each.code not in pipeline.ignored]
         result.notes = notes + result.notes
         return Sent(case, report, result, reply)
 
@@ -117,7 +119,10 @@ def _with_destination(pipeline: Pipeline, case: Case, how: Sending) -> Case:
     if target.link is None:
         target = pipeline.resolver.with_local_link(target)
     if target.server is None or not (target.route.model or target.path or target.front):
-        raise UsageError("where should this go? Pass the whole inference URL as --url, or --server and --model.")
+        raise UsageError(
+            f"where should this go? Pass the whole inference URL as {option('--url')}, "
+            f"or {option('--server')} and {option('--model')}."
+        )
     return case._replace(target=target)
 
 
@@ -141,8 +146,18 @@ def _not_sent(report: Report, message: str) -> Result:
     return Result(error=message, causes=causes, findings=report.findings)
 
 
-def _send_chunks(pipeline: Pipeline, case: Case, split: batches.Split, how: Sending) -> Result:
-    """All the answers joined, or none of them."""
+def _send_whole(pipeline: Pipeline, case: Case, split: batches.Split | None, how: Sending) -> tuple[Reply, Result]:
+    """Given a way to split it, a request that the server refuses is searched for the row at fault."""
+    reply, result = exchange(case, how.delivery)
+    if how.delivery.raw:
+        result.body = reply.body
+    elif result.error is not None and split and split.rows > 1 and case.wire and not has_errors(case.findings):
+        chunks = Chunks(pipeline, case._replace(encoded=True), split, how.delivery)
+        result = chunks.blamed(batches.Chunk(0, split.rows, case.wire), result)
+    return reply, result
+
+
+def _send_chunks(pipeline: Pipeline, case: Case, report: Report, split: batches.Split, how: Sending) -> Result:
     # The whole was judged for every value, so one chunk shows whatever splitting changes.
     start, stop, wire = next(split.chunks(case.target))
     first = pipeline.judge(case.payload, case.target, wire, encoded=True)
@@ -150,37 +165,8 @@ def _send_chunks(pipeline: Pipeline, case: Case, split: batches.Split, how: Send
         problem = f"{split.name_rows(start, stop)} have errors, so they weren't sent"
         return _not_sent(report_of(first, pipeline.ignored), problem)
 
-    jobs = (
-        Job(partial(_send_chunk, pipeline, first, chunk, split, how.delivery)) for chunk in split.chunks(case.target)
-    )
-    parts, done = [], 0
-    with closing(in_order(jobs, how.concurrency)) as answers:
-        for part, rows in answers:
-            if not part.ok:
-                return part
-            parts.append((part, rows))
-            done += rows
-            if how.progress:
-                how.progress(done, split.rows)
-    return batches.joined(parts)
+    def on_partial(result: Result) -> None:
+        if how.on_partial:
+            how.on_partial(Sent(case, report, result))
 
-
-def _send_chunk(
-    pipeline: Pipeline, first: Case, chunk: batches.Chunk, split: batches.Split, how: Delivery
-) -> tuple[Result, int]:
-    start, stop, wire = chunk
-    case = first._replace(wire=wire)
-    if split.whole.signature and split.whole.signature.batchable:  # its answer is held against its own items
-        case = pipeline.judge(first.payload, first.target, wire, encoded=True)
-    withheld = ""
-    if start:
-        withheld = (
-            f"; the {start:,} before them were answered, and are withheld so that a part isn't taken for the whole"
-        )
-    try:
-        _, part = exchange(case, how._replace(on_text=None))
-    except ServerError as error:
-        raise ServerError(f"{split.name_rows(start, stop)} got no answer{withheld}: {error}", error.code) from None
-    if not part.ok:
-        part.error, part.outputs = f"{split.name_rows(start, stop)} failed{withheld}: {part.error}", []
-    return part, stop - start
+    return Chunks(pipeline, first, split, how.delivery).send(how.concurrency, on_partial)

@@ -1,11 +1,13 @@
 """JSON values of a response, as an Output."""
 
+from itertools import chain
 from typing import Any
 
 from servedebug.core import dtypes
 from servedebug.core.binary import as_bytes, as_text
+from servedebug.core.limits import ELEMENTS
 from servedebug.core.output import Output
-from servedebug.core.values import BOOL, FLOAT, INT, NULL, TEXT, object_array
+from servedebug.core.values import BOOL, BYTES, EXACT_FLOAT, FLOAT, INT, NULL, TEXT, Values, object_array
 from servedebug.formats.json.document import Document
 from servedebug.formats.json.nested import as_list, expanded, gather
 
@@ -19,7 +21,7 @@ def response_json(body: bytes) -> Any:
 
 
 def text_or_bytes(value: Any) -> Any:
-    if not isinstance(value, (str, bytes)):
+    if not isinstance(value, (str, bytes)) or (isinstance(value, str) and value.isascii()):
         return value
     data = as_bytes(value)
     text = as_text(data)
@@ -27,18 +29,48 @@ def text_or_bytes(value: Any) -> Any:
 
 
 def output_from_json(name: str, value: Any, dtype: str | None = None, shape: tuple[int, ...] | None = None) -> Output:
+    """The values as `dtype` if that holds them, and otherwise as their natural type."""
+    if isinstance(value, list) and set(map(type, value)) == {str}:  # text needs no sorting into kinds
+        texts = value if "".join(value).isascii() else list(map(text_or_bytes, value))
+        return Output(name, "bytes", object_array(texts).reshape(-1 if shape is None else shape), has_own_dtype=False)
     values = gather(value)
     if values.ragged and shape is None:
-        return Output(name, "object", object_array(expanded(as_list(value))), notes=["its rows differ in length"])
-    numeric = values.present <= {INT, FLOAT, BOOL, NULL}
-    if not numeric or dtype == "bytes" or values.present == {NULL}:
-        data = object_array([text_or_bytes(expanded(values.at(index))) for index in range(values.count)])
-        return Output(
-            name,
-            "bytes" if values.present <= {TEXT} or dtype == "bytes" else "object",
-            data.reshape(values.shape if shape is None else shape),
-        )
-    if not dtypes.is_known(dtype) or (values.present & {FLOAT, NULL} and not dtypes.is_float(dtype)):
+        rows = object_array(expanded(as_list(value)))
+        return Output(name, "object", rows, notes=["its rows differ in length"], has_own_dtype=False)
+    shape = values.shape if shape is None else shape
+    if dtype == "bytes" and values.present & {INT, FLOAT, BOOL} and not values.present & {TEXT, BYTES}:
+        dtype = None
+    if dtype == "bytes" or not _are_numbers(values, dtype):
+        items = object_array([text_or_bytes(expanded(values.at(index))) for index in range(values.count)])
+        is_text = values.present <= {TEXT, BYTES}
+        return Output(name, "bytes" if is_text else "object", items.reshape(shape), has_own_dtype=False)
+    if dtype is None or not _holds(dtype, values):
         dtype = values.natural_dtype()
-    assert dtype is not None
-    return Output(name, dtype, values.array(dtype).reshape(values.shape if shape is None else shape))
+    return Output(name, dtype, values.array(dtype).reshape(shape), has_own_dtype=False)
+
+
+def _are_numbers(values: Values, dtype: str | None) -> bool:
+    """Whether an array of numbers can hold them all. Among floats, servers write null for NaN."""
+    if not values.present <= {INT, FLOAT, BOOL, NULL}:
+        return False
+    if dtypes.is_float(dtype):
+        return True
+    if NULL in values.present and FLOAT not in values.present:
+        return False
+    is_float64 = values.natural_dtype() == "float64"
+    return not (is_float64 and INT in values.present and values.outside(-EXACT_FLOAT, EXACT_FLOAT).any())
+
+
+def _holds(dtype: str, values: Values) -> bool:
+    if dtype == "bool":
+        return values.present <= {BOOL, INT} and not values.outside(0, 1).any()
+    if dtypes.is_int(dtype):
+        return values.present <= {INT, BOOL} and not values.outside(*dtypes.int_range(dtype)).any()
+    return dtype in dtypes.SIZES
+
+
+def columns_of(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    """Every key of any row, with None where a row lacks it."""
+    names = dict.fromkeys(chain.from_iterable(rows))
+    ELEMENTS.enforce(len(names) * len(rows), "the table of the answer's keys")
+    return {name: [row.get(name) for row in rows] for name in names}

@@ -5,7 +5,7 @@ from typing import Any
 from servedebug.core.output import Output
 from servedebug.core.result import Result
 from servedebug.core.values import object_array
-from servedebug.servers.outputs import output_from_json, text_or_bytes
+from servedebug.servers.outputs import columns_of, output_from_json, text_or_bytes
 
 RESULT = "result"  # the name of an answer that has none
 BY_KEY = "the answer is a list of objects, shown here by key"
@@ -14,11 +14,11 @@ BY_KEY = "the answer is a list of objects, shown here by key"
 def any_answer(root: Any, body: bytes, dtype: str | None = None) -> Result:
     """`root` is the body's JSON, or None if it isn't JSON."""
     if root is None:
-        return Result([Output(RESULT, "bytes", object_array([text_or_bytes(body)]).reshape(()))])
+        return Result([Output(RESULT, "bytes", object_array([text_or_bytes(body)]).reshape(()), has_own_dtype=False)])
     if isinstance(root, dict):
         return Result([output_from_json(name, value) for name, value in root.items()])
     if _is_records(root):
-        return Result([output_from_json(name, [row[name] for row in root]) for name in root[0]], notes=[BY_KEY])
+        return Result([output_from_json(name, items) for name, items in columns_of(root).items()], notes=[BY_KEY])
     return Result([output_from_json(RESULT, root, dtype)])
 
 

@@ -186,7 +186,7 @@ def test_text_from_outside_stays_text(write):
         cli("decode", stdin=json.dumps({"error": HOSTILE})),
         cli("check", HOSTILE, "--no-model"),
     ]
-    runs += [cli("explain", f"does not have named input: {HOSTILE}"), cli("decode", "--format", "csv", stdin=answer)]
+    runs += [cli("explain", f"does not have named input: {HOSTILE}")]
     for done in runs:
         text = done.out + done.err
         assert not set(text) & set("\x1b\x07\x9b\u202e") and "##[" not in text

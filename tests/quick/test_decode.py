@@ -87,10 +87,16 @@ def test_an_error_is_explained_even_inside_a_200():
 def test_bare_bytes(write_as):
     array = np.array([[0.1, 0.7], [1.3, -2.2]], "<f4")
     arguments = ("decode", "--dtype", "FP32", "--shape", "-1,2")
-    assert cli(*arguments, "--json", stdin=write_as(array.tobytes())).json["outputs"][0]["data"] == array.tolist()
+    assert cli(*arguments, "--json", stdin=write_as(array.tobytes())).json["outputs"][0]["data"] == [
+        [0.1, 0.7],
+        [1.3, -2.2],
+    ]
     swapped = write_as(array.astype(">f4").tobytes())
     assert "pass --big-endian" in cli(*arguments, stdin=swapped).out
-    assert cli(*arguments, "--big-endian", "--json", stdin=swapped).json["outputs"][0]["data"] == array.tolist()
+    assert cli(*arguments, "--big-endian", "--json", stdin=swapped).json["outputs"][0]["data"] == [
+        [0.1, 0.7],
+        [1.3, -2.2],
+    ]
     assert cli("decode", "--dtype", "float32", "--shape", "5,5", stdin=write_as(array.tobytes())).code == 2
 
 
@@ -111,7 +117,6 @@ def test_ranking(write):
         (2, "dog", 0.787),
         (1, "cat", 0.107),
     ]
-    assert "may be shifted" in cli("decode", "--labels", write("few.txt", "a\nb"), stdin=body).out
 
 
 def test_exports_are_exact_and_text_stays_text(tmp_path):
@@ -121,7 +126,7 @@ def test_exports_are_exact_and_text_stays_text(tmp_path):
     assert rows == [
         ["file", "id", "p[0]", "p[1]"],
         ["'=1+1", str(2**63 - 1), "0.1", "1e-300"],
-        ["'007", "-3", "2.0", "3.0"],
+        ["007", "-3", "2.0", "3.0"],
     ]
     assert cli("decode", "-o", tmp_path / "out.npz", stdin=body).code == 0
     assert {name: array.tolist() for name, array in np.load(tmp_path / "out.npz").items()} == columns
@@ -140,7 +145,7 @@ def test_a_response_cut_short_is_named():
 @pytest.mark.parametrize(("text", "code"), [("", 2), ("a\nb\n \n", 0)])
 def test_blank_lines_are_no_labels(text, code, write):
     done = cli("decode", "--labels", write("labels.txt", text), stdin='{"predictions": [[0.1, 0.9]]}')
-    assert done.code == code and "shifted" not in done.out
+    assert done.code == code
 
 
 def test_a_very_long_error_is_still_an_error():

@@ -65,8 +65,13 @@ def test_auto_stays_under_the_size_limit(data, monkeypatch):
     limit = 500_000
     monkeypatch.setitem(registry.SERVERS, "triton", registry.SERVERS["triton"]._replace(http_limit=limit))
     spec = model_with("triton", 10_000, x=("bytes" if data.dtype == object else "float32", (-1, data.shape[1])))
-    answer = b'{"model_name": "m", "outputs": [{"name": "y", "datatype": "FP32", "shape": [1], "data": [1]}]}'
-    with answering(lambda call: (200, {}, answer)) as mock:
+
+    def answer(call):
+        rows = json.JSONDecoder().raw_decode(call.body[:999].decode("latin-1"))[0]["inputs"][0]["shape"][0]
+        output = {"name": "y", "datatype": "FP32", "shape": [rows], "data": [1] * rows}
+        return 200, {}, json.dumps({"model_name": "m", "outputs": [output]}).encode()
+
+    with answering(answer) as mock:
         assert servedebug.send({"x": data}, spec=spec, url=mock.url, batch_size="auto").ok
     assert 3 <= len(mock.calls) <= 4 and all(len(call.body) <= limit for call in mock.calls)
 

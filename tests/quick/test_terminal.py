@@ -82,11 +82,6 @@ def test_dev_stdout_adds_to_a_log(write):
     assert log.read_text() == "earlier\n" + IRIS
 
 
-def test_csv_keeps_an_address_and_disarms_a_workflow_command():
-    done = cli("decode", "-", "--format", "csv", stdin='{"predictions": ["::1", "::error::x"]}')
-    assert done.out.splitlines()[1:] == ["::1", ":\\:error::x"]
-
-
 @pytest.mark.parametrize(("server", "dtype"), [("triton", "float32"), ("triton", "float16"), ("tfserving", "float32")])
 def test_a_script_builds_a_large_tensor_with_numpy(server, dtype, write):
     model = model_with(server, image=(dtype, (-1, 224, 224, 3)), ids=("int64", (-1, 512)))

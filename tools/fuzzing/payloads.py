@@ -6,7 +6,7 @@ from pathlib import Path
 
 import servedebug
 from servedebug.formats.json.document import Document
-from servedebug.render.documents import json_line
+from servedebug.formats.json.strict import json_line
 from servedebug.servers.tfserving.cli_text import read_cli_text
 from tools.fuzzing import with_choice_byte
 

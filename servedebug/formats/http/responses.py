@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from servedebug.core import dtypes
+from servedebug.core.advice import option, switch
 from servedebug.core.binary import unpack
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.output import Output
@@ -19,9 +20,9 @@ from servedebug.formats.compression import compression_of, inflate
 _HEAD = re.compile(rb"HTTP/[0-9.]+ ([0-9]{3})[^\n]*\n((?:[^\r\n{][^\r\n]*\r?\n)*)(?:\r?\n|(?=\{))")
 
 
-def unwrap(reply: Reply) -> Reply:
+def unwrap(reply: Reply, heads: bool = True) -> Reply:
     """Take off HTTP heads, of which a redirect or 100 Continue leaves several, and compression."""
-    while not reply.rpc and (head := _HEAD.match(reply.body)):
+    while heads and not reply.rpc and (head := _HEAD.match(reply.body)):
         lines = (line.partition(":") for line in head[2].decode("latin-1").splitlines())
         reply = Reply(reply.body[head.end() :], {name: value.strip() for name, _, value in lines}, int(head[1]))
     if compression_of(reply.body):
@@ -54,7 +55,7 @@ def bare_output(data: bytes, dtype: str, shape: Shape | None, encoding: str | No
     size, pattern = dtypes.SIZES[dtype], (-1,) if shape is None else shape
     readings = {name: raw for name, raw in _readings(data).items() if encoding in (None, name)}
     if not readings:
-        raise unreadable(f"the input isn't {encoding}. Leave out --encoding to have it worked out.")
+        raise unreadable(f"the input isn't {encoding}. Leave out {option('--encoding')} to have it worked out.")
     fitting = [
         name for name, raw in readings.items() if len(raw) % size == 0 and solve(pattern, len(raw) // size) is not None
     ]
@@ -63,7 +64,7 @@ def bare_output(data: bytes, dtype: str, shape: Shape | None, encoding: str | No
         needs = f" needs {plural(prod(pattern) * size, 'byte')}" if -1 not in pattern else " doesn't divide them"
         raise UsageError(
             f"the input has {plural(len(raw), 'byte')} ({name}), and {dtype} {shape_text(pattern)}{needs}. "
-            "Correct --dtype or --shape."
+            f"Correct {option('--dtype')} or {option('--shape')}."
         )
     raw = readings[fitting[0]]
     swapped = np.frombuffer(raw, np.uint8).reshape(-1, size)[:, ::-1].tobytes()
@@ -75,11 +76,11 @@ def bare_output(data: bytes, dtype: str, shape: Shape | None, encoding: str | No
         notes=[f"read from {fitting[0]} text"] * (fitting[0] != "raw"),
     )
     if dtypes.is_float(dtype) and _absurd(array) >= 0.25:
-        flag = "leave out --big-endian" if big_endian else "pass --big-endian"
+        flag = f"leave out {switch('--big-endian')}" if big_endian else f"pass {switch('--big-endian')}"
         better = _absurd(other) < _absurd(array) / 2
-        output.notes.append(
+        output.note(
             f"these floats are absurd, and the other byte order gives plausible ones: {flag}"
             if better
-            else "these floats are absurd: check --dtype and the byte order"
+            else f"these floats are absurd: check {option('--dtype')} and the byte order"
         )
     return output

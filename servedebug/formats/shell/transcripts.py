@@ -1,7 +1,9 @@
 """A response as a terminal showed it: among the lines of curl -v or grpcurl -v, or below the command itself."""
 
 import codecs
+import json
 import re
+from contextlib import suppress
 
 from servedebug.core.binary import as_bytes, as_text
 from servedebug.core.errors import unreadable
@@ -17,6 +19,11 @@ _CHATTER = re.compile(b"|".join((_METER_HEADING, _METER_LINE, _REMARK, rb"\r?\n"
 # curl's last words follow a body that has no line end on the same line.
 _PARTING = re.compile(rb"\* (?:Connection #[0-9]+ to \S[^\n]{0,300}|(?:Closing|shutting down) connection[ #0-9]*)\s*\Z")
 _AFTER_JSON = re.compile(rb"(?<=[}\]])(?:%|\s*(?:\n\* [^\n]*)+|\n?[^\n{}]{0,200}[$#%])\s*\Z")  # zsh's mark, a prompt
+# A remark ends its line, which no string of JSON does. It starts at the line's last asterisk.
+_CURLS_WORDS = rb"Connection|Closing|shutting|Leftovers|Excess|TLS|SSL|old SSL|\[?HTTP/|Mark |abort |[wW]e are|upload "
+_INTERJECTION = re.compile(
+    rb"(?m)(?:^\* |\* (?=%s))[^*\n]{0,300}\n|[{}] \[[0-9]+ bytes data\]\r?\n|[\r\n]%s" % (_CURLS_WORDS, _METER_LINE)
+)
 _GRPCURL = re.compile(rb"^Response contents:\r?\n(.*?)(?=^Response (?:trailers|contents)|\Z)", re.M | re.S)
 _LOOKED_AT = 1 << 16
 
@@ -25,7 +32,7 @@ def without_transcript(reply: Reply) -> Reply:
     body = _as_plain_text(reply.body)
     reply = reply._replace(body=body)
     if body.lstrip()[:1] == b"{" and not _CHATTER.match(body.lstrip()):
-        return reply._replace(body=_without_ending(body)) if body.isascii() else reply
+        return reply._replace(body=_without_ending(body))
     if statuses := list(_STATUS_LINE.finditer(body, 0, _LOOKED_AT)):
         return _from_curl(body, statuses[-1])
     if contents := _GRPCURL.findall(body):
@@ -40,7 +47,7 @@ def without_transcript(reply: Reply) -> Reply:
 
 def _as_plain_text(body: bytes) -> bytes:
     """PowerShell saves what it redirects as UTF-16, and a chat adds a code fence."""
-    if not body.lstrip().startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"```")):
+    if not body[:_LOOKED_AT].lstrip().startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"```")):
         return body
     text = pasted_text(body)
     return body if "binary_data_size" in text else as_bytes(text)
@@ -78,7 +85,18 @@ def _cut(body: bytes, ending: re.Pattern[bytes]) -> bytes:
 def _without_ending(body: bytes) -> bytes:
     if b"binary_data_size" in body:
         return body
-    return _cut(_cut(body, _PARTING), _AFTER_JSON)
+    return _cut(_without_remarks(_cut(body, _PARTING)), _AFTER_JSON)
+
+
+def _without_remarks(body: bytes) -> bytes:
+    """curl writes its log between any two pieces of a body, even in the middle of a number."""
+    if not any(sign in body for sign in (b"* ", b" bytes data]", b"--:--")):
+        return body
+    if body.lstrip().startswith((b"{", b"[")):
+        with suppress(ValueError, RecursionError):
+            json.loads(body)
+            return body  # the words are in one of its strings
+    return _INTERJECTION.sub(b"", body)
 
 
 def _below_commands(body: bytes) -> bytes:

@@ -114,12 +114,12 @@ def read_parquet(data: bytes, label: str) -> Columns:
             "or `pip install pyarrow`."
         ) from None
     try:
-        return _arrow_columns(_read_within_limits(data, label))
+        return _arrow_columns(read_within_limits(data, label))
     except (pyarrow.ArrowException, OSError, ValueError, LookupError, OverflowError) as error:
         raise unreadable(f"{label} isn't a whole Parquet file ({str(error)[:80]}). Save it again.") from None
 
 
-def _read_within_limits(data: bytes, label: str) -> Any:
+def read_within_limits(data: bytes, label: str) -> Any:
     """A run of one value takes a few bytes however long it is, so the file's size says nothing of the table's."""
     import pyarrow
     import pyarrow.parquet

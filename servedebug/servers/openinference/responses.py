@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from servedebug.core.binary import as_text, unpack
 from servedebug.core.errors import unreadable
 from servedebug.core.model import Signature
 from servedebug.core.output import Output, Ranked
 from servedebug.core.result import Result
 from servedebug.core.text import quote
 from servedebug.core.values import object_array
-from servedebug.core.wire import Reply
+from servedebug.core.wire import HEADER_LENGTH, Reply
 from servedebug.formats.json.nested import expanded
 from servedebug.servers.defaults import layout_changes, review_result
 from servedebug.servers.openinference.datatypes import DTYPES
@@ -48,21 +49,47 @@ def decode(reply: Reply, signature: Signature | None) -> Result | None:
         return _events([root], signature) if "model_name" in root and "outputs" not in root else None
     if not entries and "model_name" not in root:
         return None
+    sizes = [binary_size(entry) for entry in entries]
+    tail = _tail(reply, end, sum(size for size in sizes if size is not None)) if framed else memoryview(b"")
     outputs = []
-    for entry in entries:
-        size = binary_size(entry)
+    for entry, size in zip(entries, sizes):
         if size is not None:
-            outputs.append(_from_binary(entry, body[end : end + size], size))
-            end += size
+            outputs.append(_from_binary(entry, tail[:size], size))
+            tail = tail[size:]
         elif "data" in entry:
-            outputs.append(
-                output_from_json(
-                    str(entry["name"]), entry["data"], DTYPES.get(entry["datatype"]), tuple(entry["shape"])
-                )
-            )
+            outputs.append(_from_json(entry))
         else:
             outputs.append(_without_data(entry, root))
     return Result([_ranked(output, signature) for output in outputs])
+
+
+def _from_json(entry: dict[str, Any]) -> Output:
+    declared = DTYPES.get(entry["datatype"])
+    output = output_from_json(str(entry["name"]), entry["data"], declared, tuple(entry["shape"]))
+    output.has_own_dtype = output.dtype == declared
+    return output
+
+
+def _tail(reply: Reply, json_end: int, size: int) -> memoryview:
+    """The tensors' bytes. Starting one byte early or late would give other numbers, so any doubt is refused."""
+    body = reply.body
+    spare = len(body) - json_end - size
+    if spare <= 0 or not size:
+        return memoryview(body)[json_end:]  # if it is short, the output that lacks bytes will say so
+    is_padded = body[json_end : json_end + spare].isspace()
+    if is_padded and (reply.header(HEADER_LENGTH) or "").strip() == str(json_end + spare):
+        return memoryview(body)[json_end + spare :]
+    has_line_end = body[-spare:] in (b"\n", b"\r\n")
+    values = body[json_end + spare :] if is_padded else body[json_end:-spare]
+    # Saving as text turns the bytes into UTF-8, and on Windows puts \r before each \n.
+    is_text = not values.isascii() and as_text(values) is not None
+    has_returns = 0 < values.count(b"\r\n") == values.count(b"\n") or (has_line_end and values.endswith(b"\r"))
+    if is_padded != has_line_end and not (is_text or has_returns):
+        return memoryview(values)
+    raise unreadable(
+        f"the response declares {size:,} bytes of values, and {size + spare:,} follow its JSON, as when it is saved "
+        "as text. Save it again in binary, with curl -o or response.content."
+    )
 
 
 def _without_data(entry: dict[str, Any], root: dict[str, Any]) -> Output:
@@ -72,19 +99,22 @@ def _without_data(entry: dict[str, Any], root: dict[str, Any]) -> Output:
     has_other_values = entry.keys() - {"name", "datatype", "shape", "parameters"}
     if not is_shared and ("model_name" not in root or has_other_values or min(sizes, default=0) < 0):
         raise ValueError(f"{quote(name, 30)} has no data")
-    return Output(name, DTYPES[entry["datatype"]], np.empty(0), notes=["its data is in shared memory"])
+    return Output(
+        name, DTYPES[entry["datatype"]], np.empty(0), notes=["its data is in shared memory"], has_own_shape=False
+    )
 
 
-def _from_binary(entry: dict[str, Any], data: bytes, size: int | None = None) -> Output:
+def _from_binary(entry: dict[str, Any], data: bytes | memoryview, size: int | None = None) -> Output:
     name, dtype = str(entry["name"]), DTYPES[entry["datatype"]]
     if size is not None and len(data) < size:
         raise unreadable(
             f"the response is cut short: {quote(name)} has {len(data):,} of its {size:,} bytes. "
             "Save it in binary, with curl -o or response.content."
         )
-    array = from_bytes(data, dtype)
     if dtype == "bytes":
-        array = object_array([text_or_bytes(item) for item in array])
+        array = object_array(list(map(text_or_bytes, from_bytes(bytes(data), dtype))))
+    else:
+        array = unpack(data, dtype)
     return Output(name, dtype, array.reshape(entry["shape"]))
 
 
@@ -92,6 +122,8 @@ def _ranked(output: Output, signature: Signature | None) -> Output:
     """Triton's classification extension writes each class as `score:index:label`."""
     spec = signature and signature.output(output.name)
     if output.dtype != "bytes" or not output.data.size or not output.data.ndim or (spec and spec.dtype == "bytes"):
+        return output
+    if not (isinstance(output.data.flat[0], str) and _CLASS.fullmatch(output.data.flat[0])):
         return output
     matches = [_CLASS.fullmatch(item) if isinstance(item, str) else None for item in output.data.reshape(-1)]
     entries = [
@@ -116,5 +148,7 @@ def _events(events: list[Any], signature: Signature | None) -> Result:
                 columns.setdefault(name, []).append(expanded(event[name]))
     specs = {spec.name: spec.dtype for spec in signature.outputs} if signature else {}
     outputs = [output_from_json(name, column, specs.get(name)) for name, column in columns.items()]
+    for output in outputs:
+        output.has_own_shape = False
     notes = [f"one row for each of {len(events)} events"] if len(events) > 1 else []
     return Result(outputs, error, notes=notes)

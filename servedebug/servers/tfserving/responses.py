@@ -15,7 +15,7 @@ from servedebug.formats.base64_text import read_any
 from servedebug.formats.json.nested import expanded, is_list
 from servedebug.servers.defaults import review_result
 from servedebug.servers.layouts import is_blob, is_record
-from servedebug.servers.outputs import output_from_json, response_json, text_or_bytes
+from servedebug.servers.outputs import columns_of, output_from_json, response_json, text_or_bytes
 from servedebug.servers.tfserving.datatypes import dtype_of
 
 __all__ = ["decode", "layout_changes", "review_result"]
@@ -43,7 +43,7 @@ def decode(reply: Reply, signature: Signature | None) -> Result | None:
     if key.startswith("result"):
         return _results(expanded(value))
     if isinstance(value, list) and value and all(map(is_record, value)):
-        columns = {name: [row[name] for row in value] for name in value[0]}
+        columns = columns_of(value)
     elif is_record(value):
         columns = value
     else:
@@ -55,10 +55,9 @@ def decode(reply: Reply, signature: Signature | None) -> Result | None:
 def _unwrapped(value: Any) -> Any:
     if is_blob(value):
         return read_any(value["b64"])
-    first = value
-    while isinstance(first, list) and first:
-        first = first[0]
-    return [_unwrapped(item) for item in value] if isinstance(value, list) and isinstance(first, dict) else value
+    if not isinstance(value, list) or not set(map(type, value)) & {list, dict}:
+        return value
+    return [_unwrapped(item) for item in value]
 
 
 def _results(results: list[Any]) -> Result:

@@ -3,6 +3,7 @@
 import codecs
 import json
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -91,7 +92,8 @@ def joined(messages: list[bytes], signature: Signature | None) -> Result:
     error = next((result.error for result in results if result.error), None)
     count = sum(1 for result in results if result.outputs)
     notes = [f"one row for each of {count} messages"] if count > 1 else []
-    return Result([_stacked(outputs) for outputs in by_name.values()], error, notes=notes)
+    stacked = [replace(_stacked(outputs), has_own_shape=False) for outputs in by_name.values()]
+    return Result(stacked, error, notes=notes)
 
 
 def _stacked(outputs: list[Output]) -> Output:

@@ -1,0 +1,1 @@
+"""Answers as files that hold every value. `formats.py` has the table of them."""

@@ -1,0 +1,218 @@
+"""Answers as CSV or TSV.
+
+A bare cell is a number, True or False, `base64:` and bytes that aren't text, nothing at all if it is empty, or else
+text. Text that would be read as one of those is put in quotes. Python's csv module can neither quote one cell on
+request nor say which cells were quoted, so the cells are written and split here.
+"""
+
+import base64
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import chain
+from typing import Any, BinaryIO
+
+import numpy as np
+import orjson
+
+from servedebug.core.binary import fewest_digits
+from servedebug.core.errors import unreadable
+from servedebug.core.model import Signature
+from servedebug.core.output import Kept, Output
+from servedebug.core.result import Result
+from servedebug.core.text import plural
+from servedebug.core.values import Array
+from servedebug.decode.files import table
+from servedebug.formats.files import refuse_legacy, text_of
+from servedebug.formats.json.strict import json_line, restored
+
+_CELLS_AT_ONCE = 1 << 18
+_INTEGER = r"-?(?:0|[1-9][0-9]{0,19})"
+_FLOAT = r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|inf)|nan"
+_COMPLEX = rf"\((?:{_FLOAT})[-+](?:{_FLOAT})j\)"
+_BYTES = r"base64:(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
+# What a bare cell may be, and how each kind is read.
+_BARE_KINDS: list[tuple[str, Callable[[str], Any]]] = [
+    (_INTEGER, int),
+    (_FLOAT, float),
+    (_COMPLEX, complex),
+    ("True|False", lambda cell: cell == "True"),
+    (_BYTES, lambda cell: base64.b64decode(cell.removeprefix("base64:"))),
+    ("", lambda cell: None),
+]
+_BARE_VALUE = re.compile("|".join(f"({pattern})" for pattern, _ in _BARE_KINDS))
+# A spreadsheet runs a cell that starts like this, unless it is a plain number. An apostrophe before it keeps it text.
+# Text that has such an apostrophe of its own gets one more, so that taking one off always gives the value back.
+_FORMULA = re.compile(r"'*(?![-+][0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?\Z)(?:\s*[-=+@]|[\t\r])")
+# GitHub's runner acts on a line that starts like ::error::, and doesn't if the cell is in quotes.
+_WORKFLOW_COMMAND = re.compile(r"\s*::[A-Za-z].*::")
+# A cell that starts in any other way is none of the above.
+_TELLING_START = re.compile(r"[-+=@'(:\s0-9]|(?:nan|inf|True|False|)\Z|base64:")
+
+
+def write(result: Result, file: BinaryIO, delimiter: str = ",") -> None:
+    whole = table.as_table(result)
+    writer = _Writer(delimiter)
+    as_json = [table.holds_structures(output) for output in whole.outputs]
+    header = [column.name for column in whole.kept]
+    for output, is_json in zip(whole.outputs, as_json):
+        header += [heading + table.AS_JSON * is_json for heading in table.headings(output)]
+    if not whole.outputs:
+        return
+    _write_lines([delimiter.join(map(writer.text, header))], file)
+
+    step = max(_CELLS_AT_ONCE // len(header), 1)
+    blocks = [table.cells_of(output) for output in whole.outputs]
+    for start in range(0, len(blocks[0]), step):
+        rows = slice(start, start + step)
+        parts = [writer.kept(column, rows) for column in whole.kept]
+        parts += [writer.rows(block[rows], is_json) for block, is_json in zip(blocks, as_json)]
+        _write_lines(parts[0] if len(parts) == 1 else list(map(delimiter.join, zip(*parts))), file)
+
+
+def _write_lines(lines: list[str], file: BinaryIO) -> None:
+    file.write(("\n".join(lines) + "\n").encode(errors="backslashreplace"))
+
+
+class _Writer:
+    def __init__(self, delimiter: str) -> None:
+        self._delimiter = delimiter
+        self._breaks_a_cell = re.compile(f'["\r\n{delimiter}]').search
+
+    def rows(self, cells: Array, as_json: bool) -> list[str]:
+        """Each row of one output's cells, as text."""
+        if cells.dtype.kind in "biuf":
+            return self._numbers(cells)
+        items = cells.reshape(-1).tolist()
+        if as_json:
+            texts = [self._quoted_if_needed(json_line(item)) for item in items]
+        else:
+            texts = list(map(self.text if set(map(type, items)) == {str} else self._value, items))
+        width = cells.shape[1]
+        if width == 1:
+            return texts
+        return [self._delimiter.join(texts[start : start + width]) for start in range(0, len(texts), width)]
+
+    def _numbers(self, cells: Array) -> list[str]:
+        """orjson writes numbers many times as fast as Python does, so the rows are cut out of its JSON."""
+        numbers = np.ascontiguousarray(fewest_digits(cells))
+        text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+        if numbers.dtype.kind == "b":
+            text = text.title()
+        elif "null" in text:
+            spellings = map(repr, numbers[~np.isfinite(numbers)].tolist())
+            text = re.sub("null", lambda _: next(spellings), text)
+        return text[2:-2].replace("],[", "\n").replace(",", self._delimiter).split("\n")
+
+    def kept(self, column: Kept, rows: slice) -> list[str]:
+        """The cells of a text table go out as they came in, so that an id of 7 doesn't become "7"."""
+        items = column.items[rows].tolist()
+        if column.source_type is None:
+            return [self._guarded(item) if isinstance(item, str) else self._value(item) for item in items]
+        return list(map(self._value, items))
+
+    def _value(self, value: Any) -> str:
+        if value is None:
+            return ""
+        if isinstance(value, bytes):
+            return "base64:" + base64.b64encode(value).decode()
+        if isinstance(value, complex):
+            return f"({value.real!r}{value.imag:+}j)"
+        if isinstance(value, (int, float)):
+            return repr(value)
+        return self.text(json_line(value) if isinstance(value, (list, dict)) else str(value))
+
+    def text(self, text: str) -> str:
+        if not _TELLING_START.match(text):
+            return _quoted(text) if self._breaks_a_cell(text) else text
+        if _BARE_VALUE.fullmatch(text) and not _FORMULA.match(text):
+            return _quoted(text)
+        return self._guarded(text)
+
+    def _guarded(self, text: str) -> str:
+        return self._quoted_if_needed("'" + text if _FORMULA.match(text) else text)
+
+    def _quoted_if_needed(self, text: str) -> str:
+        # pandas skips a line that holds only spaces.
+        is_needed = self._breaks_a_cell(text) or _WORKFLOW_COMMAND.match(text) or text.isspace()
+        return _quoted(text) if is_needed else text
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def read(data: bytes, signature: Signature | None, delimiter: str = ",") -> Result:
+    text = text_of(data)
+    refuse_legacy(text, "the table of answers")
+    header, *rows = _split(text, delimiter)
+    names = list(map(_value_of, header))
+    if not all(isinstance(name, str) for name in names):
+        raise unreadable("the table's first row doesn't name every column. Give it a header, as `send -o` writes.")
+    for number, row in enumerate(rows):
+        if len(row) != len(header):
+            raise unreadable(
+                f"row {number} of the table has {plural(len(row), 'cell')}, and its header has {len(header):,}. "
+                "Save the whole of it, unchanged."
+            )
+    columns = [
+        _output(group, rows, names[group.start].endswith(table.AS_JSON), signature)
+        for group in table.groups_of([name.removesuffix(table.AS_JSON) for name in names])
+    ]
+    return table.result_of(columns, signature)
+
+
+def _split(text: str, delimiter: str) -> list[list[str]]:
+    """Rows of cells, which keep their quotes."""
+    if not text.endswith("\n"):
+        text += "\n"
+    cell = re.compile(rf'("[^"]*(?:""[^"]*)*"|[^"\r\n{delimiter}]*)({delimiter}|\r?\n)')
+    rows: list[list[str]] = []
+    position = 0
+    while position < len(text):
+        line_end = text.index("\n", position)
+        line = text[position:line_end]
+        if '"' not in line:
+            rows.append(line.removesuffix("\r").split(delimiter))
+            position = line_end + 1
+            continue
+        rows.append([])
+        ending = delimiter
+        while ending == delimiter:
+            match = cell.match(text, position)
+            if match is None:
+                line_number = text.count("\n", 0, position) + 1
+                raise unreadable(f"line {line_number} of the table has a stray quote. Save the whole of it, unchanged.")
+            rows[-1].append(match[1])
+            position, ending = match.end(), match[2]
+    return rows
+
+
+def _output(group: table.Group, rows: list[list[str]], as_json: bool, signature: Signature | None) -> Output:
+    start, stop = group.start, group.stop
+    cells = list(chain.from_iterable(row[start:stop] for row in rows))
+    items = [restored(orjson.loads(_unquoted(cell))) for cell in cells] if as_json else _values_of(cells)
+    return table.output_of_items(group.name, items, (len(rows), *group.row_shape), signature)
+
+
+def _values_of(cells: list[str]) -> list[Any]:
+    joined = ",".join(cells)
+    if re.fullmatch(r"[-+.,0-9eE]+", joined):  # plain numbers, which JSON's parser reads all at once
+        with suppress(ValueError):
+            numbers: list[Any] = orjson.loads(f"[{joined}]")
+            if len(numbers) == len(cells):
+                return numbers
+    return list(map(_value_of, cells))
+
+
+def _value_of(cell: str) -> Any:
+    bare = _BARE_VALUE.fullmatch(cell)
+    if bare and bare.lastindex:
+        _, convert = _BARE_KINDS[bare.lastindex - 1]
+        return convert(cell)
+    text = _unquoted(cell)
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if cell.startswith('"') else cell

@@ -1,0 +1,77 @@
+"""Finding the answer in text that a user pasted, and refusing what only looks like one."""
+
+import json
+import re
+
+from servedebug.core.advice import command
+from servedebug.core.errors import UsageError, unreadable
+from servedebug.core.text import quote
+from servedebug.formats.json.embedded import objects_in
+from servedebug.servers.outputs import response_json
+
+_REQUEST_KEYS = ("inputs", "instances", "examples", "signature_name", "signature_def", "signatureDef")
+_REQUEST_KEY = re.compile(rb"""["'](?:%s)["']\s*:""" % "|".join(_REQUEST_KEYS).encode())
+_ANSWER_KEYS = {"predictions", "outputs", "results", "model_name", "error"}
+# Fields of a model's metadata or config in protobuf's text, and of `saved_model_cli show`. No answer has them.
+_PRINTED_METADATA = re.compile(
+    rb"(?m)(?:^|\s)(?:(platform|versions|backend|max_batch_size|method_name): ?[\"0-9]|(signature_def)\b)"
+)
+_LOOKED_AT = 1 << 16
+
+
+def _no_response(key: str) -> UsageError:
+    return unreadable(
+        f"that is no response: it has {quote(key)}, as a request or a model's metadata does. "
+        f"{command('send')} sends a request, and {command('describe')} reads metadata."
+    )
+
+
+def refuse_request(body: bytes) -> None:
+    """Stop if this is a request, or a model's metadata."""
+    if not body[:_LOOKED_AT].lstrip().startswith((b"{", b"[", b"data:")) and b"\0" not in body[:_LOOKED_AT]:
+        outside_strings = re.sub(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"', b'""', body[:_LOOKED_AT])
+        field = _PRINTED_METADATA.search(outside_strings)
+        if field and not re.search(rb"contents|model_name|model_spec", outside_strings):
+            raise _no_response((field[1] or field[2]).decode())
+    if _REQUEST_KEY.search(body) and (key := _request_key(response_json(body))):
+        raise _no_response(key)
+
+
+def _request_key(root: object) -> str | None:
+    if not isinstance(root, dict) or "predictions" in root:
+        return None
+    outputs = root.get("outputs")
+    if isinstance(outputs, list) and any(isinstance(entry, dict) and "data" in entry for entry in outputs):
+        return None
+    metadata = root.get("metadata")
+    keys = {*root, *metadata} if isinstance(metadata, dict) and "outputs" not in root else root
+    return next((key for key in _REQUEST_KEYS if key in keys), None)
+
+
+def embedded_answer(body: bytes) -> bytes | None:
+    """The one answer that stands behind a label, a comment's mark or a log's prefix."""
+    if b"binary_data_size" in body:
+        raise unreadable("the response is binary, and is mixed up with other text. Save it apart, with curl -o.")
+    answers = []
+    for text in objects_in(body.decode(errors="surrogateescape")):
+        candidate = text.encode(errors="surrogateescape")
+        root = response_json(candidate)
+        if isinstance(root, dict) and root.keys() & _ANSWER_KEYS and not _request_key(root):
+            answers.append(candidate)
+    different = len(set(answers))
+    if different > 1:
+        raise unreadable(f"the text holds {different:,} responses. Keep one of them.")
+    return answers[0] if answers else None
+
+
+def refuse_broken_json(body: bytes) -> None:
+    try:
+        if body.lstrip().startswith(b"{"):
+            json.JSONDecoder().raw_decode(body.decode(errors="replace").lstrip())
+    except json.JSONDecodeError as error:
+        raise unreadable(
+            f"the response is cut short or edited: its JSON breaks at line {error.lineno}, column {error.colno}. "
+            "Save the whole of it, unchanged."
+        ) from None
+    except (ValueError, RecursionError):
+        return  # it is valid, with too large a number or too deep a nesting for a response

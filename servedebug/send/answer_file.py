@@ -1,0 +1,70 @@
+"""The file that `send` writes: all the answers, or else those that came, under another name."""
+
+import os
+from dataclasses import dataclass, field
+
+from servedebug.core.errors import UsageError
+from servedebug.core.result import Result
+from servedebug.core.text import plural
+from servedebug.decode.files.formats import FORMATS, format_for, save
+from servedebug.formats.writing import is_stream, refuse_if_written, will_write
+
+
+@dataclass
+class AnswerFile:
+    path: str
+    format_name: str
+    named: bool = False  # there are several requests, so a table says which one each row answers
+    answers: list[Result] = field(default_factory=list)
+    first_rows: Result | None = None  # of a request whose later chunks weren't answered
+    unanswered: int = 0
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str], asked: str | None) -> "AnswerFile":
+        path = os.fspath(path)
+        return cls(path, format_for(path, asked))
+
+    def expect_several(self) -> None:
+        if not FORMATS[self.format_name].holds_several:
+            raise UsageError("there are several requests, and a NumPy file holds one answer. Write .json or a table.")
+        self.named = True
+
+    def add(self, result: Result) -> None:
+        if result.ok:
+            self.answers.append(result)
+        else:
+            self.unanswered += 1
+
+    def write(self) -> None:
+        save(self.answers, self.path, self.format_name, self.named)
+
+    def write_partial(self, inputs: tuple[str, ...]) -> str:
+        """Keep what was answered, as a request may not be repeatable. Returns the words that say where it is."""
+        answers = [*self.answers, *([] if self.first_rows is None else [self.first_rows])]
+        if not answers:
+            return f"{self.path} wasn't written."
+        if is_stream(self.path):
+            raise UsageError(f"{self.path} wasn't written.")
+        stem, suffix = os.path.splitext(self.path)
+        try:
+            path = self._save_beside(answers, f"{stem}.partial{suffix}", self.format_name, inputs)
+        except UsageError:  # JSON holds any answer
+            path = self._save_beside(answers, f"{stem}.partial.json", "json", inputs)
+        return f"{self.path} wasn't written. {path} has {self._contents()}."
+
+    def _save_beside(self, answers: list[Result], path: str, format_name: str, inputs: tuple[str, ...]) -> str:
+        with will_write(path):
+            for source in inputs:
+                refuse_if_written(source)
+        save(answers, path, format_name, self.named)
+        return path
+
+    def _contents(self) -> str:
+        parts = []
+        if self.answers:
+            parts.append(f"the answers to {plural(len(self.answers), 'request')}" if self.named else "the answer")
+        if self.first_rows is not None:
+            count = len(self.first_rows.outputs[0].data) if self.first_rows.outputs else 0
+            of = f" of {self.first_rows.about.get('payload')}" if self.named else ""
+            parts.append(f"the answers to the first {plural(count, 'row')}{of} (rows 0 to {count - 1})")
+        return " and ".join(parts)
