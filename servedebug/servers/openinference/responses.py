@@ -80,11 +80,12 @@ def _tail(reply: Reply, json_end: int, size: int) -> memoryview:
     if is_padded and (reply.header(HEADER_LENGTH) or "").strip() == str(json_end + spare):
         return memoryview(body)[json_end + spare :]
     has_line_end = body[-spare:] in (b"\n", b"\r\n")
-    values = body[json_end + spare :] if is_padded else body[json_end:-spare]
+    cut = json_end + spare if is_padded else len(body) - spare
+    values = body[cut:] if is_padded else body[json_end:cut]
     # Saving as text turns the bytes into UTF-8, and on Windows puts \r before each \n.
     is_text = not values.isascii() and as_text(values) is not None
-    has_returns = 0 < values.count(b"\r\n") == values.count(b"\n") or (has_line_end and values.endswith(b"\r"))
-    if is_padded != has_line_end and not (is_text or has_returns):
+    has_returns = b"\r\n" in values and body.count(b"\r\n", json_end) == body.count(b"\n", json_end)
+    if is_padded != has_line_end and not (is_text or has_returns or body[cut - 1 : cut + 1] == b"\r\n"):
         return memoryview(values)
     raise unreadable(
         f"the response declares {size:,} bytes of values, and {size + spare:,} follow its JSON, as when it is saved "
