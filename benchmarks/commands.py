@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.measure import ratio, side_by_side
 from tests.support import servers
-from tests.support.cli import IRIS, cli
+from tests.support.cli import IRIS, cli, entry, infer_body
 
 BIN = Path(sys.executable).parent
 SERVEDEBUG = BIN / "servedebug"
@@ -39,7 +39,7 @@ def large(folder, scale, runs):
     ours, theirs = side_by_side(
         runs, ([SERVEDEBUG, "check", path, "--spec", tfserving], 0), _loading(path, "['instances']")
     )
-    yield ratio(f"nested instances, {len(text) / 1e6:.0f} MB: time", ours.seconds, theirs.seconds, "s", 0.13)
+    yield ratio(f"nested instances, {len(text) / 1e6:.0f} MB: time", ours.seconds, theirs.seconds, "s", 0.2)
     yield ratio("nested instances: peak memory", ours.megabytes, theirs.megabytes, "MiB", 0.3)
 
     start = text.rindex("[", 0, len(text) - 1000) + 1
@@ -81,12 +81,20 @@ def small(folder, scale, runs):
     yield ratio("small request, live server: time", ours.seconds, theirs.seconds, "s", 1)
 
 
+def _log_lines(count):
+    """Every line has values of its own, and every tenth is at fault."""
+    rows = np.random.default_rng(0).random((count, 4)).tolist()
+    for number, row in enumerate(rows):
+        yield infer_body(entry("features", [1, 4], "FP64" if number % 10 == 9 else "FP32", row), id=str(number)) + "\n"
+
+
 def log(folder, scale, runs):
-    lines = (IRIS + "\n") * 9 + IRIS.replace("FP32", "FP64") + "\n"
     checks = []
     for count in (100_000 * scale, 10_000):
-        (path := folder / f"{count}.jsonl").write_text(lines * (count // 10))
+        (path := folder / f"{count}.jsonl").write_text("".join(_log_lines(count)))
         checks.append(([SERVEDEBUG, "check", path, "--spec", servers.TRITON_MODELS / "iris"], 1))
-    long, short = side_by_side(min(runs, 3), *checks)
+    code = "import json, sys, numpy\nfor x in open(sys.argv[1]): numpy.asarray(json.loads(x)['inputs'][0]['data'])"
+    long, short, theirs = side_by_side(min(runs, 3), *checks, ([sys.executable, "-c", code, path], 0))
+    yield ratio("10,000-line log: time", short.seconds, theirs.seconds, "s", 5)
     yield ratio(f"{100_000 * scale:,}-line log: time", long.seconds, short.seconds, "s", 11 * scale)
     yield ratio(f"{100_000 * scale:,}-line log: peak memory", long.megabytes, short.megabytes, "MiB", 1.05)

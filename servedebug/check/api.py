@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from servedebug.check.pipeline import Pipeline
@@ -85,9 +86,21 @@ def check_each(
     with Pipeline(options) as pipeline:
         for path in paths or [None]:
             try:
-                for payload in pipeline.payloads_with_progress(path):
-                    yield report_with_promise(pipeline, payload) if try_fix else pipeline.report(payload)
+                yield from _reports_in(pipeline, path, try_fix)
             except ServedebugError as error:
                 if on_error is None:
                     raise
                 on_error(error, path)
+
+
+def _reports_in(pipeline: Pipeline, path: str | None, try_fix: bool) -> Iterator[Report]:
+    payloads = pipeline.payloads_with_progress(path)
+    for payload in payloads:
+        if payload.form == "jsonl":
+            from servedebug.check.patterns import reports_of_log
+
+            yield from reports_of_log(pipeline, chain([payload], payloads))
+        elif try_fix:
+            yield report_with_promise(pipeline, payload)
+        else:
+            yield pipeline.report(payload)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from servedebug.check import rivals, route, safety
+from servedebug.check import route
 from servedebug.check.case import Case
 from servedebug.check.locate import located
 from servedebug.check.matching import compare
@@ -18,7 +18,7 @@ from servedebug.core.request import Request
 from servedebug.core.wire import Wire
 from servedebug.diagnosis.output_names import report_unknown_output
 from servedebug.servers.registry import MOST_FORGIVING
-from servedebug.target.target import Target
+from servedebug.target.target import Basis, Target
 from servedebug.transport.credentials import remember_body
 
 if TYPE_CHECKING:
@@ -76,11 +76,22 @@ def _read(wire: Wire, target: Target, extras: Extras) -> Request:
 
         column_schema.check(request, extras.schema)
 
-    vetted = safety.vetted(request, target.model)
-    of_the_body = rivals.weighed(_worth_reporting(vetted, request, wire, target.server is not None), wire, target)
+    of_the_body = _worth_reporting(_vetted(request, target), request, wire, target.server is not None)
+    if target.basis is Basis.GUESSED:
+        from servedebug.check import rivals
+
+        of_the_body = rivals.weighed(of_the_body, wire, target)
     model_inputs = len(request.signature.inputs) if request.signature else 0
     findings = route.findings(wire, target, server, request, fault) + of_the_body
     return replace(request, findings=thinned(findings, model_inputs))
+
+
+def _vetted(request: Request, target: Target) -> list[Finding]:
+    if not any(finding.repair for finding in request.findings):
+        return request.findings
+    from servedebug.check import safety
+
+    return safety.vetted(request, target.model)
 
 
 def _through_the_graph(request: Request, target: Target) -> Proof:

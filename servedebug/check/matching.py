@@ -3,7 +3,7 @@
 from servedebug.core.findings import Effect
 from servedebug.core.model import Model
 from servedebug.core.request import Request
-from servedebug.diagnosis import content, names, ragged_columns, rows, shapes, swaps, values
+from servedebug.diagnosis import content, names, rows, shapes, swaps, values
 
 
 def compare(request: Request, model: Model | None) -> None:
@@ -24,6 +24,13 @@ def compare(request: Request, model: Model | None) -> None:
             content.check(request, tensor)
     if known and model is not None and not swapped:
         rows.check(request, model)
-        ragged_columns.check(request)
+        _check_ragged_columns(request)
     if model is not None:
         rows.check_empty(request, model)
+
+
+def _check_ragged_columns(request: Request) -> None:
+    if request.signature and request.signature.ragged_columns():
+        from servedebug.diagnosis import ragged_columns
+
+        ragged_columns.check(request)

@@ -6,9 +6,7 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import Any
 
-from servedebug.check.amend import amended_bytes, amended_data
 from servedebug.check.case import Case, report_of
-from servedebug.check.encode import call_of, encode, for_the_port, signature_for
 from servedebug.check.judge import Extras, judge
 from servedebug.check.report import Report
 from servedebug.core.catalogue import CODES
@@ -101,6 +99,9 @@ class Pipeline(AbstractContextManager["Pipeline"]):
         target = self.resolver.resolve(payload)
         payload = self.with_photos_decoded(payload, target)
         if payload.data:
+            from servedebug.check.amend import amended_data
+            from servedebug.check.encode import encode
+
             payload = amended_data(payload, target, self.options)
             wire, conversions = encode(payload, target, readable)
             earlier = [*payload.findings, *conversions]
@@ -114,6 +115,10 @@ class Pipeline(AbstractContextManager["Pipeline"]):
         wire = wire._replace(path=target.path, to_grpc=target.grpc and not wire.rpc)
         encoded = payload.data is not None
         case = self.judge(payload, target, wire, earlier=earlier, encoded=encoded)
+        if not (self.options.set or self.options.parameter):
+            return case
+        from servedebug.check.amend import amended_bytes
+
         if amended := amended_bytes(case, self.options):
             payload = replace(payload, located_in="the amended request", start=(1, 1))
             return self.judge(payload, target, amended, earlier=earlier, encoded=encoded)
@@ -128,6 +133,7 @@ class Pipeline(AbstractContextManager["Pipeline"]):
         asked = PhotoOptions(self.options.normalize, self.options.fit, self.options.bgr, self.options.background)
         if payload.data is None and asked == PhotoOptions():
             return payload
+        from servedebug.check.encode import signature_for
         from servedebug.inputs import images
 
         return images.prepared(payload, signature_for(target, payload.data) if payload.data else None, asked)
@@ -149,6 +155,8 @@ class Pipeline(AbstractContextManager["Pipeline"]):
 
     def converted(self, case: Case) -> Case:
         """The case in the protocol that its port speaks, judged again. Raises NotConvertible."""
+        from servedebug.check.encode import call_of, for_the_port
+
         assert case.request is not None
         wire = for_the_port(call_of(case.request), case.target)
         new = self.judge(case.payload, case.target, wire, encoded=True)

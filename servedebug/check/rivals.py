@@ -8,7 +8,7 @@ from servedebug.core.catalogue import Stage
 from servedebug.core.findings import Effect, Finding, has_errors
 from servedebug.core.wire import CONTENT_TYPE, Wire
 from servedebug.servers.fronts import Rival, rivals_of
-from servedebug.target.target import Basis, Target
+from servedebug.target.target import Target
 
 # Repairing these puts the body into one server's format, which the real one may then refuse or misread.
 _ABOUT_THE_FORMAT = ("wrong-envelope", "unsupported-dtype")
@@ -16,7 +16,7 @@ _ABOUT_THE_FORMAT = ("wrong-envelope", "unsupported-dtype")
 
 def weighed(findings: list[Finding], wire: Wire, target: Target) -> list[Finding]:
     """The findings about a body, with warnings in place of the errors if another server may take it as it is."""
-    if target.basis is not Basis.GUESSED or target.front or wire.rpc or not has_errors(findings):
+    if target.front or wire.rpc or not has_errors(findings):
         return findings
     if _is_on_its_usual_port(target) or any(finding.stage is Stage.SYNTAX for finding in _errors(findings)):
         return findings

@@ -14,9 +14,10 @@ from servedebug.core.request import Request, Tensor
 from servedebug.core.shapes import fits
 from servedebug.core.text import quote
 from servedebug.core.values import BOOL, FLOAT, INT, Array, Values
-from servedebug.diagnosis import features, images, masks
+from servedebug.diagnosis import tokens
 
 _UNLESS_IT_DECODES = "If the model decodes base64 itself, ignore this."
+_FEWEST_PICTURE_AXES = 3
 _MOST_AXES = 4  # of a picture or a mask
 _BASE64 = re.compile(rb"(?:data:[\w/+.-]+;base64,)?([A-Za-z0-9+/]+={0,2})")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -47,6 +48,8 @@ def check(request: Request, tensor: Tensor) -> None:
     if values is None:
         return
     if dtype == "bytes" and tensor.spec and tensor.spec.features:
+        from servedebug.diagnosis import features
+
         features.check_serialized(request, tensor)
     elif dtype == "bytes":
         _strings(request, tensor, values)
@@ -59,9 +62,24 @@ def check(request: Request, tensor: Tensor) -> None:
             tensor=tensor.key,
             path=tensor.entry,
         )
-    elif (array := _whole_array(tensor, values)) is not None:
+    elif (_may_be_a_picture(tensor) or may_be_a_mask(tensor)) and (array := _whole_array(tensor, values)) is not None:
+        from servedebug.diagnosis import images, masks
+
         images.check(request, tensor, array, dtype)
         masks.check(request, tensor, array)
+
+
+def looks_closely(tensor: Tensor) -> bool:
+    """Whether even ordinary numbers or words may get a finding here. A mask is the caller's to know about."""
+    return _may_be_a_picture(tensor) or _WANTS_IMAGE.search(tensor.label) is not None
+
+
+def _may_be_a_picture(tensor: Tensor) -> bool:
+    return len(tensor.shape or ()) >= _FEWEST_PICTURE_AXES
+
+
+def may_be_a_mask(tensor: Tensor) -> bool:
+    return tokens.is_token_mask(tensor.spec.name if tensor.spec else tensor.label)
 
 
 def _are_integer_bytes(values: Values) -> bool:

@@ -8,8 +8,6 @@ from servedebug.core.request import Request, Tensor
 from servedebug.core.shapes import fits
 from servedebug.core.text import listing, quote, shape_text
 from servedebug.core.values import BYTES, TEXT
-from servedebug.diagnosis.features import takes_examples
-from servedebug.diagnosis.fillers import filler
 from servedebug.diagnosis.spelling import guess_name, means_something_else
 
 MOST_REPORTED = 50
@@ -121,6 +119,8 @@ def _list_columns(
 
 def _loose_features(request: Request, strangers: list[Tensor], spec: TensorSpec) -> bool:
     """Features sent one by one, where the model's single input holds them all."""
+    from servedebug.diagnosis.features import takes_examples
+
     names = tuple(tensor.label for tensor in strangers)
     if not is_required(request, spec) or any(by_spelling(name, [spec]) for name in names[:MOST_REPORTED]):
         return False
@@ -265,6 +265,8 @@ def _extra(request: Request, signature: Signature, tensor: Tensor, count: int, d
 
 
 def _missing(request: Request, spec: TensorSpec) -> None:
+    from servedebug.diagnosis.fillers import filler
+
     effect, remark = request.rules.missing, request.rules.missing_help
     if spec.needed_by:
         effect = Effect.REFUSED

@@ -11,8 +11,7 @@ from servedebug.core.wire import CONTENT_TYPE, Wire, header_of
 from servedebug.formats import files
 from servedebug.formats.http.saved_request import is_saved
 from servedebug.formats.mapped import mapped
-from servedebug.inputs import images, logs, messages, readers
-from servedebug.inputs.named_files import with_inputs
+from servedebug.inputs import logs, readers
 from servedebug.inputs.readers import BY_SUFFIX, FORMS, Reader
 
 _HEAD = 1 << 16
@@ -48,6 +47,8 @@ def _reader_by_content(data: bytes, label: str, options: Options) -> Reader:
 
 
 def _reader_of_other_data(data: bytes, head: bytes, label: str, options: Options) -> Reader:
+    from servedebug.inputs import images, messages
+
     if data.startswith((b"\x93NUMPY", b"PK\x03\x04")):
         return readers.as_arrays
     if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
@@ -81,6 +82,8 @@ def from_bytes(data: bytes, label: str, form: str | None, options: Options) -> l
 def payloads_of(path: str | None, options: Options) -> Iterator[Payload]:
     """The requests of a command's PAYLOAD argument, with what --input adds."""
     if options.inputs:
+        from servedebug.inputs.named_files import with_inputs
+
         base = None if path is None else single(read_payloads(path, options))
         return iter([with_inputs(base, options.inputs, options, from_bytes)])
     if path is None:

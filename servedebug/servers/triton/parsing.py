@@ -17,7 +17,7 @@ from servedebug.formats.json.literal import to_body
 from servedebug.servers.envelope import decompress
 from servedebug.servers.openinference import STREAM_RPC
 from servedebug.servers.openinference.entries import Entry, find_entries, report_unknown_body_keys
-from servedebug.servers.triton import binary, generate, outputs, parameters, sequences, sizes, wiring
+from servedebug.servers.triton import binary, outputs, parameters, sequences, sizes, wiring
 from servedebug.servers.triton.versions import Rule, Version
 
 RULES = Rules(
@@ -65,6 +65,8 @@ def _read(request: Request, wire: Wire, model: Model | None) -> None:
     if request.verb == "infer":
         _read_infer(request, wire, body, model)
     else:
+        from servedebug.servers.triton import generate
+
         generate.parse(request, body, model)
     for tensor in request.tensors:
         if tensor.dtype == "bfloat16" and request.verb == "infer":

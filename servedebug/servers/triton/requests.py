@@ -1,15 +1,12 @@
-"""Triton's inference endpoints."""
+"""Triton's inference endpoints. Most checks write and edit nothing, so that code is imported when it is called."""
 
 from servedebug.core.model import Model
 from servedebug.core.request import Call, Request
 from servedebug.core.wire import Route, Wire
 from servedebug.servers.editing import Editor
 from servedebug.servers.openinference import STREAM_RPC
-from servedebug.servers.openinference import encode as v2_encode
-from servedebug.servers.openinference.editor import EntryEditor
 from servedebug.servers.openinference.paths import fault_of, path
 from servedebug.servers.triton.example import example_call
-from servedebug.servers.triton.generate import GenerateEditor
 from servedebug.servers.triton.parsing import parse, review
 
 __all__ = ["editor", "encode", "example_call", "parse", "path", "path_fault", "review"]
@@ -23,6 +20,8 @@ def path_fault(path: str, model: Model | None) -> str | None:
 
 
 def encode(call: Call, model: Model | None, route: Route) -> Wire:
+    from servedebug.servers.openinference import encode as v2_encode
+
     if not (model and model.decoupled):
         return v2_encode.encode(call, route, binary_extension=True)
     wire = v2_encode.encode(call._replace(verb=call.verb or "generate_stream"), route, binary_extension=True)
@@ -30,6 +29,9 @@ def encode(call: Call, model: Model | None, route: Route) -> Wire:
 
 
 def editor(wire: Wire, request: Request) -> Editor:
+    from servedebug.servers.openinference.editor import EntryEditor
+    from servedebug.servers.triton.generate import GenerateEditor
+
     if request.form == "generate":
         return GenerateEditor(wire, request)
     return EntryEditor(wire, request, binary_extension=True)
