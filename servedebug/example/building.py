@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -54,8 +55,17 @@ def example_case(pipeline: Pipeline, batch: int, dim: Dims, seed: int) -> Case:
     notes = list(_guesses(call, model, sizes)) if is_built else []
     case = pipeline.judge(payload, target, wire, earlier=notes, encoded=True)
     if outcome_of(case.findings) == "rejected":
-        return case._replace(wire=None)
+        return case._replace(wire=None, findings=[_about_our_sizes(each, signature) for each in case.findings])
     return case
+
+
+def _about_our_sizes(finding: Finding, signature: Signature) -> Finding:
+    """The user didn't choose the example's shapes, so the advice for a request's shapes doesn't apply."""
+    is_open = any(-1 in (spec.shape or ())[1:] for spec in signature.inputs)
+    if finding.code != "model-failed" or not is_open:
+        return finding
+    help = f"The signature doesn't show which sizes the graph takes. Give ones that it does with {option('--dim')}."
+    return replace(finding, help=help)
 
 
 def _signature_of(model: Model, name: str | None) -> Signature:

@@ -15,7 +15,8 @@ from servedebug.graphs.walker import MOST_STEPS, Graph, Plan, Trace, follow
 _TRIAL_BATCH = 2  # 1 would broadcast, and hide a clash
 _TRIAL_LENGTH = 1 << 15  # longer than tables of positions, and divisible by every stride
 _USUAL_SIZES = (1, 8, 16, 28, 32, 48, 64, 96, 100, 128, 150, 160, 180, 192, 200, 224, 256, 299, 300, 384, 512)
-_MOST_CANDIDATES = 40
+_SOUND_LENGTHS = (1024, 2048, 4096, 8192, 16_000, 48_000)  # A picture of such a side would be too large to print.
+_MOST_CANDIDATES = 46
 _LARGEST_NAMED = 4096
 _MOST_UNSURE = 3
 _MOST_SURVEY_STEPS = 2 * MOST_STEPS  # over all the walks of one signature
@@ -131,6 +132,8 @@ class _Survey:
         """A size of 1 is the usual example. Convolutions need more, and a Flatten after them one size exactly."""
         lengths = [axis for axis in self._open if axis[1] and axis not in self._needed]
         candidates = list(_USUAL_SIZES) if lengths else []
+        if lengths and len({name for name, _ in lengths}) == len(lengths):  # Each input has one open length.
+            candidates += _SOUND_LENGTHS
         unsure: list[Sizes] = []  # those with no failure, but with an output that we couldn't follow to its end
         for size in candidates:
             if self._steps_left <= 0 or len(unsure) == _MOST_UNSURE:
@@ -143,7 +146,10 @@ class _Survey:
                 named = {
                     int(each) for failure in trace.failures for each in failure.sizes if 1 < each <= _LARGEST_NAMED
                 }
-                candidates += sorted(named - set(candidates))[: _MOST_CANDIDATES - len(candidates)]
+                more = sorted(named - set(candidates))[: _MOST_CANDIDATES - len(candidates)]
+                # They go before the long ones, so that the example stays small. The loop has yet to reach them.
+                place = max(len(_USUAL_SIZES), candidates.index(size) + 1)
+                candidates[place:] = sorted(candidates[place:] + more)
             elif None in counts:
                 unsure.append(sizes)
             elif 0 not in counts:
