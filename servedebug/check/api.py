@@ -12,6 +12,7 @@ from servedebug.check.repair.promise import report_with_promise
 from servedebug.check.report import Report
 from servedebug.core.errors import ServedebugError
 from servedebug.core.options import RequestKeywords, Spec, options_from
+from servedebug.formats.images.drawing import PicturePath, drawing
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -40,12 +41,13 @@ def check(
     python: str | os.PathLike[str] | None = None,
     pdb: bool = False,
     input_format: str | None = None,
+    picture: PicturePath = None,
     **keywords: Unpack[RequestKeywords],
 ) -> Report:
     """Judge a request without sending it.
 
     `payload` is a path, a body, arrays by name, a DataFrame, tritonclient's inputs, a gRPC request message or a
-    `requests.Response`. Raises ServerError if the signature can't be fetched.
+    `requests.Response`. Raises ServerError if the signature can't be fetched. `picture` names a PNG of the inputs.
     """
     options = options_from(
         keywords,
@@ -60,8 +62,8 @@ def check(
         only_checks=True,
         input_format=input_format,
     )
-    with Pipeline(options) as pipeline:
-        report = report_with_promise(pipeline, pipeline.payload_of(payload, outputs))
+    with drawing(picture) as draw, Pipeline(options) as pipeline:
+        report = draw(report_with_promise(pipeline, pipeline.payload_of(payload, outputs)))
     if report.error:
         raise report.error
     return report

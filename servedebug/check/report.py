@@ -7,7 +7,7 @@ from servedebug.core.errors import RequestError, ServedebugError
 from servedebug.core.findings import Finding, has_errors
 from servedebug.core.model import TensorSpec
 from servedebug.core.request import Tensor
-from servedebug.core.shown import Shown
+from servedebug.core.shown import Pictured
 
 
 class Row(NamedTuple):
@@ -27,7 +27,7 @@ class Promise(NamedTuple):
 
 
 @dataclass(repr=False)
-class Report(Shown):
+class Report(Pictured):
     """Its public attributes are the keys of `to_dict()`."""
 
     renderer = "report:report_text"

@@ -3,7 +3,15 @@ from typing import Any
 import click
 
 from servedebug.cli.help import Command
-from servedebug.cli.options import FILE, output_options, pass_terminal, payload_options, start, target_options
+from servedebug.cli.options import (
+    FILE,
+    output_options,
+    pass_terminal,
+    payload_options,
+    picture_option,
+    start,
+    target_options,
+)
 from servedebug.cli.running import run_options
 from servedebug.cli.terminal import Terminal
 
@@ -25,6 +33,7 @@ from servedebug.cli.terminal import Terminal
 @click.option("--quiet", "-q", is_flag=True, help="Print only the requests that fail, without their tables.")
 @run_options("Run the request through the model given as --spec.")
 @output_options("github")
+@picture_option
 @pass_terminal
 def command(terminal: Terminal, /, payloads: tuple[str, ...], strict: bool, quiet: bool, **arguments: Any) -> int:
     """Say whether the server will take each PAYLOAD, and if not, why. Nothing is sent.
@@ -34,10 +43,12 @@ def command(terminal: Terminal, /, payloads: tuple[str, ...], strict: bool, quie
     """
     from servedebug.check.api import check_each
     from servedebug.cli.reports import Printer
+    from servedebug.formats.images.drawing import drawing
 
     printer = Printer(terminal, start(terminal, arguments), strict, quiet)
-    # Only the text for people says what `fix` would do.
-    for report in check_each(*payloads, try_fix=printer.format == "text", on_error=printer.fail, **arguments):
-        printer.add(report)
+    with drawing(arguments.pop("picture"), terminal.say) as draw:
+        # Only the text for people says what `fix` would do.
+        for report in check_each(*payloads, try_fix=printer.format == "text", on_error=printer.fail, **arguments):
+            printer.add(draw(report))
     printer.end_log()
     return printer.exit_code

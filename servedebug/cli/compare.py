@@ -10,6 +10,7 @@ from servedebug.cli.options import (
     output_options,
     pass_terminal,
     payload_options,
+    picture_option,
     start,
     target_options,
     two_server_options,
@@ -49,6 +50,7 @@ criteria_options = group(
 @two_server_options
 @payload_options
 @output_options(file=False)
+@picture_option
 @pass_terminal
 def command(terminal: Terminal, /, a: str, b: str | None, paths: tuple[str, ...], **arguments: Any) -> int:
     """Compare B's answers with A's. It exits 1 if an output differs.
@@ -59,6 +61,7 @@ def command(terminal: Terminal, /, a: str, b: str | None, paths: tuple[str, ...]
     from servedebug.compare.api import Subject, criteria_of, sides_of
     from servedebug.compare.comparing import Question, comparisons
     from servedebug.core.options import Options
+    from servedebug.formats.images.drawing import drawing
     from servedebug.render.comparison import comparison_text
 
     start(terminal, arguments)
@@ -68,15 +71,16 @@ def command(terminal: Terminal, /, a: str, b: str | None, paths: tuple[str, ...]
         for side, given in (("old", a), ("new", b))
     )
     run, find_cause = arguments.pop("run"), arguments.pop("find_cause")
+    picture = arguments.pop("picture")
     options = Options(**arguments)
 
     code = Exit.OK
-    with ExitStack() as resources:
+    with drawing(picture, terminal.say) as draw, ExitStack() as resources:
         question = Question(*sides_of(old, new, options, run, resources), criteria, None, find_cause)
         question = question._replace(say=terminal.say)
         if paths or options.inputs or options.set:
             question = question._replace(read_payloads=lambda pipeline: pipeline.payloads_in(*paths))
-        for place, comparison in enumerate(comparisons(question)):
+        for place, comparison in enumerate(map(draw, comparisons(question))):
             if terminal.json:
                 terminal.document(comparison.to_dict())
             else:

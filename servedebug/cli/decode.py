@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from servedebug.cli.help import Command
-from servedebug.cli.options import FILE, answer_options, pass_terminal, ranking_options, target_options
+from servedebug.cli.options import FILE, answer_options, pass_terminal, picture_option, ranking_options, target_options
 from servedebug.cli.terminal import Terminal
 
 
@@ -33,6 +33,7 @@ def _shape(context: click.Context, parameter: click.Parameter, text: str | None)
 @click.option("--charset", metavar="CODEC", help="The encoding of the labels' file, such as cp1251 or gbk.")
 @target_options
 @answer_options
+@picture_option
 @pass_terminal
 def command(terminal: Terminal, /, path: str, **arguments: Any) -> int:
     """Print RESPONSE, a file or a pipe from curl, as named tensors. An error is explained instead.
@@ -44,12 +45,14 @@ def command(terminal: Terminal, /, path: str, **arguments: Any) -> int:
 
     from servedebug.cli.answers import AnswerPrinter
     from servedebug.decode.api import decode
+    from servedebug.formats.images.drawing import drawing
 
     printer = AnswerPrinter(terminal, arguments)
-    result = decode(Path(path), **arguments)
-    printer.findings(result, path)
-    code = printer.print(result)
-    printer.finish()
+    with drawing(arguments.pop("picture"), terminal.say) as draw:
+        result = draw(decode(Path(path), **arguments))
+        printer.findings(result, path)
+        code = printer.print(result)
+        printer.finish()
     if printer.path and not result.ok:
         terminal.say(f"{printer.path} wasn't written.")
     return code

@@ -171,6 +171,7 @@ payload_options = group(
         help="Drop a finding code; may be repeated.",
     ),
 )
+picture_option = click.option("--picture", type=FILE, help="Draw the tensors, as one labelled PNG.")
 ranking_options = group(
     click.option("--output", multiple=True, metavar="NAME", help="Show only this output; may be repeated."),
     click.option("--top", type=click.IntRange(1), metavar="K", help="Rank each row's K best scores."),

@@ -3,7 +3,15 @@ from typing import Any
 import click
 
 from servedebug.cli.help import Command
-from servedebug.cli.options import FILE, answer_options, pass_terminal, payload_options, ranking_options, target_options
+from servedebug.cli.options import (
+    FILE,
+    answer_options,
+    pass_terminal,
+    payload_options,
+    picture_option,
+    ranking_options,
+    target_options,
+)
 from servedebug.cli.terminal import Terminal
 
 
@@ -47,6 +55,7 @@ def _batch_size(context: click.Context, parameter: click.Parameter, text: str | 
 @click.option("--raw", is_flag=True, help="Print the response's body as it came.")
 @ranking_options
 @answer_options
+@picture_option
 @pass_terminal
 def command(terminal: Terminal, /, paths: tuple[str, ...], **arguments: Any) -> int:
     """Check each PAYLOAD, send it, and decode the answer or explain the error.

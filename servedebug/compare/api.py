@@ -21,6 +21,7 @@ from servedebug.core.model import Model
 from servedebug.core.options import Options, RequestKeywords, options_from
 from servedebug.core.result import Result
 from servedebug.decode.api import decode
+from servedebug.formats.images.drawing import PicturePath, drawing
 from servedebug.target.two_servers import with_own, with_own_credentials
 from servedebug.transport.address import looks_like_url
 
@@ -50,6 +51,7 @@ def compare(
     output: str | Sequence[str] = (),
     run: bool = False,
     find_cause: bool = False,
+    picture: PicturePath = None,
     ignore: Collection[str] = (),
     input_format: str | None = None,
     **keywords: Unpack[RequestKeywords],
@@ -58,15 +60,16 @@ def compare(
 
     A side is an array, a dictionary of arrays, anything that `decode` takes or returns, a saved request, a model's URL
     or name, or with `run`, the path of a model on disk. `find_cause` sends at most 50 requests.
+    `picture` names a PNG of both sides and their difference.
     """
     options = options_from(keywords, RequestKeywords, model=model, ignore=ignore, input_format=input_format)
     criteria = criteria_of(rtol, atol, min_cosine, same_top, output)
     subjects = Subject(a, old_version, old_token, old_headers), Subject(b, new_version, new_token, new_headers)
-    with ExitStack() as resources:
+    with drawing(picture) as draw, ExitStack() as resources:
         question = Question(*sides_of(*subjects, options, run, resources), criteria, None, find_cause)
         if payload is not None or options.set:
             question = question._replace(read_payloads=lambda pipeline: iter([pipeline.payload_of(payload)]))
-        return next(comparisons(question))
+        return draw(next(comparisons(question)))
 
 
 def criteria_of(

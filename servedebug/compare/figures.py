@@ -16,7 +16,7 @@ from servedebug.core.shapes import Shape
 from servedebug.core.text import plural, quote, shape_text
 
 _SLIGHT = 0.01  # of the largest value
-_LITTLE_NOISE, _UNRELATED = 0.35, 1.0  # as `Likeness.noise` measures it
+_LITTLE_NOISE, _UNRELATED = 0.25, 1.0  # as `Likeness.noise` measures it
 _SHORTEST_VECTOR = 8  # The cosine of fewer values says little.
 _MOST_ROWS_LISTED, _MOST_SHOWN = 100, 3
 _TOLERANCES = f"{option('--rtol')} or {option('--atol')}"

@@ -7,7 +7,7 @@ from servedebug.core.advice import public
 from servedebug.core.errors import RequestError
 from servedebug.core.findings import Finding, has_errors
 from servedebug.core.shapes import Shape
-from servedebug.core.shown import Shown
+from servedebug.core.shown import Pictured
 from servedebug.core.values import Array
 
 
@@ -85,7 +85,7 @@ class Search:
 
 
 @dataclass(repr=False)
-class Comparison(Shown):
+class Comparison(Pictured):
     """`ok` is whether every output agrees, and each answer keeps to its signature. With one side, `b` is None."""
 
     renderer = "comparison:comparison_text"

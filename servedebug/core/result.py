@@ -12,7 +12,7 @@ from servedebug.core.cause import Cause
 from servedebug.core.errors import RequestError
 from servedebug.core.findings import Finding
 from servedebug.core.output import Kept, Output
-from servedebug.core.shown import Shown
+from servedebug.core.shown import Pictured
 from servedebug.core.values import Array
 
 ANSWER_MISMATCH = "answer-mismatch"
@@ -21,7 +21,7 @@ _FILES = "servedebug.decode.files"
 
 
 @dataclass(repr=False)
-class Result(Shown):
+class Result(Pictured):
     """`result["name"]` is an output's array, and raises RequestError if the request failed."""
 
     renderer = "results:result_text"

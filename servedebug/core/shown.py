@@ -1,5 +1,6 @@
 """How a result becomes text, though results know nothing of `render`."""
 
+from collections.abc import Sequence
 from pkgutil import resolve_name
 from typing import ClassVar
 
@@ -30,3 +31,28 @@ class Shown:
         if len(lines) > _MOST_LINES:
             shown.append(f"... and {len(lines) - _MOST_LINES:,} more lines, which print() shows")
         return "\n".join(shown)
+
+
+class Pictured(Shown):
+    """A result with tensors. A notebook shows its text, and the picture that `picture=` would write."""
+
+    def to_png(self) -> bytes | None:
+        """One labelled picture of its tensors, or None if it has none."""
+        return png_of([self])
+
+    def _repr_png_(self) -> bytes | None:
+        return self.to_png()
+
+    def _repr_html_(self) -> str:
+        from base64 import b64encode
+        from html import escape
+
+        text, png = f"<pre>{escape(repr(self))}</pre>", self.to_png()
+        if png is None:
+            return text
+        return f'{text}<img alt="The tensors" src="data:image/png;base64,{b64encode(png).decode()}">'
+
+
+def png_of(results: Sequence[Pictured]) -> bytes | None:
+    png: bytes | None = resolve_name(f"{_RENDER}.pictures.results:png_of")(results)
+    return png

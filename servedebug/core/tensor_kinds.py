@@ -81,8 +81,9 @@ def _planes(array: Array) -> Array:
 
 def _top_class_map(planes: Array, named: bool) -> Array | None:
     classes = planes.shape[1]
-    may_be_a_picture = classes in (3, 4) or planes.dtype.kind != "f"
-    if classes > MOST_CLASSES or (not named and (may_be_a_picture or classes > min(planes.shape[2:]))):
+    if planes.dtype.kind != "f" or classes > MOST_CLASSES:
+        return None
+    if not named and (classes in (3, 4) or classes > min(planes.shape[2:])):  # It may be a picture, or features.
         return None
     return np.stack([scores.argmax(axis=0).astype(np.uint8) for scores in planes])
 

@@ -23,6 +23,7 @@ from servedebug.decode.replies import decode_saved, failure
 from servedebug.explain.context import text_of
 from servedebug.formats.files import read_bytes, suffix_of
 from servedebug.formats.http.responses import bare_output, unwrap
+from servedebug.formats.images.drawing import PicturePath, drawing
 from servedebug.formats.writing import will_write
 from servedebug.servers.registry import SERVERS, Server
 
@@ -48,17 +49,19 @@ def decode(
     charset: str | None = None,
     out: str | os.PathLike[str] | None = None,
     format: str | None = None,
+    picture: PicturePath = None,
     **keywords: Unpack[TargetKeywords],
 ) -> Result:
     """Decode a path, a body, a requests or httpx response, a gRPC message, or a tritonclient result or exception.
 
     `out` names a file for every value of the answer, which is written only if the answer is no failure.
+    `picture` names a PNG of the outputs.
     """
     options = options_from(keywords, model=model)
     written = [] if out is None else [os.fspath(out)]
     for path in written:
         format_for(path, format)
-    with will_write(*written):
+    with will_write(*written), drawing(picture) as draw:
         ranking = Ranking.of(output, top, labels, softmax, skip_index, charset)
         if isinstance(response, BaseException):
             return failure(text_of(response))
@@ -66,9 +69,9 @@ def decode(
             result = Result([_bare(unwrap(_reply_of(response, options)).body, dtype, shape, encoding, big_endian)])
         else:
             result = _decoded(response, options, ranking)
-    rank(result, ranking)
-    if out is not None and result.ok:
-        result.save(out, format)
+        rank(draw(result), ranking)
+        if out is not None and result.ok:
+            result.save(out, format)
     return result
 
 

@@ -17,6 +17,7 @@ from servedebug.core.payload import Payload
 from servedebug.core.progress import tracked
 from servedebug.core.result import Result
 from servedebug.decode.ranking import Ranking, rank
+from servedebug.formats.images.drawing import Drawing, PicturePath, drawing
 from servedebug.formats.writing import refuse_if_written, will_write
 from servedebug.send.exchange import Delivery
 from servedebug.send.labels import label
@@ -75,6 +76,7 @@ def send(
     skip_index: int | Sequence[int] = (),
     out: str | os.PathLike[str] | None = None,
     format: str | None = None,
+    picture: PicturePath = None,
     schema: str | os.PathLike[str] | None = None,
     ignore: Collection[str] = (),
     no_model: bool = False,
@@ -86,18 +88,23 @@ def send(
     """Check a request, send it unless it has errors, and decode the answer. Raises ServerError if none comes.
 
     `out` names a file for every value of the answer. If only some rows are answered, they go to NAME.partial.SUFFIX.
+    `picture` names a PNG of the outputs.
     """
     named = {"schema": schema, "ignore": ignore, "no_model": no_model, "input_format": input_format, "inputs": inputs}
     options = options_from(keywords, RequestKeywords, model=model, **named)
     listener = listener or Listener()
     file = _file_for(out, format, raw)
     sources = _files_in(payload)
-    with will_write(*([file.path] if file else [])), Pipeline(options, picks_among_several=False) as pipeline:
+    with (
+        will_write(*([file.path] if file else [])),
+        drawing(picture, listener.say) as draw,
+        Pipeline(options, picks_among_several=False) as pipeline,
+    ):
         for source in sources:
             refuse_if_written(source)
         ranking = Ranking.of(output, top, labels, softmax, skip_index, options.charset)
         delivery = Delivery(retries, raw, listener.say, listener.text if listener.wants_text else None)
-        session = _Session(pipeline, ranking, listener, file, sources)
+        session = _Session(pipeline, ranking, listener, file, sources, draw)
         how = Sending(force, fix, unsafe, batch_size, concurrency, delivery, session.before, session.first_rows)
         return session.run(_payloads(pipeline, payload, outputs), how)
 
@@ -134,6 +141,7 @@ class _Session(NamedTuple):
     listener: Listener
     file: AnswerFile | None
     sources: tuple[str, ...]
+    draw: Drawing
 
     def run(self, payloads: Iterator[Payload], how: Sending) -> Result:
         """The first failure, or else the last answer."""
@@ -189,6 +197,7 @@ class _Session(NamedTuple):
         except UsageError as error:
             self.listener.unranked(sent, error)
             raise
+        self.draw(sent.result)
         self.listener.answered(sent)
 
     def _describe(self, sent: Sent) -> None:

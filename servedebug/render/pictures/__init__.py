@@ -1,0 +1,1 @@
+"""Tensors as one labelled PNG: `--picture`, and what a notebook shows."""
