@@ -17,10 +17,9 @@ from servedebug.core.options import Options
 from servedebug.core.output import Output
 from servedebug.core.payload import Data, Payload
 from servedebug.core.shapes import fits
-from servedebug.core.text import one_line, quote
+from servedebug.core.text import quote
 from servedebug.core.values import Array
 from servedebug.core.wire import Wire
-from servedebug.running import Runner
 from servedebug.send.batches import CURED_BY_SPLITTING
 from servedebug.send.exchange import Delivery
 from servedebug.send.sending import Sending, send_case
@@ -89,33 +88,21 @@ class Served:
 
 
 class Local(Served):
-    """An ONNX file or a SavedModel, run in a child process that lives as long as `resources`."""
+    """A model on disk, run in child processes that live as long as `resources`."""
 
     def __init__(self, name: str, options: Options, resources: ExitStack) -> None:
-        super().__init__(name, options._replace(url=None, server=None))
-        self._resources = resources
-        self._runner: Runner | None = None
+        super().__init__(name, options._replace(url=None, server=None, run=True))
+        resources.enter_context(self.pipeline)
 
     def case(self, payload: Payload) -> Case:
         return super().case(replace(payload, url=None, curl=None))
 
     def ask(self, case: Case, retries: int | None = None) -> list[Output]:
-        from servedebug.check.inside.run import feeds_of, runner_for
-
-        if self._runner is None:
-            runner = runner_for(case.target.require_model(), self.pipeline.options.timeout)
-            self._runner = self._resources.enter_context(runner)
-        assert case.request is not None
-        signature, feeds = case.request.signature, feeds_of(case.request)
-        if signature is None or feeds is None:
-            raise RequestError(f"{case.payload.label} lacks an input of {self.name}. `servedebug check` says which.")
-        outcome = self._runner.run(signature, feeds)
-        if outcome.status != "ran":
-            raise RequestError(
-                f"{self.name} gave no answer to {case.payload.label}: {one_line(outcome.error, 400)}. "
-                "`servedebug check --run` looks for the cause."
-            )
-        return [output_of(name, array) for name, array in outcome.outputs.items()]
+        assert case.target.local is not None and case.request is not None
+        result = case.target.local.answer(case.request, lambda result: [])
+        if result.error is not None:
+            raise RequestError(f"{self.name} gave no answer to {case.payload.label}.\n\n{result}")
+        return result.outputs
 
     def label(self, case: Case) -> str:
         return f"{case.target.source}, run here"

@@ -277,6 +277,11 @@ CODES = {
         "The answer doesn't have one result for each item sent.",
         "A batchable API must return a list as long as its input. Correct the service.",
     ),
+    "suspect-output": Code(
+        Stage.MODEL,
+        "A step of an ensemble is the first to give NaN, an empty tensor or a constant, or doesn't repeat its answer.",
+        "Look at that step's code. `trace --save` keeps its inputs, so that you can try it alone.",
+    ),
     "model-failed": Code(
         Stage.MODEL,
         "The request passed the server's checks, and the model failed on it.",

@@ -98,6 +98,7 @@ class Finding:
     at_key: bool = field(default=False, repr=False)  # `path` means the key, and not its value
     offset: int | None = field(default=None, repr=False)  # in bytes, where no path leads to the fault
     excerpt: tuple[str, int] | None = field(default=None, repr=False)
+    width: int | None = field(default=None, repr=False)  # of the fault in the excerpt, where that is no JSON value
     details: tuple[str, ...] = field(default=(), repr=False)  # lines to show as they are, such as a traceback
     met_at: Stage | None = field(default=None, repr=False)  # where that isn't the code's usual stage
     hangs_on_sight: bool = field(default=False, repr=False)  # certain only if the server itself was asked

@@ -11,13 +11,16 @@ _WORD = rf"{_STRING}|[\w.+-]+|."
 _BRACKET_OR_STRING = rf"{_STRING}|[\[\]{{}}]"
 
 
-def underlined(excerpt: tuple[str, int], line: int | None, style: str, label: str) -> list[str]:
-    """Two lines: the text, and under it the carets with their label."""
+def underlined(
+    excerpt: tuple[str, int], line: int | None, style: str, label: str, span: int | None = None
+) -> list[str]:
+    """Two lines: the text, and under it the carets with their label. Without a `span`, they mark one value."""
     gutter = f"{line:>4}"
     room = width() - len(gutter) - len(" | ")
     text, start = excerpt
     text, start = _cropped(inert(text), len(inert(text[:start])), room)
-    end = _end_of_value(text.removesuffix(_CUT), start)
+    shown = text.removesuffix(_CUT)
+    end = _end_of_value(shown, start) if span is None else min(start + span, len(shown))
     indent, carets = _columns(text[:start]), "^" * max(_columns(text[start:end]), 1)
 
     label = inert(label)

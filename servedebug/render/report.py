@@ -133,7 +133,7 @@ def finding_text(finding: Finding, location: str) -> str:
     elif finding.pointer:
         lines.append(inert(f"  --> {finding.pointer}"))
     if finding.excerpt and finding.excerpt[0].strip(" {}[]"):
-        lines += underlined(finding.excerpt, finding.line, finding.severity, _label(finding))
+        lines += underlined(finding.excerpt, finding.line, finding.severity, _label(finding), finding.width)
     lines += [f"  {inert(line)}" for line in finding.details]
     if finding.also and finding.cause != "swapped":
         lines.append(labelled("also", listing(finding.also)))

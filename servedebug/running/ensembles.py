@@ -7,6 +7,7 @@ from servedebug.core.model import EnsembleStep, Model
 from servedebug.core.shapes import Shape, fits
 from servedebug.running.messages import Answer, Failure, Query, Tensor
 from servedebug.running.scheduling import batch_size, dims_of
+from servedebug.servers.triton.wiring import needed_steps
 
 DEADLOCK = "unexpected deadlock, at least one output is not set while no more ensemble steps can be made"
 
@@ -52,32 +53,6 @@ def run_ensemble(
         text = f"[request id: {query.id or '<id_unknown>'}] {DEADLOCK}"
         return _failed(ensemble, Failure("refused", text, DEADLOCK, "INVALID_ARG", ensemble.name), doubts)
     return Answer(responses, doubts=doubts)
-
-
-def needed_steps(ensemble: Model, asked: Sequence[str]) -> list[EnsembleStep]:
-    """The steps that the scheduler keeps when only some outputs are asked for.
-
-    It takes an output that isn't asked for to be unneeded even where a step reads it, which is how it deadlocks.
-    """
-    steps = ensemble.steps
-    writers = {name: place for place, step in enumerate(steps) for name in step.outputs.values()}
-    outputs_left = [len(step.outputs) for step in steps]
-    dropped: set[int] = set()
-    unneeded = [spec.name for spec in ensemble.signatures[0].outputs if asked and spec.name not in asked]
-    while unneeded:
-        place = writers.get(unneeded.pop())
-        if place is None:
-            continue
-        outputs_left[place] -= 1
-        if outputs_left[place] == 0:
-            dropped.add(place)
-            still_read = {name for other, step in enumerate(steps) if other not in dropped for name in _read_by(step)}
-            unneeded += _read_by(steps[place]) - still_read
-    return [step for place, step in enumerate(steps) if place not in dropped]
-
-
-def _read_by(step: EnsembleStep) -> set[str]:
-    return set(step.inputs.values())
 
 
 def _is_ready(step: EnsembleStep, values: dict[str, list[_Value]], runs: int) -> bool:

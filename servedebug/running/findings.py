@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from servedebug.core.advice import marked, option, switch
 from servedebug.core.findings import Effect, Finding
@@ -120,10 +121,18 @@ def _code_and_effect(failure: Failure) -> tuple[str, Effect]:
 
 
 def at_frame(finding: Finding, frame: Frame) -> Finding:
-    source = _source(frame)
-    indent = len(source) - len(source.lstrip())
-    excerpt = (shorten(source, _LONGEST_EXCERPT), min(indent, _LONGEST_EXCERPT)) if source else None
-    return replace(finding, file=_shown(frame.file), line=frame.line, column=indent + 1, excerpt=excerpt)
+    """Underline the expression that was running, or else the whole statement."""
+    line = _source(frame)
+    start, end = len(line) - len(line.lstrip()), len(line)
+    if frame.span:
+        start, end = (len(line.encode()[:offset].decode(errors="ignore")) for offset in frame.span)
+    finding = replace(finding, file=_shown(frame.file), line=frame.line, column=start + 1)
+    if not line:
+        return finding
+    # The indentation is left out, so that more of the statement fits a terminal.
+    before = line[:start].lstrip()[-_LONGEST_EXCERPT:]
+    excerpt = (before + line[start : start + _LONGEST_EXCERPT]).replace("\t", " ")
+    return replace(finding, excerpt=(excerpt, len(before)), width=end - start)
 
 
 def with_places(mismatches: Sequence[Finding], answer: Answer) -> list[Finding]:
@@ -154,7 +163,7 @@ def _own_frames(failure: Failure) -> list[Frame]:
 
 def _source(frame: Frame) -> str:
     linecache.checkcache(frame.file)
-    return linecache.getline(frame.file, frame.line).rstrip().expandtabs(4)
+    return linecache.getline(frame.file, frame.line).rstrip()
 
 
 def _shown(path: str) -> str:
@@ -164,7 +173,8 @@ def _shown(path: str) -> str:
 
 def _details(failure: Failure, pointed_at: Frame | None) -> tuple[str, ...]:
     lines = []
-    frames = list(failure.frames)
+    # A comprehension is a frame of its own, on the same line.
+    frames = [list(same)[-1] for _, same in groupby(failure.frames, key=lambda frame: frame[:2])]
     if frames != [pointed_at] and frames:
         lines.append("traceback, the innermost call last:")
         if len(frames) > _MOST_FRAMES:
@@ -221,14 +231,13 @@ def _help_for_kind(failure: Failure) -> str:
         return f"Run `servedebug lint {_shown(failure.folder or '')}` for every fault."
 
     from servedebug.explain.causes import causes_of
+    from servedebug.explain.patterns import UNEXPLAINED
 
-    known = [cause for cause in causes_of(failure.text, "triton") if cause.cause not in _SAYS_NO_MORE]
-    if known:
-        return marked(known[0].help)
+    for cause in causes_of(failure.text, "triton")[:1]:
+        # Advice to run the model has been followed already.
+        sentences = [each for each in re.split(r"(?<=\.) ", marked(cause.help)) if "--run" not in each]
+        if cause.cause != UNEXPLAINED and sentences:
+            return " ".join(sentences)
     if failure.frames:
-        return f"Correct this line, or pass {switch('--pdb')} to stop there and look around."
+        return f"Pass {switch('--pdb')} to stop at this line, and look at its variables."
     return "Check the values against what the model was trained on."
-
-
-# These causes only say that a Python model raised something, and where to find its line.
-_SAYS_NO_MORE = ("python-exception", "python-error", "python-model")

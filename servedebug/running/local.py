@@ -123,9 +123,9 @@ class Local:
 
     def _result(self, request: Request, answer: Answer) -> Result:
         if self.model.decoupled:
-            from servedebug.servers.triton.streams import stacked
+            from servedebug.servers.triton.streams import as_rows
 
-            return stacked([Result([output_of(tensor) for tensor in response]) for response in answer.responses])
+            return as_rows([Result([output_of(tensor) for tensor in response]) for response in answer.responses])
         classes = {each["name"]: (each.get("parameters") or {}).get("classification", 0) for each in request.outputs}
         outputs = [output_of(tensor) for tensor in answer.outputs]
         if self.model.server != "triton":

@@ -11,6 +11,7 @@ class Frame(NamedTuple):
     file: str
     line: int
     function: str
+    span: tuple[int, int | None] | None = None  # the expression's bytes in the line, which Python tells from 3.11 on
 
 
 class Tensor(NamedTuple):

@@ -116,6 +116,10 @@ def _with_destination(pipeline: Pipeline, case: Case, how: Sending) -> Case:
     can_go_unchecked = how.force and target.link and target.path
     if isinstance(target.error, ServerError) and not can_go_unchecked:
         raise target.error
+    if target.local:
+        if how.delivery.raw:
+            raise UsageError(f"with {switch('--run')} there is no response body to give. Leave out {switch('--raw')}.")
+        return case
     if target.link is None:
         target = pipeline.resolver.with_local_link(target)
     if target.server is None or not (target.route.model or target.path or target.front):

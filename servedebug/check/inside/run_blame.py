@@ -12,10 +12,11 @@ from servedebug.core.binary import as_bytes, image_format
 from servedebug.core.catalogue import Stage
 from servedebug.core.findings import Effect, Finding, faults_in
 from servedebug.core.request import Request, Tensor
-from servedebug.core.text import one_line, quote
+from servedebug.core.text import quote
 from servedebug.core.values import Array
 from servedebug.explain.causes import causes_of
-from servedebug.running import Outcome
+from servedebug.running.findings import runtime_words
+from servedebug.running.runner import Outcome
 
 Feeds = dict[str, Array]
 
@@ -25,11 +26,6 @@ _BAD_ID = re.compile(
     r"|idx=(-?[0-9]+) must be within the inclusive range \[-([0-9]+),"
 )
 _BAD_IMAGE = re.compile(r"image file format|Invalid (PNG|JPEG|GIF)|jpeg::")
-_TRAILER = re.compile(r"\n\s*\[\[|\nOriginal stack|\nErrors may")
-# ONNX Runtime's status, and the C++ file and function that threw.
-_PREAMBLE = re.compile(
-    r"\[ONNXRuntimeError\] : \d+ : \w+ : (Non-zero status code returned )?|\S+\.(?:h|cc):\d+ .*?\) (?:const )?"
-)
 _MAY_BREAK_A_GRAPH = ("inputs-disagree", "undecoded-base64", "suspect-values")
 
 
@@ -50,7 +46,7 @@ class Reruns:
 
     def report(self, error: str) -> Proof:
         """Add a finding for the failure, or confirm those that already name the fault."""
-        said = one_line(_PREAMBLE.sub("", _TRAILER.split(error)[0][:2000]), 180)
+        said = runtime_words(error)
         finding = self._outside_a_table(error) or self._undecodable_image(said)
         suspects = self._suspects()
         if finding and not any(suspect.tensor == finding.tensor for suspect in suspects):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from itertools import islice
 from types import FrameType, TracebackType
 
 from servedebug.running.messages import Frame
@@ -17,8 +18,13 @@ def is_ours(file: str) -> bool:
     return file.startswith((_OURS, "<frozen "))
 
 
-def _frame(frame: FrameType, line: int | None) -> Frame:
-    return Frame(frame.f_code.co_filename, line or frame.f_code.co_firstlineno, frame.f_code.co_name)
+def _frame(frame: FrameType, line: int | None, instruction: int) -> Frame:
+    code, span = frame.f_code, None
+    if hasattr(code, "co_positions") and instruction >= 0:
+        first, last, start, end = next(islice(code.co_positions(), instruction // 2, None))
+        if start is not None and first == line:
+            span = (start, end if last == first else None)
+    return Frame(code.co_filename, line or code.co_firstlineno, code.co_name, span)
 
 
 def of_caller(most: int = 100) -> list[Frame]:
@@ -28,7 +34,7 @@ def of_caller(most: int = 100) -> list[Frame]:
         frame = frame.f_back
     found: list[Frame] = []
     while frame and len(found) < most and not (is_ours(frame.f_code.co_filename) or _is_go_between(frame)):
-        found.append(_frame(frame, frame.f_lineno))
+        found.append(_frame(frame, frame.f_lineno, frame.f_lasti))
         frame = frame.f_back
     return found[::-1]
 
@@ -49,7 +55,7 @@ def entries_of(error: BaseException) -> list[TracebackType]:
 
 
 def of_error(error: BaseException) -> list[Frame]:
-    found = [_frame(entry.tb_frame, entry.tb_lineno) for entry in entries_of(error)]
+    found = [_frame(entry.tb_frame, entry.tb_lineno, entry.tb_lasti) for entry in entries_of(error)]
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         found.append(Frame(error.filename, error.lineno, "<module>"))
     return found

@@ -84,7 +84,10 @@ def _decoded(message: bytes, signature: Signature | None) -> Result:
 
 def joined(messages: list[bytes], signature: Signature | None) -> Result:
     """A gRPC stream as one result with a row a message, as the events of /generate_stream give."""
-    results = [_decoded(message, signature) for message in messages]
+    return as_rows([_decoded(message, signature) for message in messages])
+
+
+def as_rows(results: list[Result]) -> Result:
     by_name: dict[str, list[Output]] = {}
     for result in results:
         for output in result.outputs:
