@@ -12,10 +12,15 @@ from servedebug.core.errors import Exit
     "lint",
     cls=Command,
     short_help="Say whether models will load, and if not, why.",
-    examples=("servedebug lint models", "servedebug lint models/net/config.pbtxt --format github"),
+    examples=(
+        "servedebug lint . --no-weights",
+        "servedebug lint models --server-version 24.10",
+        "servedebug lint models/net/config.pbtxt --format github",
+    ),
 )
 @click.argument("paths", metavar="PATH...", type=FILE, nargs=-1, required=True)
-@click.option("--server-version", metavar="RELEASE", help="The release of Triton whose rules apply, such as 2.44.")
+@click.option("--server-version", metavar="RELEASE", help="Triton's release or container tag, such as 2.51 or 24.10.")
+@click.option("--no-weights", is_flag=True, help="Excuse the weights that a checkout lacks, and nothing else.")
 @click.option("--ignore", multiple=True, metavar="CODE", help="Drop a finding code; may be repeated.")
 @click.option("--strict", is_flag=True, help="Fail on warnings and uncertainty too.")
 @click.option("--quiet", "-q", is_flag=True, help="Print only the models that fail.")
@@ -26,6 +31,7 @@ def command(
     /,
     paths: tuple[str, ...],
     server_version: str | None,
+    no_weights: bool,
     ignore: tuple[str, ...],
     strict: bool,
     quiet: bool,
@@ -33,13 +39,14 @@ def command(
 ) -> int:
     """Say whether the models in each PATH will load, and report every fault at once. Nothing is run.
 
-    A PATH is a Triton repository, a model's folder or its config.pbtxt, or a folder of SavedModels for TF Serving.
+    A PATH is a project, a Triton repository, a model's folder or its config.pbtxt, TF Serving's models, model config
+    or batching file, a model.tar.gz, or a script or compose file that starts the server.
     """
     from servedebug.lint.api import lint
 
     format_ = start(terminal, arguments)
     codes = [code for listed in ignore for code in listed.split(",")]
-    reports = lint(*paths, ignore=codes, server_version=server_version)
+    reports = lint(*paths, ignore=codes, server_version=server_version, no_weights=no_weights)
     if terminal.json:
         for report in reports:
             terminal.document(report.to_dict())
@@ -47,9 +54,8 @@ def command(
         from servedebug.render.lint import github_lines, lint_text
 
         if format_ == "github":
-            for report in reports:
-                for line in github_lines(report):
-                    terminal.line(line)
+            for line in github_lines(reports):
+                terminal.line(line)
         elif text := lint_text(paths, reports, quiet, strict):
             terminal.result(text)
     return Exit.OK if all(report.passes(strict) for report in reports) else Exit.WRONG

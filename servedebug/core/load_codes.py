@@ -2,13 +2,13 @@
 
 LOAD_CODES: dict[str, tuple[str, str]] = {
     "config-syntax": (
-        "config.pbtxt isn't protobuf text that Triton can parse.",
+        "A config file isn't protobuf text that the server can parse.",
         "Usual causes are `//` comments, a comma before `]`, typographic quotes, a byte order mark, a misspelt type "
         "and a field given twice.",
     ),
     "config-field": (
-        "config.pbtxt has a field that Triton doesn't know in that place.",
-        "Triton refuses the whole file for it. Correct its spelling, or move it to the block that it belongs in.",
+        "A config file has a field that the server doesn't know in that place.",
+        "It refuses the whole file for it. Correct its spelling, or move it to the block that it belongs in.",
     ),
     "placeholder": (
         "config.pbtxt is a template, with a placeholder such as `${name}` still in it.",
@@ -49,7 +49,7 @@ LOAD_CODES: dict[str, tuple[str, str]] = {
     ),
     "missing-model-file": (
         "The model file or its weights are absent, or a Git LFS pointer stands in their place.",
-        "Fetch them, as with `git lfs pull`. In a checkout without weights, pass `--ignore missing-model-file`.",
+        "Fetch them, as with `git lfs pull`. In a checkout without weights, pass `--no-weights`.",
     ),
     "missing-file": (
         "A file that config.pbtxt names is absent or too short: labels, warm-up data or an initial state.",
@@ -82,6 +82,10 @@ LOAD_CODES: dict[str, tuple[str, str]] = {
     "step-unavailable": (
         "A step's model isn't in the repository, or won't load.",
         "Mend that model first. If it is in another repository, give `lint` both.",
+    ),
+    "model-list": (
+        "An entry of TF Serving's model config stops the server.",
+        'Each needs a name of its own, an absolute `base_path` and `model_platform: "tensorflow"`.',
     ),
     "no-serving-signature": (
         "The SavedModel has no graph tagged `serve`, or no signature to call.",

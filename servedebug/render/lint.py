@@ -3,17 +3,23 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from servedebug.core.findings import Finding
 from servedebug.core.text import plural
+from servedebug.lint.folders import is_excused
 from servedebug.lint.result import LintReport
+from servedebug.render.layout import labelled, table
 from servedebug.render.report import annotation, finding_text
 from servedebug.render.safety import inert, paint
+
+_MOST_PLACES = 5  # named for a finding that repeats
+_Repeats = dict[tuple[str, str, str], list[LintReport]]
 
 
 def _verdict(report: LintReport) -> str:
     if report.model is None:
-        return paint("error" if report.outcome == "fails" else "warning", "a fault of the repository itself")
+        return _verdict_without_model(report)
     if report.outcome == "fails" and report.ok:
         return paint("warning", f"{report.title} won't load this model, but only for findings that are ignored")
     if report.outcome == "fails":
@@ -25,6 +31,17 @@ def _verdict(report: LintReport) -> str:
     return paint("good", f"{report.title} will load this model")
 
 
+def _verdict_without_model(report: LintReport) -> str:
+    what = report.what or "repository"
+    if report.outcome == "fails":
+        return paint("error", f"{report.title} can't serve with this {what}")
+    if report.outcome == "uncertain":
+        return paint("warning", f"it is uncertain whether {report.title} can serve with this {what}")
+    if any(finding.severity != "note" for finding in report.findings):
+        return paint("warning", f"this {what} may not do in {report.title} what was meant")
+    return paint("good", f"nothing in this {what} stops {report.title}")
+
+
 def _finding_text(finding: Finding) -> str:
     text = finding_text(finding, finding.file or "")
     if finding.line is not None or finding.file is None:
@@ -33,26 +50,73 @@ def _finding_text(finding: Finding) -> str:
     return "\n".join([heading, inert(f"  --> {finding.file}"), rest])
 
 
-def _doubt_text(finding: Finding) -> str:
+def _is_doubt(finding: Finding) -> bool:
+    return (finding.severity, finding.outcome) == ("note", "uncertain")
+
+
+def _doubt_line(report: LintReport, finding: Finding) -> str:
     place = f" ({os.path.basename(finding.file)}:{finding.line})" if finding.file and finding.line else ""
-    return inert(f"{finding.message}{place}. {finding.help}")
+    heading = f"{paint('strong', inert(report.path))}: {paint('warning', 'uncertain')}"
+    return f"{heading}: {inert(finding.message)}{inert(place)}. {inert(finding.help)}"
+
+
+def _key(finding: Finding) -> tuple[str, str, str]:
+    return finding.code, finding.severity, finding.message
+
+
+def _also_in(reports: Sequence[LintReport]) -> list[str]:
+    if not reports:
+        return []
+    places = ", ".join(report.path for report in reports[:_MOST_PLACES])
+    more = f" and {len(reports) - _MOST_PLACES} more" if len(reports) > _MOST_PLACES else ""
+    return [labelled("also in", places + more)]
+
+
+def _block(report: LintReport, findings: list[Finding], repeats: _Repeats) -> str:
+    """A model of which nothing is known but that it is uncertain takes one line."""
+    also = [_also_in(repeats.get(_key(finding), [])[1:]) for finding in findings]
+    if report.outcome == "uncertain" and list(map(_is_doubt, findings)) == [True]:
+        return "\n".join([_doubt_line(report, findings[0]), *also[0]])
+    headline = f"{paint('strong', inert(report.path))}: {_verdict(report)}"
+    texts = ["\n".join([_finding_text(finding), *lines]) for finding, lines in zip(findings, also)]
+    return "\n\n".join([headline, *texts])
 
 
 def report_text(report: LintReport) -> str:
-    if [(each.code, each.severity) for each in report.findings] == [
-        ("load-unchecked", "note")
-    ] and report.outcome == "uncertain":
-        return (
-            f"{paint('strong', inert(report.path))}: {paint('warning', 'uncertain')}: {_doubt_text(report.findings[0])}"
-        )
-    headline = f"{paint('strong', inert(report.path))}: {_verdict(report)}"
-    return "\n\n".join([headline, *map(_finding_text, report.findings)])
+    return _block(report, report.findings, {})
+
+
+def _without_echoes(reports: Sequence[LintReport]) -> list[LintReport]:
+    """An ensemble needn't repeat what the report of its step says."""
+    reported = {os.path.abspath(report.path) for report in reports if report.findings}
+
+    def is_own(report: LintReport, finding: Finding) -> bool:
+        return finding not in report.echoes or os.path.abspath(report.echoes[finding]) not in reported
+
+    return [replace(report, findings=[each for each in report.findings if is_own(report, each)]) for report in reports]
+
+
+def _blocks(reports: Sequence[LintReport]) -> list[str]:
+    """A finding that several models have is shown with the first. Excused weights are only in the table."""
+    own = _without_echoes(reports)
+    repeats: _Repeats = {}
+    for report in own:
+        for key in dict.fromkeys(map(_key, report.findings)):
+            repeats.setdefault(key, []).append(report)
+    blocks = []
+    for report, whole in zip(own, reports):
+        firsts = [each for each in report.findings if repeats[_key(each)][0] is report and not is_excused(each)]
+        if firsts:
+            blocks.append(_block(whole, firsts, repeats))
+    return blocks
 
 
 def _summary(reports: Sequence[LintReport]) -> str:
     models = [report for report in reports if report.model is not None]
     outcomes = Counter(report.outcome for report in models)
     total = plural(len(models), "model")
+    if not models:
+        return f"{sum(not report.ok for report in reports)} of {len(reports)} with an error"
     if outcomes["fails"]:
         text = paint("error", f"{outcomes['fails']} of {total} won't load")
     else:
@@ -63,21 +127,43 @@ def _summary(reports: Sequence[LintReport]) -> str:
         text += f", and for {outcomes['uncertain']} it is uncertain"
     if unusable := sum(report.outcome == "loads" and not report.ok for report in models):
         text += paint("error", f"; {unusable} of those that load can't answer a request")
+    if others := sum(report.model is None and not report.ok for report in reports):
+        text += paint("error", f"; {plural(others, 'other part')} of the deployment with an error")
     return text
 
 
+def _remark(report: LintReport, finding: Finding) -> str:
+    if is_excused(finding):
+        return "no weights"
+    if finding in report.echoes:
+        return f"step {os.path.basename(report.echoes[finding])}"
+    return finding.code
+
+
+def _row(report: LintReport, root: str) -> list[str]:
+    outcome = "ok" if report.model is None and report.outcome == "loads" else report.outcome
+    if not report.ok:
+        outcome = paint("error", "fails" if report.outcome == "fails" else "can't answer")
+    remarks = list(dict.fromkeys(_remark(report, finding) for finding in report.findings))
+    name = report.path.removeprefix(root + os.sep)
+    return [name, report.title, outcome, ", ".join(remarks[:2] + ["..."] * (len(remarks) > 2))]
+
+
 def lint_text(paths: Sequence[str], reports: Sequence[LintReport], quiet: bool = False, strict: bool = False) -> str:
-    """Several models get a summary, and those without findings nothing more. `quiet` shows only those that fail."""
+    """Several reports end with one table. `quiet` shows only those that fail."""
     shown = [report for report in reports if not (quiet and report.passes(strict))]
     if len(reports) == 1 or not shown:
         return "\n\n".join(map(report_text, shown))
-    subject = paths[0] if len(paths) == 1 else plural(len(paths), "path")
-    blocks = [f"{paint('strong', inert(subject))}: {_summary(reports)}"]
-    blocks += [report_text(report) for report in shown if report.findings]
-    return "\n\n".join(blocks)
+    subject = os.path.normpath(paths[0]) if len(paths) == 1 else plural(len(paths), "path")
+    rows = [_row(report, subject) for report in shown]
+    if len({report.server for report in reports}) == 1:
+        rows = [[name, "", *rest] for name, _, *rest in rows]
+    summary = f"{paint('strong', inert(subject))}: {_summary(reports)}"
+    overview = table(rows, ("path", "server", "outcome", "findings"), optional=["server"])
+    return "\n\n".join([*_blocks(shown), summary, overview])
 
 
-def github_lines(report: LintReport) -> list[str]:
+def github_lines(reports: Sequence[LintReport]) -> list[str]:
     return [
         annotation(
             finding.severity.replace("note", "notice"),
@@ -87,5 +173,7 @@ def github_lines(report: LintReport) -> list[str]:
             col=finding.column,
             title=finding.code,
         )
+        for report in _without_echoes(reports)
         for finding in report.findings
+        if not is_excused(finding)
     ]

@@ -1,14 +1,13 @@
 """Resolve a request's server and model, looking each up once."""
 
-import re
 import time
 
-from servedebug.core.advice import option
-from servedebug.core.errors import ModelError, UsageError
+from servedebug.core.errors import ModelError
 from servedebug.core.options import Options
 from servedebug.core.payload import Payload
 from servedebug.servers.fronts import FRONTS, INVOCATIONS, OPENAI, UNKNOWN, front_by_verb
 from servedebug.servers.registry import MOST_FORGIVING, Server, server_for, server_of_wire
+from servedebug.servers.releases import image_of, release_text, stated_release
 from servedebug.servers.urls import is_openai, is_stray, read_route
 from servedebug.target import discovery, live, on_disk
 from servedebug.target.choice import Choice
@@ -24,8 +23,10 @@ class Resolver:
     def __init__(self, options: Options, picks_among_several: bool = True) -> None:
         if options.server and options.server not in FRONTS:
             server_for(options.server)
-        if options.server_version and not re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){1,2}", options.server_version):
-            raise UsageError(f"{option('--server-version')} takes the server's own release number, such as 2.44.")
+        if options.server_version:
+            release = stated_release(options.server_version)
+            if image_of(options.server_version):
+                options = options._replace(server_version=release_text(release))
         self.options = options
         self.memo = Memo()
         self._picks_among_several = picks_among_several

@@ -80,6 +80,8 @@ def test_a_config_that_auto_completion_can_change_is_no_ground_for_rejected(tmp_
         "        for tensor in more:\n"
         "            config.add_input(tensor)\n"
         "        config.set_max_batch_size(16)\n"
+        "        import settings\n"
+        "        return settings.complete(config)\n"
     )
     folder = write_model(tmp_path, files={"1/model.py": PYTHON + completion})
     model = servedebug.describe(folder)

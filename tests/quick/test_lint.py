@@ -122,7 +122,8 @@ def test_a_repository_has_a_line_a_model_and_one_for_itself(tmp_path):
     assert [report.model for report in servedebug.lint(*inside)] == ["good"]
     other = write_model(tmp_path, "good", files={"configs/big.pbtxt": CONFIG + "typo: 1"}) / "configs/big.pbtxt"
     assert [(report.model, report.outcome) for report in servedebug.lint(other)] == [("good", "fails")]
-    assert [report.model for report in servedebug.lint(TRITON_MODELS.parent)] == [None]
+    above, *models = servedebug.lint(TRITON_MODELS.parent)
+    assert above.model is None and str(TRITON_MODELS) in said(above) and models == servedebug.lint(TRITON_MODELS)
 
 
 @pytest.mark.parametrize(
@@ -250,7 +251,7 @@ def triton_saved_model(tmp_path, name, config):
 @pytest.mark.parametrize("name", ["keras_mlp", "fixed_batch", "anyrank", "scalar", "text", "embed"])
 def test_the_printed_config_fits_a_saved_model(name, tmp_path):
     folder = triton_saved_model(tmp_path, name, cli("describe", SAVED_MODELS / name, "--as", "config").out)
-    assert lint_one(folder).findings == []
+    assert lint_one(folder, server_version="25.02").findings == []
     assert cli("describe", folder, "--as", "config").out == (folder / "config.pbtxt").read_text()
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from math import prod
 
 from servedebug.check.inside import graph_facts
@@ -20,6 +19,7 @@ from servedebug.graphs.shapes import show
 from servedebug.graphs.survey import shape_in_graph
 from servedebug.graphs.values import MOST_STRINGS, MOST_VALUES, Value, input_value
 from servedebug.graphs.walker import Trace, follow
+from servedebug.servers.releases import parse_release
 
 # The findings that hang on nothing but what the graph does.
 _UP_TO_THE_GRAPH = ("wrong-shape", "inputs-disagree", "wrong-feature", "unwritable-output", "unchecked")
@@ -41,15 +41,11 @@ def review(request: Request, model: Model | None) -> Proof:
     meaning = graph_facts.check_meaning(request, tensors, trace.facts)
     blame = Blame(request, tensors, plan, trace)
     if trace.failures:
-        proof = blame.report(_release_of(model))
+        proof = blame.report(parse_release(model.server_version) or ())
     else:
         proof = _after_no_failure(request, trace)
         blame.report_unknown_words()
     return proof._replace(refuted=meaning.refuted, borne_out=meaning.borne_out)
-
-
-def _release_of(model: Model) -> tuple[int, ...]:
-    return tuple(int(number) for number in re.findall(r"[0-9]{1,9}", model.server_version or ""))
 
 
 def _reaches_the_model(request: Request) -> bool:

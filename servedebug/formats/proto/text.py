@@ -43,8 +43,8 @@ class _Lost(Exception):
 
 
 def parse_text_proto(text: str, schema: Schema, root: str) -> Parsed:
-    parser = _Parser(schema, root)
     block = Block(schema, root)
+    parser = _Parser(schema, block)
     try:
         parser.start(text)
         parser.read_fields(block, opener=None)
@@ -54,7 +54,7 @@ def parse_text_proto(text: str, schema: Schema, root: str) -> Parsed:
 
 
 class _Parser:
-    def __init__(self, schema: Schema, root: str) -> None:
+    def __init__(self, schema: Schema, root: Block) -> None:
         self.schema = schema
         self.root = root
         self.slips: list[Slip] = []
@@ -194,6 +194,8 @@ class _Parser:
                 raise self.lost(self.take(), f"the {{ of {name}")
             field_names = ", ".join(self.schema.messages[block.fields[name].kind])
             help = f"Write {name} {{ ... }}" + (f", with its fields: {field_names}." if field_names else ".")
+            if field_names == "value":  # one of protobuf's wrappers
+                help = f"Write {name} {{ value: {self.ahead[-1].text} }}."
             self.slip(self.take(), f"{name} takes a block in braces", help)
             block.unknown.add(name)
             return

@@ -20,22 +20,37 @@ def _homes(schema: Schema, root: str, name: str) -> list[list[str]]:
     return homes
 
 
-def field_advice(name: str, block: Block, root: str) -> tuple[str | None, str]:
+def field_advice(name: str, block: Block, root: Block) -> tuple[str | None, str]:
     """The field that an unknown name misspells, if any, and a sentence of help."""
     meant = closest(name, block.fields, 0.8)
+    if meant and meant in block and not block.fields[meant].repeated:
+        return meant, f"Remove it, as this block has its {meant} already."
     if meant:
         return meant, f"Write {meant}."
-    homes = _homes(block.schema, root, name)
-    if [] in homes:
+    if name in root.fields:
+        if name in root and not root.fields[name].repeated:
+            return None, "Remove it, as the top level has it already."
         return None, "Move it to the top level, and check that the block before it is closed."
-    if 0 < len(homes) <= 3 and name != "shape":  # as a field of a tensor, `shape` is another word for its sizes
-        *outer, inner = homes[0]
-        nest = "".join(f"{key} {{ " for key in (*outer, inner))
-        return None, f"Move it into its own block: {nest}{name}: ...{' }' * len(homes[0])}."
-    likely = closest(name, block.fields, 0.6)
-    if likely:
+    if name != "shape" and (help := _moving_advice(name, block, root)):  # in a tensor, `shape` stands for its dims
+        return None, help
+    unset = [field for field in block.fields if field not in block or block.fields[field].repeated]
+    alike = [field for field in unset if field.rpartition("_")[2] == name.rpartition("_")[2]]
+    if likely := alike[0] if len(alike) == 1 else closest(name, unset, 0.6):
         return None, f"Did you mean {likely}? If not, remove it."
     return None, f"Remove it, or use one of this block's fields: {', '.join(block.fields)}."
+
+
+def _moving_advice(name: str, block: Block, root: Block) -> str | None:
+    homes = _homes(block.schema, root.kind, name)
+    if not 0 < len(homes) <= 3:
+        return None
+    below = _homes(block.schema, block.kind, name)
+    home = (below or homes)[0]
+    # An item of another list, such as an input, has values of its own.
+    if not below and root.fields[home[0]].repeated:
+        return f"Remove it. The field belongs only to {home[-1]}."
+    nest = "".join(f"{key} {{ " for key in home)
+    return f"Move it into its own block: {nest}{name}: ...{' }' * len(home)}."
 
 
 def _member_meant(text: str, members: list[str]) -> str | None:

@@ -3,9 +3,11 @@
 import os
 from typing import NamedTuple
 
+from servedebug.core.findings import Effect
 from servedebug.core.text import bare, closest, quote
 from servedebug.lint.folders import contents, file_fault, subfolders
 from servedebug.lint.triton.subject import CONFIG, Subject
+from servedebug.servers.releases import LAST_WITH_TENSORFLOW, release_title, tag_with
 
 ENSEMBLE = "ensemble"
 
@@ -128,11 +130,35 @@ def _brings_own_backend(subject: Subject, backend: str) -> bool:
     return bool(subject.config["runtime"]) or any(os.path.exists(subject.path(each, library)) for each in folders)
 
 
+def _check_shipped(subject: Subject) -> None:
+    """Whether NVIDIA's image has the backend. An image whose backends aren't established may have any."""
+    backend, release, image = subject.backend, subject.release, subject.image
+    at = subject.config.at("backend" if "backend" in subject.config else "platform")
+    if release is None:
+        if backend == "tensorflow":
+            message = "Triton's images since 25.03 lack the TensorFlow backend"
+            subject.report(Effect.NOTE, "config-backend", at, message, "Use 25.02 or earlier, or export to ONNX.")
+        return
+    tag = tag_with(backend, release)
+    if tag is None or _brings_own_backend(subject, backend):
+        return
+    is_dropped = backend == "tensorflow" and release > LAST_WITH_TENSORFLOW
+    help = f"Use the image {tag}, which has it."
+    if is_dropped:
+        help = f"Use the image {tag}, the last that has it, or export the model to ONNX."
+    if image and image.backends is not None:
+        if backend not in image.backends:
+            subject.refuse("config-backend", at, f"the image {image.tag} has no {backend} backend", help)
+    elif is_dropped and image:
+        subject.doubt(at, "the server must have a TensorFlow backend, which Triton's images lack since 25.03", help)
+    elif is_dropped:
+        subject.refuse("config-backend", at, f"{release_title(release)} has no {backend} backend", help)
+
+
 def _check_installed(subject: Subject) -> None:
     backend, at = subject.backend, subject.config.at("backend")
-    if backend == "tensorflow" and subject.release and subject.release >= (2, 56):
-        subject.doubt(at, "Triton's containers have no TensorFlow backend from 2.56 (25.03)", "Install it yourself.")
     if backend in _KNOWN_BACKENDS:
+        _check_shipped(subject)
         return
     meant = _MISNOMERS.get(bare(backend)) or closest(backend, _KNOWN_BACKENDS, 0.88)
     # A backend with a suffix, such as python2 or onnxruntime_gpu, may well be someone's own build.

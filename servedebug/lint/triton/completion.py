@@ -92,15 +92,20 @@ def complete_as_tensorflow(subject: Subject, interface: Interface) -> None:
     fed = {control.name for control in controls_of(config)}
     fed.update(name for entry in config["batch_input"] for name in entry["target_name"])
     for side in SIDES:
-        written = {tensor["name"]: tensor for tensor in config[side]}
-        for name, port in interface.side(side).items():
-            is_added = name not in written and (name not in fed if side == "input" else not written)
-            if is_added or (name in written and not written[name]["dims"] and not written[name].unknown):
-                _refuse_rankless(subject, interface, port, written.get(name))
-            if is_added:
-                _add_tensors(subject, side, [port], batches)
-            elif name in written:
-                _fill_tensor(written[name], port, batches)
+        _complete_side(subject, interface, side, fed, batches)
+
+
+def _complete_side(subject: Subject, interface: Interface, side: str, fed: set[str], batches: bool) -> None:
+    """`fed` are the inputs that the server itself gives."""
+    written = {tensor["name"]: tensor for tensor in subject.config[side]}
+    for name, port in interface.side(side).items():
+        if name in written:
+            if not written[name]["dims"] and not written[name].unknown:
+                _refuse_rankless(subject, interface, port, written[name])
+            _fill_tensor(written[name], port, batches)
+        elif (side == "input" and name not in fed) or (side == "output" and not written):
+            _refuse_rankless(subject, interface, port, None)
+            _add_tensors(subject, side, [port], batches)
 
 
 def _refuse_rankless(subject: Subject, interface: Interface, port: Port, tensor: Block | None) -> None:

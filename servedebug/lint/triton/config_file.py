@@ -10,12 +10,12 @@ from servedebug.core.text import quote
 from servedebug.formats.files import decode_text, is_wide, read_bytes
 from servedebug.formats.proto.text import Slip, parse_text_proto
 from servedebug.formats.proto.text_blocks import Block
-from servedebug.lint.folders import contents, file_fault
+from servedebug.lint.folders import SLIP_CODES, contents, file_fault
 from servedebug.lint.triton.schema import NEWEST_KNOWN, ROOT, SCHEMA
 from servedebug.lint.triton.subject import CONFIG, Subject
-from servedebug.servers.triton.versions import BASELINE, Release
+from servedebug.servers.releases import Release, release_title
+from servedebug.servers.triton.versions import BASELINE
 
-_CODES = {"syntax": "config-syntax", "unknown-field": "config-field", "placeholder": "placeholder"}
 # Triton takes these strings as names of things that must exist, and other strings as they come.
 _NAMES_OF_THINGS = {"backend", "platform", "default_model_filename", "model_name", "label_filename"}
 _SIGNATURE_FIELDS = {"max_batch_size", "input", "output", "model_transaction_policy", "sequence_batching"}
@@ -62,9 +62,9 @@ def _report_slip(subject: Subject, slip: Slip) -> None:
         subject.provisional = "config.pbtxt is a template, and its placeholders leave parts of the signature unknown"
     if slip.kind == "unknown-field" and subject.release and subject.release > NEWEST_KNOWN:
         help = f"{slip.help} It may also be newer than the fields that we know."
-        subject.report(Effect.RISKY, _CODES[slip.kind], slip.at, slip.message, help)
+        subject.report(Effect.RISKY, SLIP_CODES[slip.kind], slip.at, slip.message, help)
     elif slip.kind != "quoted-placeholder":
-        subject.refuse(_CODES[slip.kind], slip.at, slip.message, slip.help)
+        subject.refuse(SLIP_CODES[slip.kind], slip.at, slip.message, slip.help)
     elif slip.path[-1] in _NAMES_OF_THINGS or (slip.path == ("name",) and subject.config["name"] != subject.name):
         subject.refuse("placeholder", slip.at, slip.message, slip.help)
     elif slip.path != ("parameters", "value", "string_value"):  # those hang on the backend, which is settled later
@@ -86,7 +86,7 @@ def _check_new_fields(subject: Subject) -> None:
     for block, name, since in _newer_fields(subject.config):
         if name not in block:
             continue
-        message = f"Triton knows the field {name} only from {since[0]}.{since[1]}"
+        message = f"the field {name} is known only from {release_title(since)}"
         if subject.older_than(since):
             subject.refuse("config-field", block.at(name), message, "Remove it, or upgrade the server.")
         elif subject.release is None and since > BASELINE:

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Callable, Sequence
 
+from servedebug.core.findings import Effect
 from servedebug.core.text import quote
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.folders import own_name, subfolders, visible_folders
+from servedebug.lint.settings import Settings
 from servedebug.lint.triton import layout
 from servedebug.lint.triton.backends import ENSEMBLE, settle_backend
 from servedebug.lint.triton.config_file import parse_config, read_config
@@ -19,7 +21,7 @@ from servedebug.lint.triton.subject import CONFIG, Subject, meant_among
 from servedebug.lint.triton.tensors import check_tensors
 from servedebug.lint.triton.warmup import check_warmup
 from servedebug.lint.triton.wiring import check_wiring, step_label, steps_of
-from servedebug.servers.triton.versions import Release
+from servedebug.servers.releases import Release
 
 _DEEPEST_NESTING = 50  # of ensembles in ensembles
 
@@ -42,8 +44,16 @@ class Inspector:
         self.release = release
         self.repositories = repositories  # where steps are sought, after the ensemble's own
         self.run_python: Callable[[Subject, str], None] | None = None  # see Subject
+        self.settings = Settings(release)
+        self.elsewhere: Sequence[str] = ()  # other repositories, which the server may or may not be given
         self._done: dict[str, Subject] = {}
         self._open: list[Subject] = []  # the ensembles whose steps are being inspected
+
+    @classmethod
+    def of(cls, settings: Settings, repositories: Sequence[str] = ()) -> "Inspector":
+        inspector = cls(settings.release, repositories)
+        inspector.settings, inspector.run_python = settings, settings.run_python
+        return inspector
 
     def model(self, folder: str) -> Subject:
         key = os.path.abspath(folder)
@@ -62,7 +72,7 @@ class Inspector:
 
     def lone_config(self, label: str, text: str) -> Subject:
         """A config outside any model's folder."""
-        subject = Subject("", None, label, self.release)
+        subject = Subject("", None, label, self.release, self.settings.image)
         parse_config(subject, text)
         subject.name = subject.config["name"]
         self._check(subject, None)
@@ -76,6 +86,7 @@ class Inspector:
     def _read(self, folder: str, config: str | None = None, text: str | None = None) -> Subject:
         subject = Subject(own_name(folder), folder, config or os.path.join(folder, CONFIG), self.release)
         subject.run_python = self.run_python
+        subject.image, subject.no_weights = self.settings.image, self.settings.no_weights
         if text is None:
             read_config(subject)
         else:
@@ -157,6 +168,12 @@ class Inspector:
         subject.refuse("ensemble-step", step.at("model_name"), message, "Name a model that doesn't lead back here.")
 
     def _refuse_absent(self, subject: Subject, step: Block) -> None:
+        name = os.path.basename(step["model_name"])
+        if other := next((each for each in self.elsewhere if layout.is_model(os.path.join(each, name))), None):
+            message = f"{step_label(step)} isn't beside the ensemble, so the server must also be given {other}"
+            help = "If it is, name both repositories to check the step. Otherwise add that model."
+            subject.report(Effect.RISKY, "step-unavailable", step.at("model_name"), message, help)
+            return
         names = [name for root in self._roots(subject) for name in subfolders(root) if name != subject.name]
         help = "Add that model. If it is in another repository of the server, give `lint` both."
         if meant := meant_among(step["model_name"], names):

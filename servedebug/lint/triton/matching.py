@@ -152,8 +152,7 @@ class _Matcher:
         elif subject.batches and not port.can_batch:
             self._refuse_fixed_batch(label, tensor, port)
         elif (wrong := _wrong_axes(full, port.shape, exact=side == "output")) is not None:
-            surely_wrong = (axis not in port.unsure_axes or (axis, full[axis]) in port.ruled_out for axis in wrong)
-            certain = not port.unsure_rank and (not wrong or any(surely_wrong))
+            certain = _is_surely_wrong(port, full, wrong)
             message = f"{label} has {self._written_text(tensor, dims)}, and {self.file} has {shape_text(port.shape)}"
             message += _shape_remark(side, full, port, certain)
             effect = refused_if(certain and not subject.completes_unseen)
@@ -271,6 +270,14 @@ def _wrong_axes(written: Shape, actual: Shape, exact: bool) -> set[int] | None:
         return set()
     pairs = enumerate(zip(written, actual))
     return {axis for axis, (ours, theirs) in pairs if ours != theirs and (exact or theirs != -1)} or None
+
+
+def _is_surely_wrong(port: Port, full: Shape, wrong_axes: set[int]) -> bool:
+    """Without any axes, it is the rank that is wrong."""
+    if port.unsure_rank:
+        return False
+    sure = (axis not in port.unsure_axes or (axis, full[axis]) in port.ruled_out for axis in wrong_axes)
+    return not wrong_axes or any(sure)
 
 
 def _shape_remark(side: str, written: Shape, port: Port, certain: bool) -> str:

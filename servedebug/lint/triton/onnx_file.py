@@ -2,6 +2,7 @@
 
 import os
 
+from servedebug.core.advice import option
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect
 from servedebug.core.text import listing, quote
@@ -11,11 +12,11 @@ from servedebug.graphs.onnx.inferred_shapes import output_shapes
 from servedebug.graphs.onnx.plan import OnnxGraph
 from servedebug.lint.folders import file_fault, stand_in_fault
 from servedebug.lint.triton.interface import Interface, Port
-from servedebug.lint.triton.subject import ASK_THE_SERVER, Subject
+from servedebug.lint.triton.subject import ASK_THE_SERVER, Subject, refused_if
+from servedebug.servers.releases import NEWEST_LISTED, OnnxLimits, first_tag_for, onnx_limits, release_title
+from servedebug.servers.triton.versions import BASELINE
 
-# The newest that ONNX Runtime 1.19 takes, which came with Triton 2.51.
-_IR_VERSION = 10
-_OPSET = 21
+_UNCHECKED_BEFORE = (2, 5)  # until then, ONNX Runtime let some higher numbers pass
 _BUILT_IN_DOMAINS = ("", "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc")
 
 
@@ -89,16 +90,38 @@ def _check_weights(subject: Subject, model: OnnxModel, path: str) -> None:
 
 def _check_runtime(subject: Subject, model: OnnxModel, path: str, label: str) -> None:
     """What hangs on the release of ONNX Runtime, and on its plug-ins."""
-    opset = model.opsets.get("", 0)
-    if model.ir_version > _IR_VERSION or opset > _OPSET:
-        message = f"{label} has IR version {model.ir_version} and opset {opset}, which need a recent ONNX Runtime"
-        help = f"Triton 2.51 takes up to ir_version {_IR_VERSION} and opset {_OPSET}; export with those for it."
-        subject.add(file_fault("load-unchecked", path, message, help, Effect.UNKNOWN))
+    _check_limits(subject, model, path, label)
     operators = {(node.domain, node.op) for node in model.graph.nodes if node.domain not in _BUILT_IN_DOMAINS}
     if custom := sorted(f"{domain}:{op}" for domain, op in operators - model.functions):
         message = f"{label} uses operators that ONNX Runtime has only with a plug-in: {listing(custom)}"
         help = "Name their library in model_operations { op_library_filename: ... }, or export without them."
         subject.add(file_fault("load-unchecked", path, message, help, Effect.RISKY))
+
+
+def _check_limits(subject: Subject, model: OnnxModel, path: str, label: str) -> None:
+    needed = OnnxLimits(model.ir_version, model.opsets.get("", 0), model.opsets.get("ai.onnx.ml", 0))
+    release = subject.release or BASELINE
+    limits = onnx_limits(release)
+    if limits.takes(needed):
+        return
+    over = [row for row in zip(("IR version", "opset", "ai.onnx.ml opset"), needed, limits) if row[1] > row[2]]
+    has = " and ".join(f"{name} {number}" for name, number, _ in over)
+    most = " and ".join(f"{name} {limit}" for name, _, limit in over)
+    tag = first_tag_for(*needed)
+    if subject.release is None:
+        message = f"{label} has {has}, which needs " + (
+            f"Triton {tag} or later" if tag else "a newer Triton than we know"
+        )
+        help = f"Pass {option('--server-version')} with your server's tag."
+        subject.add(file_fault("load-unchecked", path, message, help, Effect.UNKNOWN))
+        return
+    message = f"{label} has {has}, and {release_title(release)} takes at most {most}"
+    help = f"Use the image {tag} or later, or export it with {most}." if tag else f"Export it with {most}."
+    if release > NEWEST_LISTED:
+        message = f"{label} has {has}, and we don't know the limits of {release_title(release)}"
+        subject.add(file_fault("load-unchecked", path, message, ASK_THE_SERVER, Effect.UNKNOWN))
+    else:
+        subject.add(file_fault("bad-model-file", path, message, help, refused_if(release >= _UNCHECKED_BEFORE)))
 
 
 def _check_kind(subject: Subject, side: str, value: Value, path: str, label: str) -> None:

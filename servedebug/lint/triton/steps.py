@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from servedebug.core.findings import Effect, outcome_of
+from servedebug.core.findings import Effect
 from servedebug.core.shapes import Shape
 from servedebug.core.text import listing, quote, shape_text
 from servedebug.formats.proto.text_blocks import Block
-from servedebug.lint.folders import ABSENT_FROM_CHECKOUT
+from servedebug.lint.folders import ABSENT_FROM_CHECKOUT, is_excused
 from servedebug.lint.triton.schema import NO_TYPE
 from servedebug.lint.triton.subject import (
     SIDES,
@@ -63,14 +63,18 @@ def check_steps(subject: Subject, parts: Mapping[str, Subject]) -> None:
 
 
 def _check_state(subject: Subject, step: Block, part: Subject) -> None:
-    at, label = step.at("model_name"), step_label(step)
+    at, label, known = step.at("model_name"), step_label(step), len(subject.findings)
+    open_points = [finding for finding in part.findings if finding.outcome == "uncertain"]
     if part.fails:
         refusals = [finding for finding in part.findings if finding.effect is Effect.REFUSED]
         first = next((finding for finding in refusals if finding.code not in _LACKS), refusals[0])
         code = first.code if first.code in _LACKS else "step-unavailable"
         subject.refuse(code, at, f"{label} won't load: {first.message}", f"Mend {part.folder} first.")
-    elif outcome_of(part.findings) == "uncertain":
+    elif open_points and all(map(is_excused, open_points)):
+        subject.report(Effect.UNKNOWN, "missing-model-file", at, f"{label} lacks its weights", "They weren't checked.")
+    elif open_points:
         subject.doubt(at, f"it is uncertain whether {label} loads", f"See `servedebug lint {part.folder}`.")
+    subject.echoes |= dict.fromkeys(subject.findings[known:], part.path())
 
 
 def _check_version(subject: Subject, step: Block, part: Subject) -> None:
@@ -81,8 +85,8 @@ def _check_version(subject: Subject, step: Block, part: Subject) -> None:
     served = ", ".join(map(str, part.served))
     if "model_version" not in step:
         message = f"{label} has no model_version, which means version 0, not the latest"
-    elif not part.served:
-        return  # the step's own fault, and its versions can't be known
+    elif not part.served or (part.may_lack_weights and version not in part.on_disk):
+        return  # the step's versions can't be known
     elif version in part.on_disk:
         message = f"{label} asks for model_version {version}, and its version_policy serves only {served}"
         help = f"Write model_version: -1 for the latest, or give {part.name} a version_policy {{ all {{ }} }}."
@@ -119,19 +123,31 @@ def _check_map(subject: Subject, step: Block, part: Subject, side: str, declared
             _refuse_key(subject, step, part, side, link, unmapped)
             continue
         tensor = tensors[link.own]
-        is_sure = not (side == "output" and link.own in part.unsure_outputs)
-        is_sure = is_sure and not (part.completes_unseen and part.config.at("max_batch_size") is None)
-        who = f"the {side} {quote(link.own)} of {step_label(step)}"
-        theirs = _Declared(who, tensor["data_type"], dims_of(tensor) or None, part.batches, is_sure)
+        theirs = _declared_by(step, part, side, tensor)
         _compare(subject, link, declared.setdefault(link.shared, theirs), theirs)
         if side == "input" and not tensor["optional"]:
             _warn_of_optional(subject, step, link)
-    for name in unmapped if side == "input" and mapped else ():
-        if not tensors[name]["optional"]:
-            message = f"{step_label(step)} needs the input {quote(name)}, and its input_map doesn't feed it"
-            help = f"Add input_map {{ key: {quote(name)} value: ... }}."
-            effect = refused_if(tensors[name].start is not None or not part.completes_unseen)
-            subject.report(effect, "ensemble-wiring", step.at("input_map"), message, help, name)
+    if side == "input" and mapped:
+        for name in unmapped:
+            _check_unfed(subject, step, part, tensors[name])
+
+
+def _declared_by(step: Block, part: Subject, side: str, tensor: Block) -> _Declared:
+    is_inferred = side == "output" and tensor["name"] in part.unsure_outputs
+    may_start_batching = part.completes_unseen and part.config.at("max_batch_size") is None
+    who = f"the {side} {quote(tensor['name'])} of {step_label(step)}"
+    is_sure = not (is_inferred or may_start_batching)
+    return _Declared(who, tensor["data_type"], dims_of(tensor) or None, part.batches, is_sure)
+
+
+def _check_unfed(subject: Subject, step: Block, part: Subject, tensor: Block) -> None:
+    if tensor["optional"]:
+        return
+    name = tensor["name"]
+    message = f"{step_label(step)} needs the input {quote(name)}, and its input_map doesn't feed it"
+    help = f"Add input_map {{ key: {quote(name)} value: ... }}."
+    effect = refused_if(tensor.start is not None or not part.completes_unseen)
+    subject.report(effect, "ensemble-wiring", step.at("input_map"), message, help, name)
 
 
 def _refuse_key(subject: Subject, step: Block, part: Subject, side: str, link: Link, unmapped: list[str]) -> None:

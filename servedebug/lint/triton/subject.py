@@ -11,16 +11,16 @@ from servedebug.core.limits import MOST_OF_A_KIND
 from servedebug.core.shapes import Shape
 from servedebug.core.text import closest
 from servedebug.formats.proto.text_blocks import Block
+from servedebug.lint.folders import excused, finding_in_text
 from servedebug.lint.triton.interface import Interface
 from servedebug.lint.triton.schema import ROOT, SCHEMA
+from servedebug.servers.releases import Image, Release
 from servedebug.servers.triton.dims import dims_text as dims_text
-from servedebug.servers.triton.versions import Release
 
 CONFIG = "config.pbtxt"
 SIDES = ("input", "output")
 ASK_THE_SERVER = "Only loading it settles this. If it fails, pipe the server's log to `servedebug explain -`."
 RUN_IT = f"Pass {switch('--run')} to run its start-up code."
-_EXCERPT_MARGIN = 60
 _MOST_CANDIDATES = 50
 
 
@@ -30,6 +30,8 @@ class Subject:
     folder: str | None  # None for a config on its own
     file: str  # the config, whether or not it exists
     release: Release | None = None
+    image: Image | None = None
+    no_weights: bool = False  # it is in a checkout, which may lack its weights
     text: str | None = None  # None without a config
     config: Block = field(default_factory=lambda: Block(SCHEMA, ROOT))  # auto-completed, once the model is read
     readable: bool = True  # False where the text is too damaged to hold it to any rule
@@ -44,6 +46,7 @@ class Subject:
     unsure_outputs: set[str] = field(default_factory=set)  # filled in with sizes that the runtime may know better
     run_python: Callable[["Subject", str], None] | None = None  # with --run, starts a model.py in place of reading it
     findings: list[Finding] = field(default_factory=list)
+    echoes: dict[Finding, str] = field(default_factory=dict)  # see Verdict
     _reported: set[tuple[object, ...]] = field(default_factory=set)
     _counts: Counter[Effect] = field(default_factory=Counter)
 
@@ -68,7 +71,19 @@ class Subject:
         """Whether the server is known to be from before that release."""
         return self.release is not None and self.release < release
 
+    @property
+    def may_lack_weights(self) -> bool:
+        """Whether an absent model file is excused. That of these backends is code or settings, and no weights."""
+        is_code = self.backend in ("python", "vllm") or self.filename.endswith(".py") or self.is_ensemble
+        is_stray_folder = self.text is None and not self.on_disk
+        return self.no_weights and not is_code and not is_stray_folder
+
     def add(self, finding: Finding) -> None:
+        is_policy_at_fault = (
+            finding.code == "version-policy" and not self.config["version_policy"]["specific"]["versions"]
+        )
+        if self.may_lack_weights and not is_policy_at_fault:
+            finding = excused(finding)
         # Each served version is held to the same config, and may find the same fault in it.
         place = (finding.message, finding.file, finding.line, finding.column)
         if place not in self._reported and self.has_room(finding.effect):
@@ -90,22 +105,7 @@ class Subject:
             file = self.folder if self.text is None else self.file
             self.add(Finding(code, effect, message, help, tensor=tensor, file=file))
             return
-        line_start = self.text.rfind("\n", 0, at) + 1
-        before = self.text[max(line_start, at - _EXCERPT_MARGIN) : at]
-        after = self.text[at : at + _EXCERPT_MARGIN].partition("\n")[0]
-        self.add(
-            Finding(
-                code,
-                effect,
-                message,
-                help,
-                tensor=tensor,
-                file=self.file,
-                line=self.text.count("\n", 0, at) + 1,
-                column=at - line_start + 1,
-                excerpt=(before + after, len(before)),
-            )
-        )
+        self.add(finding_in_text(Finding(code, effect, message, help, tensor=tensor, file=self.file), self.text, at))
 
     def refuse(self, code: str, at: int | None, message: str, help: str, tensor: str | None = None) -> None:
         """Triton is certain to refuse the model."""

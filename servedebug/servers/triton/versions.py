@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from servedebug.core.findings import Effect
 from servedebug.core.model import Model
+from servedebug.servers.releases import Release, parse_release, release_text
 
-Release = tuple[int, int]
 BASELINE: Release = (2, 51)  # an unknown release is taken to be this or a later one
 
 
@@ -52,16 +52,13 @@ class Version(NamedTuple):
 
     @classmethod
     def of(cls, model: Model | None) -> "Version":
-        parts = (model.server_version or "").split(".")[:2] if model else []
-        if len(parts) < 2 or not all(part.isdecimal() and len(part) < 6 for part in parts):
-            return cls(None)
-        return cls((int(parts[0]), int(parts[1])))
+        return cls(parse_release(model.server_version if model else None))
 
     @property
     def title(self) -> str:
         if self.release is None:
             return "Triton"
-        return f"Triton {self.release[0]}.{self.release[1]}"
+        return f"Triton {release_text(self.release)}"
 
     def has(self, rule: Rule) -> bool | None:
         """None if the release is unknown, and those from the baseline on differ among themselves."""

@@ -260,11 +260,7 @@ class Follower(Expressions):
     def _find(self, name: str, node: Located, scope: Scope) -> Any:
         """A module by its name as written, with the dot of a relative import."""
         package = name.removeprefix(".").partition(".")[0]
-        folders = self.folders[:1] if name.startswith(".") else self.folders
-        paths = [os.path.join(folder, package + suffix) for folder in folders for suffix in (".py", "")]
-        own = next((path for path in paths if package and os.path.exists(path)), None)
-        if own and os.path.isdir(own) and not any(each.endswith(".py") for each in contents(own)):
-            own = None  # a folder of data
+        own = self._own_file(package, is_relative=name.startswith("."))
         if is_installed(name) and not (own and package == PB_UTILS):
             if own and own.endswith(".py") and package in sys.stdlib_module_names:
                 self._warn_of_shadow(own, node, scope.source)
@@ -275,6 +271,16 @@ class Follower(Expressions):
         if not own and not name.startswith("."):
             self.packages.setdefault(package, (scope.source, node))
         return UNKNOWN
+
+    def _own_file(self, package: str, is_relative: bool) -> str | None:
+        """The model's own module or package of that name."""
+        for folder in self.folders[:1] if is_relative else self.folders:
+            path = os.path.join(folder, package)
+            if os.path.isfile(f"{path}.py"):
+                return f"{path}.py"
+            if package and any(name.endswith(".py") for name in contents(path)):
+                return path
+        return None
 
     def _own_module(self, path: str, node: Located, scope: Scope) -> Any:
         if path in self.modules:

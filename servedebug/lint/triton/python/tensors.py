@@ -164,25 +164,25 @@ def check_outputs(subject: Subject, source: Source, is_whole_model: bool) -> Non
     for use in returned:
         if use.name in declared:
             _check_type(subject, source, use, declared[use.name])
-        elif use.name is not None and use.name not in states:
-            suspects = [name for name in unbuilt if sees_all or bare(name) == bare(use.name)]
-            _report_output(subject, source, use, suspects)
-    has_strays = any(use.name not in declared for use in returned)
-    if sees_all and returned and not has_strays:
-        _report_unbuilt(subject, source, [name for name in unbuilt if name not in source.strings], returned[0])
+        elif use.name not in (None, *states):
+            _report_output(subject, source, use, unbuilt, sees_all)
+    if sees_all and returned and all(use.name in declared for use in returned):
+        _report_unbuilt(subject, source, unbuilt, returned[0])
 
 
-def _report_output(subject: Subject, source: Source, use: Use, unbuilt: list[str]) -> None:
+def _report_output(subject: Subject, source: Source, use: Use, unbuilt: list[str], sees_all: bool) -> None:
+    name = str(use.name)
+    if not sees_all:  # the others may be built where we can't see
+        unbuilt = [each for each in unbuilt if bare(each) == bare(name)]
     if not unbuilt:
         return
-    name = str(use.name)
     message = f"{source.name} returns {quote(name)}, which the config lacks, and never its output {listing(unbuilt)}"
     help = "Triton drops it in silence. " + _rename_help(_meant(name, unbuilt), "output")
     subject.add(source.finding(Effect.ALTERED, "model-mismatch", use.node, message, help, name))
 
 
-def _report_unbuilt(subject: Subject, source: Source, names: list[str], beside: Use) -> None:
-    if names:
+def _report_unbuilt(subject: Subject, source: Source, unbuilt: list[str], beside: Use) -> None:
+    if names := [name for name in unbuilt if name not in source.strings]:
         message = f"{source.name} never returns the config's output {listing(names)}"
         help = "Triton answers without it, even if it is asked for. Return it, or remove it from config.pbtxt."
         subject.add(source.finding(Effect.ALTERED, "model-mismatch", beside.node, message, help, names[0]))

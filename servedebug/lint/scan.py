@@ -1,0 +1,97 @@
+"""Finding the models in a checkout, and the files that say how they are served."""
+
+import os
+import re
+from dataclasses import dataclass, field
+
+from servedebug.core.progress import progress
+from servedebug.lint.folders import contents, first_bytes
+from servedebug.lint.kinds import Kind, is_checkpoint, kind_of, other_servers_file
+from servedebug.lint.tfserving.folders import FILES
+from servedebug.lint.triton.subject import CONFIG
+
+_PASSED_OVER = ("node_modules", "__pycache__", "site-packages", "dist-packages")
+_PROJECT_FILES = re.compile(
+    r"\.git|\.github|\.gitignore|(README|Dockerfile|Makefile|LICENSE).*|pyproject\.toml|setup\.py|requirements.*\.txt"
+    r"|(docker-)?compose.*\.ya?ml",
+    re.I,
+)
+# Without a config, only these tell a Triton model. A model.pt in a numbered folder is as often a training run's.
+_TRITON_FILES = {"model.onnx", "model.plan", "model.savedmodel", "model.graphdef"}
+_EXPORT_FILES = {*FILES, "keras_metadata.pb", "fingerprint.pb"}
+_SERVING_FILE = re.compile(r".*(\.conf(ig)?|(config|batch|model)[^.]*(\.(txt|pbtxt|cfg))?)", re.I)
+_SERVING_ENDS = (".config", ".conf", ".txt", ".pbtxt", ".cfg", "config", "parameters")
+
+
+@dataclass
+class Found:
+    triton_models: list[str] = field(default_factory=list)
+    bases: list[str] = field(default_factory=list)  # of TF Serving, each with numbered SavedModels
+    exports: list[str] = field(default_factory=list)  # SavedModels in no numbered folder
+    serving_files: list[str] = field(default_factory=list)  # TF Serving's model configs and batching files
+    checkpoints: list[str] = field(default_factory=list)
+    foreign: list[tuple[str, str]] = field(default_factory=list)  # another server's folder, and the file that tells
+    files: list[tuple[str, list[str]]] = field(default_factory=list)  # each folder outside the models, and its files
+
+    @property
+    def has_models(self) -> bool:
+        return bool(self.triton_models or self.bases or self.exports)
+
+
+def is_project(folder: str) -> bool:
+    """Whether it has the files of a checkout's root, which a folder that is only served seldom has."""
+    return any(map(_PROJECT_FILES.fullmatch, contents(folder)))
+
+
+def scan(root: str) -> Found:
+    """Links to folders aren't followed, and neither hidden folders nor installed packages are searched."""
+    found = Found()
+    with progress("folders") as advance:
+        for folder, folders, files in os.walk(root):
+            folder = os.path.normpath(folder)
+            folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _PASSED_OVER)
+            if not _visit(found, folder, folders, files):
+                folders.clear()
+            advance(1)
+    return found
+
+
+def _visit(found: Found, folder: str, folders: list[str], files: list[str]) -> bool:
+    """Notes what the folder is, and says whether to search below it."""
+    if "pyvenv.cfg" in files or "conda-meta" in folders:
+        return False
+    versions = {name: contents(os.path.join(folder, name)) for name in folders if name.isdecimal()}
+    marker = other_servers_file(files)
+    if CONFIG in files and (versions or kind_of(os.path.join(folder, CONFIG)) is Kind.TRITON_CONFIG):
+        found.triton_models.append(folder)
+    elif marker:
+        found.foreign.append((folder, marker))
+        return marker == "bentofile.yaml"
+    elif any(_holds_triton_model(folder, version, names) for version, names in versions.items()):
+        found.triton_models.append(folder)
+    elif any(not _EXPORT_FILES.isdisjoint(names) for names in versions.values()):
+        found.bases.append(folder)
+    elif any(name in files for name in FILES):
+        found.exports.append(folder)
+    elif "checkpoint" in files and is_checkpoint(files):
+        found.checkpoints.append(folder)
+    if [folder] in (found.triton_models[-1:], found.bases[-1:]):
+        folders[:] = [name for name in folders if name not in versions]
+    found.files.append((folder, files))
+    found.serving_files += _serving_files(folder, files)
+    return True
+
+
+def _holds_triton_model(folder: str, version: str, names: list[str]) -> bool:
+    if not _EXPORT_FILES.isdisjoint(names) or other_servers_file(names):
+        return False
+    if "model.py" in names:
+        return b"TritonPythonModel" in (first_bytes(os.path.join(folder, version, "model.py"), 1 << 20) or b"")
+    return not _TRITON_FILES.isdisjoint(names)
+
+
+def _serving_files(folder: str, files: list[str]) -> list[str]:
+    """Only a file with a likely name is opened."""
+    names = sorted(name for name in files if name.endswith(_SERVING_ENDS) and _SERVING_FILE.fullmatch(name))
+    paths = (os.path.normpath(os.path.join(folder, name)) for name in names)
+    return [path for path in paths if kind_of(path) in (Kind.MODEL_LIST, Kind.BATCHING)]
