@@ -105,6 +105,14 @@ class Local:
             result.status = status_of(failure, is_triton=self.model.server == "triton")
         return result
 
+    def load_failure(self) -> Result | None:
+        with self._turn:
+            failure = self.host.load_failure(self.served) if self.served else None
+        if failure is None or failure.kind == "unsupported":
+            return None
+        found = self.host.findings_of(failure)
+        return Result(error=failure.text, findings=found, causes=[_as_cause(each, failure.model) for each in found])
+
     def run(self, request: Request) -> Answer:
         with self._turn:
             if self.served and (failure := self.host.load_failure(self.served)):

@@ -28,6 +28,9 @@ class StandIn(Protocol):
     def answer(self, request: "Request", review: "Callable[[Result], list[Finding]]") -> "Result":
         """`review` holds a result that succeeded against the signature."""
 
+    def load_failure(self) -> "Result | None":
+        """Start the model, and send it nothing. The error that any request would get, if it doesn't start."""
+
 
 class Basis(Enum):
     """How we know which server it is."""
