@@ -20,6 +20,8 @@ SUITES = {
     "repairs": repairs.many,
     "diff": repairs.diff,
     "tables": tables.tables,
+    "large-table": tables.large_table,
+    "wide": tables.wide_requests,
     "send": sending.rows,
     "concurrency": sending.concurrency,
     "onnx": onnx_files.describe,

@@ -45,3 +45,41 @@ def tables(folder, scale, runs):
         reading = [sys.executable, "-c", "import sys, pandas; pandas.read_csv(sys.argv[1])", path]
         ours, theirs = side_by_side(runs, ([SERVEDEBUG, "check", path, "--spec", spec], 0), (reading, 0))
         yield ratio(f"{what}, {path.stat().st_size / 1e6:.0f} MB: time", ours.seconds, theirs.seconds, "s", target)
+
+
+def large_table(folder, scale, runs):
+    path, spec = mixed_table(folder, 10 * scale)
+    reading = [sys.executable, "-c", "import sys, pandas; pandas.read_csv(sys.argv[1])", path]
+    ours, theirs = side_by_side(runs, ([SERVEDEBUG, "check", path, "--spec", spec], 0), (reading, 0))
+    yield ratio(
+        f"CSV of text, ids and numbers, {path.stat().st_size / 1e6:.0f} MB: time",
+        ours.seconds,
+        theirs.seconds,
+        "s",
+        1.5,
+    )
+
+
+def _named_columns(folder, names):
+    pd.DataFrame(np.random.default_rng(0).normal(size=(5, len(names))), columns=names).to_csv(folder / "wide.csv")
+    return folder / "wide.csv"
+
+
+def _json_inputs(folder, names):
+    inputs = [{"name": name, "datatype": "FP32", "shape": [1, 1], "data": [1.5]} for name in names]
+    (folder / "wide.json").write_text(json.dumps({"inputs": inputs}))
+    return folder / "wide.json"
+
+
+def wide_requests(folder, scale, runs):
+    """Ten times the inputs, beside the usual number."""
+    for what, make, usual in (("named columns", _named_columns, 600), ("JSON inputs", _json_inputs, 1200)):
+        commands = []
+        for count in (10 * usual * scale, usual * scale):
+            place = folder / str(count)
+            place.mkdir(exist_ok=True)
+            names = [f"feature_{number}" for number in range(count)]
+            spec = _spec(place / "model.json", [(name, "float32", 1) for name in names])
+            commands.append(([SERVEDEBUG, "check", make(place, names), "--spec", spec], 0))
+        large, small = side_by_side(runs, *commands)
+        yield ratio(f"{10 * usual * scale:,} {what}, beside a tenth", large.seconds, small.seconds, "s", 12)

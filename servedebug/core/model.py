@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from servedebug.core.errors import UsageError
@@ -63,7 +64,7 @@ class RaggedColumn(NamedTuple):
     offsets: TensorSpec
 
 
-class Signature(NamedTuple):
+class _SignatureFields(NamedTuple):
     name: str
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
@@ -77,16 +78,32 @@ class Signature(NamedTuple):
     fault: str | None = None  # what is wrong with it in the model's file, though the model loads
     always_fails: bool | None = None  # whether that fault is certain to fail every request
 
+
+class Signature(_SignatureFields):
+    """A subclass, so that it can keep indexes: a wide model's thousands of inputs are each looked up by name."""
+
     def input(self, name: str | None) -> TensorSpec | None:
         """The input of that name; for None, the only input."""
         if name is None:
             return self.inputs[0] if len(self.inputs) == 1 else None
-        return next((spec for spec in self.inputs if spec.name == name), None)
+        return self._inputs_by_name.get(name)
 
     def output(self, name: str) -> TensorSpec | None:
-        return next((spec for spec in self.outputs if spec.name == name), None)
+        return self._outputs_by_name.get(name)
+
+    @cached_property
+    def _inputs_by_name(self) -> dict[str, TensorSpec]:
+        return {spec.name: spec for spec in reversed(self.inputs)}  # of two with one name, the first counts
+
+    @cached_property
+    def _outputs_by_name(self) -> dict[str, TensorSpec]:
+        return {spec.name: spec for spec in reversed(self.outputs)}
 
     def ragged_columns(self) -> list[RaggedColumn]:
+        return list(self._ragged_columns)
+
+    @cached_property
+    def _ragged_columns(self) -> list[RaggedColumn]:
         columns = []
         for spec in self.inputs:
             if spec.name.endswith("__values"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -35,7 +35,7 @@ class Values:
     shape: Shape  # following the first element down
     kinds: Array
     numbers: Array  # 0 where the value is no number
-    others: dict[int, Any] = field(default_factory=dict)  # what `numbers` can't hold exactly
+    others: Mapping[int, Any] = field(default_factory=dict)  # what `numbers` can't hold exactly
     ragged: Ragged | None = None
     typed: bool = False  # came as binary, so already of its data type
 

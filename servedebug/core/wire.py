@@ -1,7 +1,7 @@
 """Bytes as they travel, and where they go."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 CONTENT_ENCODING = "Content-Encoding"
@@ -35,6 +35,8 @@ class Wire(NamedTuple):
     method: str = "POST"
     rpc: str | None = None
     to_grpc: bool = False  # JSON that will be converted for a gRPC port, so that HTTP's own limits don't apply
+    # The large JSON arrays that a repair copied into the body, so that judging it needn't read them again.
+    blocks: tuple[Any, ...] = ()
 
     def header(self, name: str) -> str | None:
         return header_of(self.headers, name)

@@ -9,6 +9,7 @@ import numpy as np
 
 from servedebug.core.binary import image_format
 from servedebug.core.findings import Effect
+from servedebug.core.packed_strings import PackedStrings
 from servedebug.core.repairs import Change, repair
 from servedebug.core.request import Request, Tensor
 from servedebug.core.shapes import fits
@@ -20,6 +21,7 @@ _UNLESS_IT_DECODES = "If the model decodes base64 itself, ignore this."
 _FEWEST_PICTURE_AXES = 3
 _MOST_AXES = 4  # of a picture or a mask
 _BASE64 = re.compile(rb"(?:data:[\w/+.-]+;base64,)?([A-Za-z0-9+/]+={0,2})")
+_BASE64_IMAGE_STARTS = (b"iV", b"/9", b"R0", b"Uk", b"Qk", b"da")  # PNG, JPEG, GIF, WebP, BMP, and a data: URL
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _IMAGE_PATH = re.compile(r"[^\n]{1,2000}\.(png|jpe?g|gif|bmp|webp)", re.I)
 _WANTS_IMAGE = re.compile(r"image|img|jpe?g|png|photo", re.I)
@@ -142,7 +144,10 @@ def _server_decodes(tensor: Tensor) -> bool:
 def _strings(request: Request, tensor: Tensor, values: Values) -> None:
     found: dict[str, list[int]] = {}
     wants_image, wants_text = (bool(pattern.search(tensor.label)) for pattern in (_WANTS_IMAGE, _WANTS_TEXT))
-    for index, value in values.others.items():
+    strings = values.others
+    if isinstance(strings, PackedStrings) and not wants_image:
+        strings = strings.starting_with(_BASE64_IMAGE_STARTS)
+    for index, value in strings.items():
         if cause := _fault(value, wants_image, wants_text):
             found.setdefault(cause, []).append(index)
     for cause, places in found.items():

@@ -1,6 +1,6 @@
 """Open a JSON body, and report what is wrong with its bytes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from servedebug.core.advice import command, option
@@ -11,6 +11,7 @@ from servedebug.core.request import Request
 from servedebug.core.text import closest, quote
 from servedebug.core.wire import CONTENT_ENCODING
 from servedebug.diagnosis.spelling import same_letters, words_of
+from servedebug.formats.json.blocks import Block
 from servedebug.formats.json.document import Document, Repeated
 
 
@@ -105,9 +106,13 @@ def replace_body(clean: bytes) -> Rewrite:
 
 
 def open_json(
-    request: Request, body: bytes, parser: Parser, rebuild: Callable[[bytes], Rewrite] = replace_body
+    request: Request,
+    body: bytes,
+    parser: Parser,
+    rebuild: Callable[[bytes], Rewrite] = replace_body,
+    known: Sequence[Block] = (),
 ) -> Document:
-    document = Document(body, parser.last_key_wins)
+    document = Document(body, parser.last_key_wins, known)
     request.source, request.partial = document, document.garbled or not document.readable
     flaws = {flaw.cause: flaw for flaw in document.flaws if flaw.cause not in parser.tolerates}
     if "trailing-text" in flaws and flaws["trailing-text"].text.startswith(b"{"):

@@ -58,20 +58,24 @@ def _call(node: ast.Call) -> Any:
     if name == "dumps":
         return _value(node.args[0])
     if name in _ARRAYS:
-        value, given = _value(node.args[0]), keywords.get("dtype", node.args[1] if len(node.args) > 1 else None)
-        dtype = _dtype(given) if given else None
-        try:
-            array = np.array(value, dtype)
-        except ValueError:
-            return value  # ragged, which the check reports
-        if "shape" in keywords and not array.size:
-            array = array.reshape(_value(keywords["shape"]))
-        return array.tolist() if array.dtype.kind in "OUS" else array
+        return _array(node.args, keywords)
     if name in ("str_", "bytes_", "list", "tuple"):
         return _value(node.args[0])
     if dtypes.from_spelling(name or "") in dtypes.SIZES and name != "bfloat16":
         return np.array(_value(node.args[0]), _dtype(node.func))[()]
     raise _Refused(node)
+
+
+def _array(arguments: list[ast.expr], keywords: dict[str | None, ast.expr]) -> Any:
+    value, given = _value(arguments[0]), keywords.get("dtype", arguments[1] if len(arguments) > 1 else None)
+    dtype = _dtype(given) if given else None
+    try:
+        array = np.array(value, dtype)
+    except ValueError:
+        return value  # ragged, which the check reports
+    if "shape" in keywords and not array.size:
+        array = array.reshape(_value(keywords["shape"]))
+    return array.tolist() if array.dtype.kind in "OUS" else array
 
 
 def _value(node: ast.AST) -> Any:

@@ -120,11 +120,13 @@ class Editor:
         """Give the request a parameter, where its form has them."""
         raise CannotRepair
 
-    def json(self) -> bytes:
-        return self._json.written(self.tree)
+    def json(self) -> Wire:
+        """The original request, with the edited JSON alone as its body."""
+        body, blocks = self._json.written(self.tree)
+        return self.original._replace(body=body, blocks=blocks)
 
     def wire(self) -> Wire:
-        return self.original._replace(body=self.json(), headers=merged(self.original.headers, {CONTENT_ENCODING: None}))
+        return self.json()._replace(headers=merged(self.original.headers, {CONTENT_ENCODING: None}))
 
 
 def _slots_in(holders: list[Any], part: str | int | None) -> list[tuple[Any, Any]]:

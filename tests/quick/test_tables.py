@@ -17,7 +17,7 @@ import pytest
 import servedebug
 from servedebug.core.model import Feature, Model, Signature, TensorSpec
 from servedebug.formats.proto.tf_example import write_example
-from servedebug.formats.tables.delimited import NumberCells, read_table
+from servedebug.formats.tables.delimited import NumberCells, TypedCells, read_table
 
 
 def model(*inputs, server="triton"):
@@ -358,3 +358,31 @@ def test_a_long_matrix_arrives_as_a_short_one(last):
         return prepared.body and np.float32(sent(prepared)["x"][-6:]).tolist(), told(prepared)
 
     assert outcome(3000) == outcome(2)
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        *('"a, ""b""",1,2.5', "é,-7,1e-3", " x ,+7,nan", ",007,3", "x,,3", "x,1.5,2", "x,1,", '"two\nlines",1,2', ",,"),
+        *(f"x,{2**63},1", f"x,1,{2**53 + 1}", '12" pan,1,2', '"Best" pan,1,2', "x,1", "x,1,2,3", "a\rb,1,2", "\nx,1,2"),
+        *("x,1_0,2", "x,1,0x10", '"x","1","2"', "#x,1,2", "x,\u0661,2", "a\x0cb\u2028c,1,2", "x,1,1,5"),
+    ],
+)
+def test_a_long_table_of_text_and_numbers_reads_as_a_short_one(last):
+    def outcome(rows):
+        text = "text,id,price\r\n" + "some words,12,0.5\r\n" * rows + f"{last}\r\nend,3,4\r\n"
+        spec = model(column("text", "bytes"), column("id", "int64"), column("price", "float64"))
+        try:
+            prepared = fix(text, spec)
+        except servedebug.UsageError as error:
+            return error.code
+        assert isinstance(read_table(text, "t.csv").cells, TypedCells) or rows == 2 or last[0] != "é"
+        return prepared.body and str({name: data[-4:] for name, data in sent(prepared).items()}), told(prepared)
+
+    assert outcome(2000) == outcome(2)
+
+
+def test_one_odd_string_among_many_is_still_found():
+    photo = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(40))
+    report = servedebug.check({"text": [[b"plain words"]] * 20_000 + [[photo]]}, spec=TEXT)
+    assert [finding.cause for finding in report.findings] == ["base64-twice"]

@@ -63,7 +63,7 @@ def mend(wire: Wire, bench: Bench, unsafe: bool, ignored: Collection[str] = ()) 
 
 
 def _fingerprint(wire: Wire) -> int:
-    return hash((wire.body, repr(wire[1:])))
+    return hash((wire.body, repr(wire._replace(body=b"", blocks=()))))
 
 
 def _repair_of(finding: Finding) -> Repair:

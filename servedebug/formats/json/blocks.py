@@ -66,21 +66,6 @@ class Block(NamedTuple):
         return f"Block{self.values.shape}"
 
 
-# A repaired body is judged right after it is written, and its large arrays are those that were just read.
-_just_written: list[Block] = []
-
-
-def hand_on(written: list[Block]) -> None:
-    _just_written[:] = written
-
-
-def handed_on(data: bytes) -> dict[int, Block]:
-    """The blocks that these very bytes were written with, by where each starts."""
-    known = {block.start: block for block in _just_written[:] if block.source is data}
-    _just_written.clear()
-    return known
-
-
 def _opening_end(data: bytes, start: int) -> int:
     match = _OPENING.match(data, start)
     return match.end() if match else start

@@ -4,7 +4,7 @@ import codecs
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from servedebug.core.findings import Finding, Place
@@ -83,7 +83,9 @@ def children(text: str, start: int) -> Iterator[Child]:
 class Document:
     """Never fails on bad JSON: `flaws` says what was wrong, and `root` is what was evidently meant."""
 
-    def __init__(self, body: bytes, last_wins: bool = False) -> None:
+    def __init__(self, body: bytes, last_wins: bool = False, known: Sequence[Block] = ()) -> None:
+        """`known` are large arrays that were read before, which are taken if they are of these very bytes."""
+        self._known = known
         self.source = body
         self.clean = body  # valid JSON, if `readable`
         self.root: Any = None
@@ -124,7 +126,7 @@ class Document:
         """Stand a small object in for each large array."""
         data, position = self.clean, 0
         self.blocks, self._reduction = {}, Splices(data)
-        known = blocks.handed_on(data)
+        known = {block.start: block for block in self._known if block.source is data}
         while len(data) - position >= blocks.MIN_BYTES and (match := _STRING_OR_ARRAY.search(data, position)):
             start, position = match.span()
             if data[start] == ord("[") and blocks.worth_trying(data, start):

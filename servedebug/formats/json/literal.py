@@ -12,7 +12,7 @@ import numpy as np
 
 from servedebug.core.binary import shortest
 from servedebug.core.values import Array
-from servedebug.formats.json.blocks import Block, hand_on
+from servedebug.formats.json.blocks import Block
 from servedebug.formats.json.document import BLOCK_KEY, Child, Document, children, make_object, skip_space
 
 _MANY_NUMBERS = 50_000
@@ -129,7 +129,8 @@ class Editable:
         text = self._document.text
         return json.loads(text, parse_int=Number, parse_float=Number, parse_constant=Number, object_pairs_hook=make)
 
-    def written(self, new: Any) -> bytes:
+    def written(self, new: Any) -> tuple[bytes, tuple[Block, ...]]:
+        """The edited body, and its large arrays in their new places."""
         text = self._document.text
         start, end = skip_space(text, 0), len(text.rstrip(" \t\r\n"))
         edited = text[:start] + _rewrite(text, start, end, self.load(), new) + text[end:]
@@ -140,8 +141,7 @@ class Editable:
         pieces[1::2] = [memoryview(block.source)[block.start : block.end] for block in kept]
         body = b"".join(pieces)
         starts = list(accumulate(map(len, pieces)))[::2]
-        hand_on([block.moved(body, start) for block, start in zip(kept, starts)])
-        return body
+        return body, tuple(block.moved(body, start) for block, start in zip(kept, starts))
 
 
 def _same(old: Any, new: Any) -> bool:

@@ -35,8 +35,8 @@ _OPENING, _TURNING, _CLOSING = (
     ("fi", "done", "esac", "}"),
 )
 _KEYWORDS = (*_OPENING, *_TURNING, *_CLOSING, "then", "do", "!")
-_LOCAL_WRAPPERS = ("time", "sudo", "env", "command", "exec", "nohup", "watch", "timeout", "nice", "winpty", "xargs")
-_REMOTE_WRAPPERS = ("kubectl", "k", "oc", "microk8s", "docker", "docker-compose", "podman", "nerdctl")
+LOCAL_WRAPPERS = ("time", "sudo", "env", "command", "exec", "nohup", "watch", "timeout", "nice", "winpty", "xargs")
+REMOTE_WRAPPERS = ("kubectl", "k", "oc", "microk8s", "docker", "docker-compose", "podman", "nerdctl")
 _MOST_FAILURES = 200  # a quote that never closes costs a search to the end of the text
 _SHELLS = ("sh", "bash", "/bin/sh", "/bin/bash", "ssh")
 
@@ -68,19 +68,23 @@ class Script:
 
 def read_script(text: str, folder: str = "") -> Script:
     """`folder` is where the text was saved, which is searched for the files that it names."""
-    script = _Reader(text, folder).read(_PROMPT)
+    script = ScriptReader(text, Values(folder)).read()
     if script.calls:
         return script
-    return _Reader(text, folder).read(_ROOT_PROMPT)  # so `# curl` was no comment
+    return ScriptReader(text, Values(folder)).read(_ROOT_PROMPT)  # so `# curl` was no comment
 
 
-class _Reader:
-    def __init__(self, text: str, folder: str) -> None:
-        self.script, self.values = Script(text), Values(folder)
+class ScriptReader:
+    """Follows a text's variables, folders and pipes. A subclass may look for other programs than curl."""
+
+    mention = MENTION  # a line with this may run on over several, and is reported if it can't be read
+
+    def __init__(self, text: str, values: Values) -> None:
+        self.script, self.values = Script(text), values
         self._blocks: list[set[str]] = []  # the variables set inside each open if, loop or function
         self._failures = 0
 
-    def read(self, prompts: re.Pattern[str]) -> Script:
+    def read(self, prompts: re.Pattern[str] = _PROMPT) -> Script:
         text, position = self.script.text, 0
         while position < len(text):
             prompt = prompts.match(text, position)
@@ -102,9 +106,9 @@ class _Reader:
         whole = _WHOLE_LINE.match(text, start)
         assert whole is not None
         line = whole.group()
-        has_call = MENTION.search(line) is not None and _may_be_command(line)
+        has_call = self.mention.search(line) is not None and _may_be_command(line)
         try:
-            if style := _windows_style(line, prompt):
+            if style := self.windows_style(line, prompt):
                 words, end = windows_words(text, start, style)
                 self._pipeline(Pipeline([Command(words)], ";"))
                 return end
@@ -127,6 +131,9 @@ class _Reader:
             self._pipeline(pipeline)
         return parser.position
 
+    def windows_style(self, line: str, prompt: str) -> Style | None:
+        return _windows_style(line, prompt)
+
     def _add(self, call: Call) -> None:
         limits.CALLS.enforce(len(self.script.calls) + 1, "the number of calls in the text")
         self.script.calls.append(call)
@@ -142,7 +149,7 @@ class _Reader:
         for word in command.words:
             for part in word.parts:
                 for pipeline in part.pipelines or ():
-                    if MENTION.search(part.text):
+                    if self.mention.search(part.text):
                         self._pipeline(pipeline)
 
     def _command(self, command: Command, stdin: Stream, certain: bool) -> Stream:
@@ -159,7 +166,7 @@ class _Reader:
         arguments = self.values.arguments(words)
         if not arguments:
             return stdin
-        self._find_call(arguments, stdin)
+        self.find_call(arguments, stdin)
         printed = self.values.output(command, arguments, stdin)
         self._side_effects(command, arguments, printed)
         return printed
@@ -192,14 +199,15 @@ class _Reader:
         if self._blocks:
             self._blocks[-1].add(name)
 
-    def _find_call(self, arguments: list[Argument], stdin: Stream) -> None:
+    def find_call(self, arguments: list[Argument], stdin: Stream) -> None:
+        """Is given each command that the text runs."""
         first = arguments[0].text
-        is_wrapper = first in (*_LOCAL_WRAPPERS, *_REMOTE_WRAPPERS, *_SHELLS)
+        is_wrapper = first in (*LOCAL_WRAPPERS, *REMOTE_WRAPPERS, *_SHELLS)
         candidates = arguments if is_wrapper else arguments[:1]
         texts = [argument.text for argument in candidates]
-        after_dashes = texts.index("--") if "--" in texts and first in _REMOTE_WRAPPERS else 0  # a pod may be "curl"
+        after_dashes = texts.index("--") if "--" in texts and first in REMOTE_WRAPPERS else 0  # a pod may be "curl"
         surroundings = replace(self.values.surroundings, stdin=stdin)
-        start, remote = arguments[0].word.start, any(text in _REMOTE_WRAPPERS for text in texts[:2])
+        start, remote = arguments[0].word.start, any(text in REMOTE_WRAPPERS for text in texts[:2])
         for index in range(after_dashes, len(texts)):
             program = _PROGRAM.fullmatch(texts[index])
             is_last_name = not any(_PROGRAM.fullmatch(text) for text in texts[index + 1 : index + 2])

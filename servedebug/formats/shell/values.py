@@ -107,7 +107,7 @@ class Values:
         fields: list[list[str]] = [[]]
         unknown, expansions = [], []
         for part in word.parts:
-            value = None if part.is_literal else self._value_of(part, word)
+            value = None if part.is_literal else self.value_of(part, word)
             if value is None:
                 fields[-1].append(part.text)
                 if not part.is_literal:
@@ -126,7 +126,7 @@ class Values:
             Argument(text, word, _those_in(text, unknown), tuple(expansions), whole=len(texts) == 1) for text in texts
         ]
 
-    def _value_of(self, part: Part, word: Word) -> Argument | None:
+    def value_of(self, part: Part, word: Word) -> Argument | None:
         if part.pipelines is not None:
             return self._printed(part, word)
         known = self.variables.get(part.variable or "")
@@ -176,17 +176,25 @@ class Values:
             return stdin
         if name == "pwd":
             return lambda: Content(b".")
-        if name == "echo" and texts[:1] == ["-n"] and len(rest) == 2:
-            return lambda: content_of(rest[1])
-        if name == "echo" and len(rest) == 1:
-            return lambda: content_of(rest[0], "\n")
-        if name == "printf" and len(rest) == 2 and texts[0] in ("%s", r"%s\n"):
-            return lambda: content_of(rest[1], unescaped(texts[0][2:]))
-        if name == "printf" and len(rest) == 1 and not re.search(r"[%\\]", texts[0]):
-            return lambda: content_of(rest[0])
+        if name in ("echo", "printf") and (printed := _printed_text(name, rest)):
+            return lambda: printed
         if name == "base64":
             return lambda: _base64(rest, surroundings)
         return unknown_stream(f"its data comes from {quote(name)}, which isn't run")
+
+
+def _printed_text(program: str, arguments: list[Argument]) -> Content | None:
+    """What echo or printf prints, where that is one argument as it is."""
+    texts = [argument.text for argument in arguments]
+    if program == "echo" and len(texts) == 2 and texts[0] == "-n":
+        return content_of(arguments[1])
+    if program == "echo" and len(texts) == 1:
+        return content_of(arguments[0], "\n")
+    if program == "printf" and len(texts) == 2 and texts[0] in ("%s", r"%s\n"):
+        return content_of(arguments[1], unescaped(texts[0][2:]))
+    if program == "printf" and len(texts) == 1 and not re.search(r"[%\\]", texts[0]):
+        return content_of(arguments[0])
+    return None
 
 
 def _those_in(text: str, unknown: list[str]) -> tuple[str, ...]:

@@ -18,8 +18,17 @@ from servedebug.core.text import plural, quote
 from servedebug.core.values import Array
 from servedebug.formats.files import first_undecoded, refuse_legacy
 from servedebug.formats.tables.headers import INDEX_NAME, FirstRow, Row, judge_first_row, title_count
-from servedebug.formats.tables.numbers import INTEGER, decimal_mark, is_number, may_be_rounded, numbers_in
-from servedebug.formats.tables.rows import SAMPLE_SIZE, Rows, delimiter_of, plain_numbers, sample_of, split_rows
+from servedebug.formats.tables.numbers import INTEGER, decimal_mark, may_be_rounded, numbers_in, plain_type
+from servedebug.formats.tables.rows import (
+    SAMPLE_SIZE,
+    Rows,
+    delimiter_of,
+    is_padded,
+    plain_numbers,
+    sample_of,
+    split_rows,
+    typed_rows,
+)
 from servedebug.formats.tables.totals import is_total
 
 _ROWS_TO_JUDGE_BY = 200
@@ -45,6 +54,7 @@ class Cells:
 
     def __init__(self, rows: list[Row], lines: Sequence[int], delimiter: str) -> None:
         self._rows, self.lines, self.delimiter = rows, lines, delimiter
+        self._numbers: dict[tuple[int, bool], Array | list[Any]] = {}
 
     @cached_property
     def columns(self) -> list[Sequence[str]]:
@@ -57,8 +67,40 @@ class Cells:
     def row(self, index: int) -> Row:
         return self._rows[index]
 
+    def texts(self, place: int) -> Sequence[str]:
+        return self.columns[place]
+
     def numbers(self, place: int, integers: bool = False) -> Array | list[Any]:
-        return numbers_in(self.columns[place], self.lines, self.decimal, integers)
+        if (place, integers) not in self._numbers:
+            self._numbers[place, integers] = numbers_in(self.texts(place), self.lines, self.decimal, integers)
+        return self._numbers[place, integers]
+
+
+class TypedCells(Cells):
+    """Data rows that NumPy has read, in which only a column of text has a string for each cell."""
+
+    def __init__(self, text: str, start: int, records: Array, sample: Cells) -> None:
+        super().__init__([], range(sample.lines[0], sample.lines[0] + len(records)), sample.delimiter)
+        self._text, self._start, self._records, self.decimal = text, start, records, sample.decimal
+
+    @cached_property
+    def columns(self) -> list[Sequence[str]]:
+        records = typed_rows(self._text, self._start, self.delimiter, [object] * len(self._records.dtype))
+        assert records is not None
+        return [records[name].tolist() for name in records.dtype.names or ()]
+
+    def row(self, index: int) -> Row:
+        return list(map(str, self._records[index].tolist()))
+
+    def texts(self, place: int) -> Sequence[str]:
+        column = self._records[str(place)]
+        return column.tolist() if column.dtype == object else self.columns[place]  # type: ignore[no-any-return]
+
+    def numbers(self, place: int, integers: bool = False) -> Array | list[Any]:
+        column = self._records[str(place)]
+        if column.dtype == object or (column.dtype.kind == "f" and may_be_rounded(column)):
+            return super().numbers(place, integers)
+        return np.ascontiguousarray(column)
 
 
 class NumberCells(Cells):
@@ -106,7 +148,7 @@ class Table:
         return self.header or [str(number) for number in range(len(self.places))]
 
     def texts(self, column: int) -> Sequence[str]:
-        return self.cells.columns[self.places[column]]
+        return self.cells.texts(self.places[column])
 
     def numbers(self, column: int, integers: bool = False) -> Array | list[Any]:
         """A column as numbers, booleans or lists. Raises CellError."""
@@ -148,7 +190,7 @@ def read_table(text: str, label: str, reading: Reading | None = None) -> Table:
         raise unreadable(f"{label} declares the separator {quote(delimiter)}. Save it with commas, semicolons or tabs.")
     table = None
     if len(text) > 2 * SAMPLE_SIZE and reading.lines is None:
-        table = _number_table(text, label, delimiter, reading)
+        table = _long_table(text, label, delimiter, reading)
     if table is None:
         table = _table(split_rows(text, delimiter, label, reading.quotes), text, label, delimiter, reading)
     if reading.lines is None:
@@ -177,22 +219,30 @@ def _single_spaced(text: str) -> str:
     return text
 
 
-def _number_table(text: str, label: str, delimiter: str, reading: Reading) -> Table | None:
-    """A long table of plain numbers: its first lines give the layout, and the rest is never split into cells."""
+def _long_table(text: str, label: str, delimiter: str, reading: Reading) -> Table | None:
+    """A long, regular table: its first lines give the layout, and its numbers are never split into strings."""
     sample = sample_of(text)
-    if not is_number(sample.rstrip().rpartition("\n")[2].partition(delimiter)[0]):
-        return None
     try:
         table = _table(split_rows(sample, delimiter, label, reading.quotes), text, label, delimiter, reading)
     except UsageError:
         return None
-    first_line, start = table.cells.lines[0], 0
-    for _, line in zip(range(first_line - 1), _LINE.finditer(sample)):
+    cells, start = table.cells, 0
+    for _, line in zip(range(cells.lines[0] - 1), _LINE.finditer(sample)):
         start = line.end()
-    matrix = plain_numbers(text, start, delimiter, len(table.first_row))
-    if matrix is None or table.cells.decimal != ".":
+    if cells.decimal != ".":
         return None
-    table.cells = NumberCells(text, start, matrix, table.cells)
+    if (matrix := plain_numbers(text, start, delimiter, len(table.first_row))) is not None:
+        table.cells = NumberCells(text, start, matrix, cells)
+        return table
+    types = [plain_type(column) for column in cells.columns]
+    # Without a column of numbers, a row of empty cells would pass unseen; and a nameless column may be empty so far.
+    is_regular = len(types) == len(table.first_row) and all(table.first_row[1:]) and set(types) != {object}
+    if not is_regular or reading.quotes == "text" or is_padded(sample, delimiter):
+        return None
+    records = typed_rows(text, start, delimiter, types)
+    if records is None:
+        return None
+    table.cells = TypedCells(text, start, records, cells)
     return table
 
 
@@ -212,15 +262,14 @@ def _table(rows: Rows, text: str, label: str, delimiter: str, reading: Reading) 
     below = top[skipped + 1 :]
     if reading.lines is not None:
         cells, lines = _chosen(cells, lines, reading)
-        below = [row for row in cells[1:_ROWS_TO_JUDGE_BY] if "".join(row).strip()]
+        below = list(filter(any, cells[1:_ROWS_TO_JUDGE_BY]))
     width = _width(cells, lines, label, delimiter)
     first_row = [cell.strip() for cell in cells[0][:width]]
     first = _first_row(first_row, below, reading, label, lines[0])
     findings += filter(None, [first.finding])
 
     outside = rows.cells[end:] if first.is_header else rows.cells[:start] + rows.cells[end:]
-    if empty := sum(1 for row in outside if (row or width == 1) and not "".join(row).strip()):
-        findings.append(_left_out(f"{plural(empty, 'row')} of empty cells at the edge of the table", "empty-row"))
+    findings += _empty_edges(outside, width)
     if not all(has_text[start:end]):
         if reading.lines is None and width > 1:
             _refuse_spacers(cells, lines, label)
@@ -236,6 +285,12 @@ def _table(rows: Rows, text: str, label: str, delimiter: str, reading: Reading) 
     if first.is_header:
         _name_columns(table)
     return table
+
+
+def _empty_edges(outside: list[Row], width: int) -> list[Finding]:
+    """A blank line is a row of empty cells only in a table of one column."""
+    empty = sum(1 for row in outside if (row or width == 1) and not "".join(row).strip())
+    return [_left_out(f"{plural(empty, 'row')} of empty cells at the edge of the table", "empty-row")] if empty else []
 
 
 def _chosen(cells: list[Row], lines: Sequence[int], reading: Reading) -> tuple[list[Row], list[int]]:

@@ -81,6 +81,13 @@ def _plain_column(cells: Sequence[str], decimal: str | None) -> Array | None:
     return None
 
 
+def plain_type(cells: Sequence[str]) -> type:
+    """The type that holds a column whose every cell is a plain number; else `object`."""
+    if all(map(INTEGER.fullmatch, cells)):
+        return np.int64
+    return np.float64 if all(map(_FLOAT.fullmatch, cells)) else object
+
+
 def may_be_rounded(floats: Array) -> bool:
     """Whether some are so large that it matters how they were written."""
     return bool((np.abs(floats) >= SPREADSHEETS_ROUND_FROM).any())

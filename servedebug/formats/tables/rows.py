@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile
@@ -72,7 +73,7 @@ def split_rows(text: str, delimiter: str, label: str, quotes: str | None = None)
     """`quotes` is "csv" or "text" where the user has said what a quote means. Else a doubtful one is refused."""
     if quotes == "text":
         return _without_quoting(text, delimiter)
-    padded = _is_padded(text, delimiter)
+    padded = is_padded(text, delimiter)
     findings = []
     if padded:
         message = "every separator has a space after it, which was left out of the cells"
@@ -92,7 +93,7 @@ def split_rows(text: str, delimiter: str, label: str, quotes: str | None = None)
     return rows._replace(lines=rows.lines[:-1])
 
 
-def _is_padded(text: str, delimiter: str) -> bool:
+def is_padded(text: str, delimiter: str) -> bool:
     """Typed as `a, b, c`."""
     bare = re.sub(r'"[^"]*"', '""', sample_of(text))
     return delimiter != "\t" and bare.count(delimiter) == bare.count(delimiter + " ") > 1
@@ -154,15 +155,11 @@ def _may_be_rows(lines: list[str], row: Sequence[str], delimiter: str) -> bool:
 
 
 def plain_numbers(text: str, start: int, delimiter: str, width: int) -> Array | None:
-    """The fast path: rows of numbers that JSON would take too, as one matrix, with no string for each cell.
-
-    It goes a window at a time, which stays in the processor's cache.
-    """
+    """The fast path: rows of numbers that JSON would take too, as one matrix, with no string for each cell."""
     read_numbers, row_marks = reader(), ("," * (width - 1) + "\n").encode()
     numbers = bytearray()
-    while start < len(text):
-        end = text.find("\n", start + _WINDOW) + 1 or len(text)
-        window = text[start:end].encode(errors="replace").removesuffix(b"\n") + b"\n"
+    for lines in _windows(text, start):
+        window = lines.encode(errors="replace") + b"\n"
         if b"\r" in window:
             window = window.replace(b"\r\n", b"\n")
         if delimiter != ",":
@@ -174,5 +171,41 @@ def plain_numbers(text: str, start: int, delimiter: str, width: int) -> Array | 
             numbers += read_numbers(b"[" + window[:-1].replace(b"\n", b",") + b"]", True).data
         except (ValueError, RuntimeError, OverflowError):
             return None
-        start = end
     return np.frombuffer(numbers, np.float64).reshape(-1, width)
+
+
+def typed_rows(text: str, start: int, delimiter: str, types: Sequence[type]) -> Array | None:
+    """The fast path for mixed columns: a record a line, by NumPy's parser. None if any line needs a decision."""
+    dtype = [(str(place), kind) for place, kind in enumerate(types)]
+    parts = []
+    for window in _windows(text, start):
+        if "\0" in window or not _is_plainly_quoted(window, delimiter):
+            return None
+        lines = window.split("\n")
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error")  # NumPy 1 only warns as it cuts a fraction to an integer
+                parts.append(np.loadtxt(lines, dtype, None, delimiter, quotechar='"', ndmin=1))
+        except (ValueError, TypeError, Warning):
+            return None
+        if len(parts[-1]) != len(lines):  # there is a blank line, or a cell of several lines
+            return None
+    return np.concatenate(parts)
+
+
+def _windows(text: str, start: int) -> Iterator[str]:
+    """Whole lines, without the last line's end, few enough to stay in the processor's cache."""
+    while start < len(text):
+        end = text.find("\n", start + _WINDOW) + 1 or len(text)
+        yield text[start:end].removesuffix("\n")
+        start = end
+
+
+def _is_plainly_quoted(lines: str, delimiter: str) -> bool:
+    """Whether each quote opens a cell, closes one, or is doubled inside one. NumPy lets any other pass."""
+    if '"' not in lines:
+        return True
+    characters = np.frombuffer(f"\n{lines}\n".encode(errors="replace"), np.uint8)
+    quotes = np.flatnonzero(characters == ord('"'))
+    beside = characters[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])].tobytes()
+    return quotes.size % 2 == 0 and not beside.translate(None, f'"\r\n{delimiter}'.encode(errors="replace"))

@@ -77,21 +77,13 @@ def cast(binding: Binding, name: str, value: Any, spec: TensorSpec | None, annou
     if _is_text_array(value) and (spec is None or spec.dtype == "bytes"):
         return Feed(name, value, "bytes")
     is_typed = isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "iufbc"
-    if is_typed:
-        value = np.asarray(value)
-        values = Values.of_array(value.astype(value.dtype.newbyteorder("="), copy=False))
-        source = value.dtype.name
-    else:
-        value = _as_lists(name, value)
-        values = gather(value)
-        source = values.natural_dtype()
+    value, values, source = _typed(value) if is_typed else _untyped(name, value)
     wanted = spec.dtype if spec and spec.dtype and dtypes.is_known(spec.dtype) else source
 
     is_numeric = values.present <= {INT, FLOAT, BOOL}
     if values.ragged or len(values.shape) > _MOST_DIMENSIONS or not (is_numeric or values.present <= {TEXT, BYTES}):
         return Feed(name, value, wanted)  # as it is, for the check to name the fault
-    is_other_kind = is_numeric == (wanted == "bytes") or ("complex" in source and "complex" not in wanted)
-    if values.count and is_other_kind:
+    if values.count and _is_other_kind(is_numeric, source, wanted):
         wanted = source
 
     about: Details = {"tensor": name, "expected": wanted, "actual": source}
@@ -101,15 +93,35 @@ def cast(binding: Binding, name: str, value: Any, spec: TensorSpec | None, annou
         if loss.cause not in ("underflows", "large-integer"):
             return Feed(name, values.array(source).reshape(values.shape), source)
     if announce and is_typed and source != wanted and not lost:
-        message, help = (
-            f"{quote(name)} was cast from {source} to {wanted}",
-            f'Your own client needs astype("{wanted}") too.',
-        )
-        binding.findings.append(Finding("converted", Effect.NOTE, message, help, **about | {"cause": "cast"}))
+        binding.findings.append(_cast_note(name, source, wanted, about))
     array = values.array(wanted)
     if wanted == "bfloat16":
         array = narrowed(array, wanted)
     return Feed(name, array.reshape(values.shape), wanted)
+
+
+def _typed(value: Any) -> tuple[Any, Values, str]:
+    """The array, its values and their type."""
+    array = np.asarray(value)
+    return array, Values.of_array(array.astype(array.dtype.newbyteorder("="), copy=False)), array.dtype.name
+
+
+def _untyped(name: str, value: Any) -> tuple[Any, Values, str]:
+    """The nested lists, their values and the type that holds them."""
+    lists = _as_lists(name, value)
+    values = gather(lists)
+    return lists, values, values.natural_dtype()
+
+
+def _is_other_kind(is_numeric: bool, source: str, wanted: str) -> bool:
+    """No cast turns text into numbers, numbers into text, or complex numbers into real ones."""
+    return is_numeric == (wanted == "bytes") or ("complex" in source and "complex" not in wanted)
+
+
+def _cast_note(name: str, source: str, wanted: str, about: Details) -> Finding:
+    message = f"{quote(name)} was cast from {source} to {wanted}"
+    help = f'Your own client needs astype("{wanted}") too.'
+    return Finding("converted", Effect.NOTE, message, help, **about | {"cause": "cast"})
 
 
 def _lost_in_cast(name: str, values: Values, wanted: str, loss: Loss, about: Details) -> Finding:

@@ -81,11 +81,12 @@ def _note(binding: Binding, message: str, help: str, cause: str, tensor: str | N
 
 def _by_name(binding: Binding, table: Tabular, unsent: list[TensorSpec], required: list[TensorSpec]) -> Inputs:
     spare = [] if table.is_picked else _spare_columns(binding, table.names, required)
-    sent = {spec.name for name in table.names if name not in spare for spec in binding.meant_by(name)}
+    left_out = set(spare)
+    sent = {spec.name for name in table.names if name not in left_out for spec in binding.meant_by(name)}
     _report_spare(binding, spare, [spec for spec in unsent if spec.name not in sent])
     inputs: Inputs = {}
     for index, name in enumerate(table.names):
-        if name not in spare:
+        if name not in left_out:
             spec = next(iter(binding.meant_by(name)), None)
             inputs[name] = with_axis(column_values(binding, table, index, spec), None if binding.ragged(name) else spec)
     return inputs
@@ -93,7 +94,7 @@ def _by_name(binding: Binding, table: Tabular, unsent: list[TensorSpec], require
 
 def _spare_columns(binding: Binding, names: list[str], required: list[TensorSpec]) -> list[str]:
     """Those that are left over once every required input has its column. Until then, any may be a misnamed input."""
-    exact = [name for name in names if binding.is_input(name)]
+    exact = set(filter(binding.is_input, names))
     sent = {spec.name for name in exact for spec in binding.meant_by(name)}
     lacking = {spec.name for spec in required if not spec.optional or not exact} - sent
     spare = []
@@ -204,10 +205,8 @@ def _features_among(binding: Binding, table: Tabular, places: list[int], only: T
     doubtful = [index for index in places if _is_no_feature(table, index, only, too_many=len(places) > (width or 0))]
     names = [table.names[index] for index in doubtful]
     if width is None or len(places) <= width:
-        if ids := [name for name in names if table.header and len(places) > 1 and name.lower() in _ID_WORDS]:
-            message = f"the column {quote(ids[0])} looks like an id, and goes into {quote(only.name)} as a feature"
-            help = f"If it is none, pick the features with {option('--columns')}."
-            binding.findings.append(Finding("suspect-values", Effect.ALTERED, message, help, cause="id-column"))
+        if table.header and len(places) > 1:
+            _warn_of_an_id(binding, names, only)
         return places
     if not doubtful and only.dtype != "bytes":
         return places  # for the check to report the shape
@@ -229,6 +228,13 @@ def _features_among(binding: Binding, table: Tabular, places: list[int], only: T
     )
     binding.readable = binding.readable and guess is not None
     return kept if guess else []
+
+
+def _warn_of_an_id(binding: Binding, names: list[str], only: TensorSpec) -> None:
+    if ids := [name for name in names if name.lower() in _ID_WORDS]:
+        message = f"the column {quote(ids[0])} looks like an id, and goes into {quote(only.name)} as a feature"
+        help = f"If it is none, pick the features with {option('--columns')}."
+        binding.findings.append(Finding("suspect-values", Effect.ALTERED, message, help, cause="id-column"))
 
 
 def _is_no_feature(table: Tabular, index: int, only: TensorSpec, too_many: bool) -> bool:
@@ -263,6 +269,5 @@ def _as_features(binding: Binding, table: Tabular, only: TensorSpec) -> Inputs:
         spare = []
     _report_spare(binding, spare, [spec for spec in features.values() if spec.name not in table.names])
     binding.features = {name: features.get(name) for name in table.names if name not in spare}
-    return {
-        name: column_values(binding, table, table.names.index(name), spec) for name, spec in binding.features.items()
-    }
+    places = {name: place for place, name in enumerate(table.names)}
+    return {name: column_values(binding, table, places[name], spec) for name, spec in binding.features.items()}

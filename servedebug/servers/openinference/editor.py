@@ -103,10 +103,10 @@ class EntryEditor(Editor):
 
             message = to_message(plain(self.tree), self._tail, route_of(self.original))
             return self.original._replace(body=message.body)
-        header = self.json()
+        edited = self.json()
         changes: dict[str, str | None] = {CONTENT_ENCODING: None}
         if self._tail or self.original.header(HEADER_LENGTH) is not None:
-            changes[HEADER_LENGTH] = str(len(header))
+            changes[HEADER_LENGTH] = str(len(edited.body))
             if self.original.header(HEADER_LENGTH) is None and self.original.header(CONTENT_TYPE):
                 changes |= BINARY_HEADERS
-        return self.original._replace(body=header + self._tail, headers=merged(self.original.headers, changes))
+        return edited._replace(body=edited.body + self._tail, headers=merged(self.original.headers, changes))

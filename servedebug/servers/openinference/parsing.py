@@ -56,7 +56,7 @@ def parse(wire: Wire, model: Model | None, dialect: Dialect) -> Request:
     else:
         body = decompress(request, wire, wire.header("Content-Encoding") == "gzip")
         body = _unframe(request, wire, body, dialect)
-    document = open_json(request, body, _PARSER)
+    document = open_json(request, body, _PARSER, known=wire.blocks)
     found = find_entries(request, document.root) if document.readable else None
     if found is None:
         return request

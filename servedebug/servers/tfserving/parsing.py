@@ -37,7 +37,7 @@ _SIGNATURE_KEYS = ("signaturename", "signature", "signaturedef", "signaturekey")
 def parse(wire: Wire, model: Model | None, route: Route) -> Request:
     request = Request(RULES, verb=route.verb if route.verb in VERBS else "predict", to_grpc=wire.to_grpc)
     body = decompress(request, wire, "gzip" in (wire.header(CONTENT_ENCODING) or ""))
-    document = open_json(request, body, _PARSER)
+    document = open_json(request, body, _PARSER, known=wire.blocks)
     root = document.root
     if not isinstance(root, dict):
         request.signature = model.signature(route.signature) if model else None

@@ -42,12 +42,13 @@ def _refuse_type(request: Request, tensor: Tensor, spec: TensorSpec) -> bool:
 def _decode_blobs(values: Values) -> dict[int, str]:
     """Turn each {"b64": ...} into its bytes. Returns the texts that the server can't decode, by index."""
     broken = {}
-    for index, value in values.others.items():
+    values.others = others = dict(values.others)
+    for index, value in others.items():
         if is_blob(value):
             decoded = read_standard(value["b64"])
             if decoded is None:
                 broken[index] = value["b64"]
-            values.others[index], values.kinds[index] = decoded or b"", BYTES
+            others[index], values.kinds[index] = decoded or b"", BYTES
     del values.present  # it is cached
     return broken
 

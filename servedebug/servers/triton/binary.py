@@ -19,7 +19,7 @@ from servedebug.core.wire import CONTENT_ENCODING, HEADER_LENGTH, Wire
 from servedebug.diagnosis.values import Loss, losses
 from servedebug.servers.openinference.datatypes import SPELLINGS
 from servedebug.servers.openinference.entries import Entry
-from servedebug.servers.openinference.framing import binary_size, from_bytes, json_end
+from servedebug.servers.openinference.framing import binary_size, from_bytes, json_end, values_from_bytes
 from servedebug.servers.triton.versions import Rule, Version
 
 if TYPE_CHECKING:
@@ -283,7 +283,7 @@ def read_chunk(entry: Entry, chunk: bytes, version: Version) -> None:
 
     before = len(request.findings)
     try:
-        tensor.values = Values.of_array(from_bytes(chunk, dtype))
+        tensor.values = values_from_bytes(chunk, dtype)
     except ValueError:
         if dtype == "bytes":
             message = f"the strings of {entry.label} don't follow their lengths"

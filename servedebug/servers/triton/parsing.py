@@ -82,7 +82,9 @@ def _read_infer(request: Request, wire: Wire, body: bytes, model: Model | None) 
     header = body if wire.rpc else binary.split(request, wire, body, model)
     if header is None:
         return
-    document = open_json(request, header, RAPIDJSON, lambda clean: binary.rebuild(wire, clean, request.tail))
+    document = open_json(
+        request, header, RAPIDJSON, lambda clean: binary.rebuild(wire, clean, request.tail), wire.blocks
+    )
     if document.readable:
         _read_body(request, document.root, model, grpc=wire.rpc is not None)
 
