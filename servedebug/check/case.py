@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from servedebug.check.cells import in_its_cell
 from servedebug.check.report import Report, Row
 from servedebug.core.advice import public
 from servedebug.core.errors import ServerError
@@ -48,7 +49,7 @@ class Case(NamedTuple):
 def report_of(case: Case, ignored: Collection[str] = ()) -> Report:
     payload, target = case.payload, case.target
     signature = case.request.signature if case.request else None
-    shown = [finding for finding in case.findings if finding.code not in ignored]
+    shown = [in_its_cell(finding, payload, case.request) for finding in case.findings if finding.code not in ignored]
     outcome = outcome_of(case.findings)  # the server's verdict, whatever is ignored
     unseen = None
     if target.model and signature and outcome != "rejected":

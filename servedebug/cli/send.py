@@ -31,7 +31,7 @@ def _batch_size(context: click.Context, parameter: click.Parameter, text: str | 
         "servedebug send request.json -m iris",
         "servedebug send cat.jpg -m resnet --normalize imagenet --top 5",
         "servedebug send -m llm --set text_input=Hello --set max_tokens=20",
-        "servedebug send rows.csv -m iris --batch-size auto -o answers.csv",
+        "servedebug send rows.csv -m iris --batch-size auto --keep id -o answers.csv",
     ),
 )
 @click.argument("paths", metavar="PAYLOAD...", type=FILE, nargs=-1)
@@ -51,6 +51,9 @@ def _batch_size(context: click.Context, parameter: click.Parameter, text: str | 
     type=click.IntRange(0),
     metavar="N",
     help="How often to retry a failed connection, 429, 502 or 503. [default: 5; 1 if the request got no answer]",
+)
+@click.option(
+    "--keep", default="", metavar="A,B", help="Copy these columns of a table beside the answers, exactly as they are."
 )
 @click.option("--raw", is_flag=True, help="Print the response's body as it came.")
 @ranking_options

@@ -50,6 +50,13 @@ class Place(NamedTuple):
     excerpt: tuple[str, int]  # the text around it, and the caret's place in that
 
 
+class Cell(NamedTuple):
+    """A place in a table. Rows of data count from 0."""
+
+    row: int
+    column: str | None
+
+
 class Subject(TypedDict):
     """The tensor that several findings are about, and its place in the body."""
 
@@ -69,6 +76,7 @@ class Details(TypedDict, total=False):
     repair: Repair | None
     at_key: bool
     offset: int | None
+    element: int | None
     met_at: Stage | None
     hangs_on_sight: bool
     hedge: str
@@ -100,6 +108,8 @@ class Finding:
     excerpt: tuple[str, int] | None = field(default=None, repr=False)
     width: int | None = field(default=None, repr=False)  # of the fault in the excerpt, where that is no JSON value
     details: tuple[str, ...] = field(default=(), repr=False)  # lines to show as they are, such as a traceback
+    element: int | None = field(default=None, repr=False)  # the place of the value at fault, in its flat tensor
+    cell: Cell | None = None  # where that value stands, if it came from a table
     met_at: Stage | None = field(default=None, repr=False)  # where that isn't the code's usual stage
     hangs_on_sight: bool = field(default=False, repr=False)  # certain only if the server itself was asked
     # Why the effect is in doubt. `settle` ends the help with it, unless it has removed the doubt.
@@ -146,6 +156,8 @@ class Finding:
         document = {name: getattr(self, name) for name in _PUBLIC_FIELDS.split()}
         if self.also:
             document["also"] = list(self.also)
+        if self.cell is not None:
+            document["cell"] = self.cell._asdict()
         if self.file is not None:
             document["file"] = self.file
         if self.details:

@@ -16,6 +16,7 @@ from servedebug.core.options import Options, Spec, TargetKeywords, options_from
 from servedebug.core.output import Output
 from servedebug.core.result import Result
 from servedebug.core.wire import Reply
+from servedebug.decode.broken_text import note_broken_characters
 from servedebug.decode.files.formats import format_for
 from servedebug.decode.mismatches import answer_mismatches
 from servedebug.decode.ranking import Ranking, label_from_disk, rank
@@ -79,6 +80,7 @@ def _decoded(response: Any, options: Options, ranking: Ranking) -> Result:
     server, model, signature = _target(options)
     suffix = suffix_of(os.fsdecode(response).removesuffix(".gz")) if _is_path(response) else ""
     result = decode_saved(_reply_of(response, options), server, signature, suffix)
+    note_broken_characters(result.outputs)
     if result.error is None:
         result.findings += answer_mismatches(result.outputs, signature, model)
     label_from_disk(result, signature, ranking)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from servedebug.core.advice import option
 from servedebug.core.errors import ServedebugError, UsageError
-from servedebug.core.model import Model, ModelList
+from servedebug.core.model import Listing, Model, ModelList
 from servedebug.core.options import Options, Spec, TargetKeywords, options_from
+from servedebug.core.progress import tracked
 from servedebug.graphs.survey import with_facts
 from servedebug.target.naming import with_subject
 from servedebug.target.resolver import Resolver
@@ -26,12 +28,17 @@ def describe(model: Spec | None = None, **keywords: Unpack[TargetKeywords]) -> M
     return with_descriptions(found, options) if isinstance(found, ModelList) else found
 
 
-def describe_with(options: Options, listing_will_do: bool = True) -> Model | ModelList:
+def describe_with(
+    options: Options, listing_will_do: bool = True, versions: tuple[Listing, ...] = ()
+) -> Model | ModelList:
+    """`versions` are the model's entries in a list that the server has given already."""
     target = Resolver(options).resolve(listing_will_do=listing_will_do)
     if target.models is not None:
         return target.models
     model = target.require_model()
-    if target.server and target.link and target.identity:
+    if target.identity and versions:
+        model = replace(model, versions=versions)
+    elif target.server and target.link and target.identity:
         model = target.server.metadata.detail(target.link, target.identity, model)
     if name := target.route.signature:
         model = replace(model, signatures=tuple(signature for signature in model.signatures if signature.name == name))
@@ -51,19 +58,32 @@ def with_descriptions(models: ModelList, options: Options) -> ModelList:
     """The list with each served version in full. One that can't be read never hides the others."""
     if models.described:
         return models
+    entries: dict[str, list[Listing]] = {}
+    for entry in models.models:
+        entries.setdefault(entry.name, []).append(entry)
     wanted = [(name, version) for name, versions in served_versions(models).items() for version in versions]
-    described = (_description(options._replace(signature=None, wait=0), *each) for each in wanted)
-    return models._replace(described=tuple(model for model in described if model))
+    options = options._replace(signature=None, wait=0)
+    described = []
+    for name, version in tracked(wanted, "models"):
+        if model := _description(options._replace(model=name, model_version=version), tuple(entries[name])):
+            source = models.source if options.spec else model.source
+            described.append(replace(model, name=name, version=version, source=source))
+    return models._replace(described=tuple(described))
 
 
-def _description(options: Options, name: str, version: str | None) -> Model | None:
+def _description(options: Options, versions: tuple[Listing, ...]) -> Model | None:
+    """Nothing here may list the whole repository again, or the time would grow with the square of its size."""
+    if isinstance(options.spec, (str, os.PathLike)):
+        own_folder = os.path.join(options.spec, versions[0].name)
+        if os.path.isdir(own_folder):
+            options = options._replace(spec=own_folder)
     try:
-        found = describe_with(options._replace(model=name, model_version=version))
+        found = describe_with(options, versions=versions)
     except ServedebugError as error:
         if error.code == "timeout":  # each of the others would take as long
             raise
         return None
-    return replace(found, name=name, version=version) if isinstance(found, Model) else None
+    return found if isinstance(found, Model) else None
 
 
 def config_of(model: Model | ModelList) -> str:

@@ -34,6 +34,7 @@ def check(request: Request, schema: dict[str, Column]) -> None:
                 cause="outside-domain",
                 tensor=tensor.key,
                 path=tensor.path_of(tensor.values.path_of(outside[0])),
+                element=int(outside[0]),
                 expected=f"{column.lowest} to {column.highest}",
                 actual=tensor.values.show(outside[0]),
                 count=outside[1],

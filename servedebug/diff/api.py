@@ -115,16 +115,24 @@ def _model_changes(old: Model, new: Model, name: str | None = None) -> Iterator[
 
 def _list_changes(old: ModelList, new: ModelList) -> Iterator[Difference]:
     before, after = served_versions(old), served_versions(new)
+    old_models, new_models = _by_name_and_version(old), _by_name_and_version(new)
+    reasons = {entry.name: entry.reason for entry in reversed(new.models) if entry.reason}
     for name in sorted(before.keys() | after.keys()):
         if name not in after:
-            reasons = (entry.reason for entry in new.models if entry.name == name and entry.reason)
-            why = next((f": {one_line(reason, 300)}" for reason in reasons), "")
+            why = f": {one_line(reasons[name], 300)}" if name in reasons else ""
             yield Difference(None, None, True, f"the model {quote(name)} is no longer served{why}", name)
         elif name not in before:
             yield Difference(None, None, False, f"the model {quote(name)} was added", name)
         else:
             yield from _version_changes(name, before[name], after[name])
-            yield from _described_changes(name, old, new)
+            yield from _described_changes(name, old_models.get(name, {}), new_models.get(name, {}))
+
+
+def _by_name_and_version(models: ModelList) -> dict[str | None, dict[str | None, Model]]:
+    found: dict[str | None, dict[str | None, Model]] = {}
+    for model in models.described:
+        found.setdefault(model.name, {})[model.version] = model
+    return found
 
 
 def _version_changes(name: str, old: list[str | None], new: list[str | None]) -> Iterator[Difference]:
@@ -138,9 +146,10 @@ def _version_changes(name: str, old: list[str | None], new: list[str | None]) ->
             yield Difference(None, None, False, f"version {version} of {quote(name)} was added", name)
 
 
-def _described_changes(name: str, old: ModelList, new: ModelList) -> Iterator[Difference]:
+def _described_changes(
+    name: str, before: dict[str | None, Model], after: dict[str | None, Model]
+) -> Iterator[Difference]:
     """A client gets the highest version, or one that it names."""
-    before, after = ({each.version: each for each in side.described if each.name == name} for side in (old, new))
     if not before:
         message = f"the old side doesn't show the signature of {quote(name)}, so it wasn't compared"
         yield Difference(None, None, False, message, name)

@@ -50,7 +50,7 @@ def _payload_of(value: Any, options: Options) -> Payload:
     if is_frame(value):  # first, as a data frame has an attribute for each column
         from servedebug.inputs.tables import from_columns
 
-        return from_columns(frame_columns(value), "table", "table", options)
+        return from_columns(frame_columns(value), "table", "table", options, value)
     if hasattr(value, "status_code") or (hasattr(value, "method") and hasattr(value, "url")):
         return _from_sent(value)
     if hasattr(value, "SerializeToString"):

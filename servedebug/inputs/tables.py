@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from servedebug.core.advice import option
 from servedebug.core.errors import UsageError, unreadable
@@ -51,11 +51,12 @@ def _spans(text: str) -> list[range]:
 
 
 def read_parquet_file(data: bytes, label: str, options: Options) -> Payload:
-    return from_columns(read_parquet(data, label), label, "parquet", options)
+    columns, source = read_parquet(data, label)
+    return from_columns(columns, label, "parquet", options, source)
 
 
-def from_columns(columns: Columns, label: str, form: str, options: Options) -> Payload:
-    frame = Frame.of(columns)
+def from_columns(columns: Columns, label: str, form: str, options: Options, source: Any = None) -> Payload:
+    frame = Frame.of(columns, source)
     data = _data(_picked(frame, _wanted(options), label), options)
     return Payload(label, form, data=data, start=None, whole_table=frame)
 

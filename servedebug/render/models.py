@@ -92,8 +92,8 @@ def _heading(signature: Signature) -> str:
     return f"{heading} ({inert(details)})" if details else heading
 
 
-def _signature_text(signature: Signature, named: bool) -> str:
-    lines = [_heading(signature)] if named else []
+def _signature_text(signature: Signature) -> str:
+    lines = []
     if rows := _rows(signature):
         lines.append(table(rows, (" ", "name", "dtype", "shape", ""), indent=2))
     parameters, route = signature.parameters or {}, signature.route
@@ -187,7 +187,14 @@ def _closing_lines(model: Model) -> list[str]:
 
 def model_text(model: Model) -> str:
     named = server_for(model.server).names_signatures
-    blocks = [_summary(model), *(_signature_text(signature, named) for signature in model.signatures)]
+    blocks = [_summary(model)]
+    first_names: dict[str, str] = {}  # by a signature's text, the first that has it
+    for signature in model.signatures:
+        text = _signature_text(signature)
+        twin = first_names.setdefault(f"{signature.method}\n{text}", signature.name)
+        if twin != signature.name and text:
+            text = f"  the same as {inert(twin)}"
+        blocks.append(f"{_heading(signature)}\n{text}".rstrip() if named else text)
     if model.steps:
         blocks.append(_flow_text(model))
     return "\n\n".join(blocks + _closing_lines(model))

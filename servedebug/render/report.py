@@ -7,8 +7,8 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from servedebug.core import advice
-from servedebug.core.findings import Finding, faults_in, has_errors
-from servedebug.core.text import listing, plural, shape_text
+from servedebug.core.findings import Cell, Finding, faults_in, has_errors
+from servedebug.core.text import listing, plural, quote, shape_text
 from servedebug.core.values import FLOAT, INT, KIND_NAMES
 from servedebug.render.excerpts import underlined
 from servedebug.render.layout import labelled, number, table
@@ -123,7 +123,9 @@ def finding_text(finding: Finding, location: str) -> str:
         f"{paint(finding.severity, f'{finding.severity}[{finding.code}]')}: "
         f"{paint('strong', inert(finding.message))}{times}"
     ]
-    if finding.line is not None:
+    if finding.cell:
+        lines.append(inert(f"  --> {_cell_text(finding.cell, finding.line, location)}"))
+    elif finding.line is not None:
         lines.append(
             inert(
                 f"  --> {finding.file or location}:{finding.line}:{finding.column or 1}"
@@ -138,6 +140,12 @@ def finding_text(finding: Finding, location: str) -> str:
     if finding.also and finding.cause != "swapped":
         lines.append(labelled("also", listing(finding.also)))
     return "\n".join([*lines, labelled("help", finding.help)])
+
+
+def _cell_text(cell: Cell, line: int | None, location: str) -> str:
+    place = location if line is None else f"{location}:{line}"
+    column = "" if cell.column is None else f", column {quote(cell.column)}"
+    return f"{place} (row {cell.row}{column})"
 
 
 def _footer(report: Report) -> str:

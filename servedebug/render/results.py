@@ -9,7 +9,7 @@ import numpy as np
 
 from servedebug.core.advice import marked
 from servedebug.core.binary import as_text, image_format
-from servedebug.core.output import Output, Ranked
+from servedebug.core.output import Kept, Output, Ranked
 from servedebug.core.result import Result
 from servedebug.core.text import plural, quote, shape_text, shorten
 from servedebug.core.values import Array
@@ -114,13 +114,23 @@ def output_text(output: Output) -> str:
     return "\n".join(lines + [labelled("note", note) for note in output.notes])
 
 
+def _kept_text(column: Kept) -> str:
+    shown = ", ".join(inert(shorten(str(item), 30)) for item in column.items[:_PREVIEW_ROWS])
+    more = ", ..." * (len(column.items) > _PREVIEW_ROWS)
+    return f"{paint('strong', inert(column.name))}  beside {plural(len(column.items), 'row')}\n  {shown}{more}"
+
+
 def result_text(result: Result) -> str:
     """For Python, where nothing has been printed before it."""
     return "\n\n".join([*(finding_text(each, each.file or "") for each in result.mismatches), answer_text(result)])
 
 
 def answer_text(result: Result) -> str:
-    blocks = [*map(output_text, result.outputs), *(labelled("note", note, 0) for note in result.notes)]
+    blocks = [
+        *map(_kept_text, result.kept),
+        *map(output_text, result.outputs),
+        *(labelled("note", note, 0) for note in result.notes),
+    ]
     if result.error is not None:
         status = f" ({result.status})" if result.status else ""
         blocks += [

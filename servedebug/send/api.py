@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, islice
@@ -10,9 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from servedebug.check.case import Case
 from servedebug.check.pipeline import Pipeline
-from servedebug.core.advice import switch
+from servedebug.core.advice import option, switch
 from servedebug.core.errors import UsageError
 from servedebug.core.options import RequestKeywords, Spec, options_from
+from servedebug.core.output import Kept
 from servedebug.core.payload import Payload
 from servedebug.core.progress import tracked
 from servedebug.core.result import Result
@@ -21,6 +23,7 @@ from servedebug.formats.images.drawing import Drawing, PicturePath, drawing
 from servedebug.formats.writing import refuse_if_written, will_write
 from servedebug.send.exchange import Delivery
 from servedebug.send.labels import label
+from servedebug.send.rows import set_aside
 from servedebug.send.sending import BatchSize, Sending, Sent, send_each
 
 if TYPE_CHECKING:
@@ -69,6 +72,7 @@ def send(
     concurrency: int = 1,
     retries: int | None = None,
     raw: bool = False,
+    keep: str | Sequence[str] = (),
     output: str | Sequence[str] = (),
     top: int | None = None,
     labels: str | os.PathLike[str] | Sequence[str] | None = None,
@@ -104,9 +108,12 @@ def send(
             refuse_if_written(source)
         ranking = Ranking.of(output, top, labels, softmax, skip_index, options.charset)
         delivery = Delivery(retries, raw, listener.say, listener.text if listener.wants_text else None)
-        session = _Session(pipeline, ranking, listener, file, sources, draw)
+        session = _Session(pipeline, ranking, listener, file, sources, draw, deque())
         how = Sending(force, fix, unsafe, batch_size, concurrency, delivery, session.before, session.first_rows)
-        return session.run(_payloads(pipeline, payload, outputs), how)
+        payloads = _payloads(pipeline, payload, outputs)
+        if keep and (raw or (file and file.format_name == "npy")):
+            raise UsageError(f"{option('--keep')} needs a table of answers. Write a .csv or .parquet file.")
+        return session.run(session.set_aside(payloads, keep) if keep else payloads, how)
 
 
 def _file_for(out: str | os.PathLike[str] | None, format_name: str | None, raw: bool) -> AnswerFile | None:
@@ -142,6 +149,13 @@ class _Session(NamedTuple):
     file: AnswerFile | None
     sources: tuple[str, ...]
     draw: Drawing
+    kept: deque[list[Kept]]  # for each request that is yet to be answered, in order
+
+    def set_aside(self, payloads: Iterator[Payload], keep: str | Sequence[str]) -> Iterator[Payload]:
+        for payload in payloads:
+            rest, columns = set_aside(payload, keep, self.pipeline)
+            self.kept.append(columns)
+            yield rest
 
     def run(self, payloads: Iterator[Payload], how: Sending) -> Result:
         """The first failure, or else the last answer."""
@@ -179,6 +193,9 @@ class _Session(NamedTuple):
     def first_rows(self, sent: Sent) -> None:
         """The answer to the rows before a chunk that failed."""
         self._describe(sent)
+        if self.kept and sent.result.outputs:
+            count = len(sent.result.outputs[0].data)
+            sent.result.kept = [column._replace(items=column.items[:count]) for column in self.kept[0]]
         try:
             rank(sent.result, self.ranking)
         except UsageError as error:
@@ -188,6 +205,9 @@ class _Session(NamedTuple):
 
     def _take(self, sent: Sent) -> None:
         self._describe(sent)
+        columns = self.kept.popleft() if self.kept else []
+        if sent.result.outputs:
+            sent.result.kept = columns
         if self.file:
             self.file.add(sent.result)
         try:

@@ -1,6 +1,7 @@
 """Split a request by rows, and join the answers."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -105,11 +106,21 @@ def judged_in_slices(pipeline: Pipeline, payload: Payload, wanted: int | str | N
     for chunk in slices.chunks(target):
         case = pipeline.judge(payload, target, chunk.wire, encoded=True)
         for finding in case.findings:
-            alike.setdefault((finding.code, finding.tensor, finding.effect), []).append(finding)
+            alike.setdefault((finding.code, finding.tensor, finding.effect), []).append(
+                _in_the_whole(finding, chunk, call)
+            )
     findings = [*earlier, *map(_of_all_slices, alike.values())]
     if has_errors(finding for finding in findings if finding.code not in CURED_BY_SPLITTING):
         return None  # so that the errors speak of the user's own rows and shapes
     return case._replace(findings=findings), split
+
+
+def _in_the_whole(finding: Finding, chunk: Chunk, call: Call) -> Finding:
+    """A finding about a slice, with its value's place counted from the first row of all."""
+    feed = next((feed for feed in call.feeds if feed.name == finding.tensor), None)
+    if finding.element is None or feed is None:
+        return finding
+    return replace(finding, element=finding.element + chunk.start * feed.data[:1].size)
 
 
 def _of_all_slices(repeats: list[Finding]) -> Finding:

@@ -8,6 +8,7 @@ from servedebug.check.case import Case
 from servedebug.core.errors import ServerError, UsageError
 from servedebug.core.result import Result
 from servedebug.core.wire import JSON_HEADERS, Reply, Wire, merged
+from servedebug.decode.broken_text import note_broken_characters
 from servedebug.decode.mismatches import answer_mismatches
 from servedebug.decode.replies import decode_reply, failure
 from servedebug.servers.protocols import MALFORMED
@@ -33,6 +34,7 @@ def exchange(case: Case, how: Delivery, rows: int | None = None) -> tuple[Reply,
     """Raises ServerError if no usable answer comes. A chunk is judged as the first one was, and gives its `rows`."""
     reply, result = _exchange(case, how)
     request = case.request
+    note_broken_characters(result.outputs)
     if request and result.error is None and not how.raw:
         result.findings += answer_mismatches(result.outputs, request.signature, case.target.model, request, rows)
     return reply, result

@@ -58,6 +58,7 @@ def id_fault(tensor: Tensor, facts: Facts, effect: Effect) -> Finding | None:
         cause="id-out-of-range",
         tensor=tensor.key,
         path=tensor.path_of(values.path_of(index)),
+        element=index,
         expected=f"{first} to {last}",
         actual=values.show(index),
         count=count,

@@ -120,7 +120,9 @@ class _Writer:
             return f"({value.real!r}{value.imag:+}j)"
         if isinstance(value, (int, float)):
             return repr(value)
-        return self.text(json_line(value) if isinstance(value, (list, dict)) else str(value))
+        if isinstance(value, str):
+            return self.text(value)
+        return self._guarded(json_line(value) if isinstance(value, (list, dict)) else str(value))
 
     def text(self, text: str) -> str:
         if not _TELLING_START.match(text):

@@ -20,10 +20,11 @@ class Frame(NamedTuple):
     columns: list[Any]
     header: list[str] | None
     is_picked: bool = False
+    source: Any = None  # the data frame or pyarrow table, whose columns have their own types
 
     @classmethod
-    def of(cls, columns: Columns) -> "Frame":
-        frame = cls(list(columns.values()), None)
+    def of(cls, columns: Columns, source: Any = None) -> "Frame":
+        frame = cls(list(columns.values()), None, source=source)
         if not columns or not len(frame.columns[0]):
             raise UsageError("the table has no rows, so there is no request to check.", "no-request")
         return frame if list(columns) == frame.names else frame._replace(header=list(columns))
@@ -105,7 +106,8 @@ def _from_decimal(value: Any) -> int | float | None:
     return int(value) if value == int(value) else float(value)
 
 
-def read_parquet(data: bytes, label: str) -> Columns:
+def read_parquet(data: bytes, label: str) -> tuple[Columns, Any]:
+    """The columns, and the pyarrow table that they came from."""
     try:
         import pyarrow
     except ImportError:
@@ -114,7 +116,8 @@ def read_parquet(data: bytes, label: str) -> Columns:
             "or `pip install pyarrow`."
         ) from None
     try:
-        return _arrow_columns(read_within_limits(data, label))
+        table = read_within_limits(data, label)
+        return _arrow_columns(table), table
     except (pyarrow.ArrowException, OSError, ValueError, LookupError, OverflowError) as error:
         raise unreadable(f"{label} isn't a whole Parquet file ({str(error)[:80]}). Save it again.") from None
 

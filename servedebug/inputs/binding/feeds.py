@@ -18,7 +18,7 @@ from servedebug.core.values import Array, object_array
 from servedebug.formats.json.literal import dumps, plain
 from servedebug.formats.json.nested import flattened
 from servedebug.inputs.binding.casting import Binding, cast
-from servedebug.inputs.binding.cells import as_matrix, as_records
+from servedebug.inputs.binding.cells import as_matrix, as_records, with_axis
 from servedebug.inputs.binding.columns import table_inputs
 
 
@@ -49,6 +49,9 @@ def _bind_input(binding: Binding, given_name: str | None, value: Any, announce: 
     if isinstance(value, dict) and "b64" not in value and spec and spec.dtype == "bytes" and spec.name == name:
         value = _as_json_text(binding, value, spec)
 
+    if _are_texts(value) and spec and spec.dtype == "bytes" and spec.shape and spec.shape[0] == -1:
+        value = with_axis(value, spec)
+
     column = binding.ragged(name)
     rows = plain(value) if column else None
     if column is None or not (isinstance(rows, list) and all(isinstance(row, list) for row in rows)):
@@ -57,6 +60,12 @@ def _bind_input(binding: Binding, given_name: str | None, value: Any, announce: 
     for part, flat in split_lists(column, rows):
         # A misspelling stays in the name, for the check to report.
         binding.feeds.append(cast(binding, name + part.name.removeprefix(column.name), flat, part))
+
+
+def _are_texts(value: Any) -> bool:
+    """A flat list, array or Series of strings, each of which can only be a row."""
+    is_flat = isinstance(value, (list, tuple)) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return is_flat and len(value) > 0 and all(isinstance(item, (str, bytes)) for item in value)
 
 
 def _name_for(given: str | None, spec: TensorSpec | None, signature: Signature | None) -> str:

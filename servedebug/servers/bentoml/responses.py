@@ -26,7 +26,10 @@ def decode(reply: Reply, signature: Signature | None) -> Result | None:
     if root is None and signature is None:
         return None
     spec = signature.output(RESULT) if signature else None
-    return any_answer(root, reply.body, spec.dtype if spec else None)
+    result = any_answer(root, reply.body, spec.dtype if spec else None)
+    for output in result.outputs:
+        output.has_own_shape = not (signature and is_stream(signature))
+    return result
 
 
 def _json_of(reply: Reply, signature: Signature | None) -> Any:

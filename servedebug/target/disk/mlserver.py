@@ -43,7 +43,8 @@ def load_folder(path: str, route: Route) -> Model | ModelList | None:
         return None
     if len(names) > 1 and route.model is None:
         listed = tuple(Listing(str(model.name), model.version, "on disk") for model in models)
-        return ModelList("mlserver", path, listed)
+        in_order = sorted(models, key=lambda each: (each.name, len(each.version or ""), each.version or ""))
+        return ModelList("mlserver", path, listed, described=tuple(in_order))
 
     named = [model for model in models if len(names) == 1 or model.name == route.model]
     if not named:
