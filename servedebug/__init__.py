@@ -17,6 +17,7 @@ __all__ = [
     "Finding",
     "LintReport",
     "Listing",
+    "LoadedModel",
     "Model",
     "ModelError",
     "ModelList",
@@ -29,6 +30,7 @@ __all__ = [
     "ServerError",
     "Signature",
     "TensorSpec",
+    "Trace",
     "UsageError",
     "check",
     "check_each",
@@ -41,7 +43,9 @@ __all__ = [
     "fix",
     "fix_each",
     "lint",
+    "load_model",
     "send",
+    "trace",
 ]
 
 if TYPE_CHECKING:
@@ -66,7 +70,11 @@ if TYPE_CHECKING:
     from servedebug.explain.result import Explanation
     from servedebug.lint.api import lint
     from servedebug.lint.result import LintReport
+    from servedebug.running.api import load_model
+    from servedebug.running.loaded import LoadedModel
     from servedebug.send.api import send
+    from servedebug.trace.api import trace
+    from servedebug.trace.result import Trace
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
@@ -79,7 +87,11 @@ _HOMES = {
     "explain.api": ("explain",),
     "check.repair.api": ("fix", "fix_each"),
     "lint.api": ("lint",),
+    "running.api": ("load_model",),
+    "running.loaded": ("LoadedModel",),
     "send.api": ("send",),
+    "trace.api": ("trace",),
+    "trace.result": ("Trace",),
     "core.cause": ("Cause",),
     "core.errors": ("ModelError", "RequestError", "ServedebugError", "ServerError", "UsageError"),
     "core.findings": ("Finding",),

@@ -52,7 +52,7 @@ class Pipeline(AbstractContextManager["Pipeline"]):
         host = self._resources.enter_context(Host(options.timeout, options.python, options.pdb))
         self.resolver = LocalResolver(options, picks_among_several, host)
         if options.only_checks:
-            from servedebug.check.inside.hosted import review
+            from servedebug.check.inside.run import review
 
             self._extras = self._extras._replace(run=review)
 

@@ -15,6 +15,7 @@ from servedebug.cli.options import (
     target_options,
     two_server_options,
 )
+from servedebug.cli.running import run_options
 from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit
 
@@ -42,7 +43,7 @@ criteria_options = group(
 @click.argument("b", type=FILE, required=False)
 @click.option("--payload", "paths", type=FILE, multiple=True, help="A request, in any form; may be repeated.")
 @criteria_options
-@click.option("--run", is_flag=True, help="Run a side that is a model on disk, here.")
+@run_options("Run a side that is a model on disk, here.")
 @click.option("--find-cause", is_flag=True, help="Try the usual preprocessing mistakes on B, in at most 50 requests.")
 @click.option("--old-version", metavar="VERSION", help="The version of A.")
 @click.option("--new-version", metavar="VERSION", help="The version of B.")
@@ -56,10 +57,12 @@ def command(terminal: Terminal, /, a: str, b: str | None, paths: tuple[str, ...]
     """Compare B's answers with A's. It exits 1 if an output differs.
 
     Each is a saved answer or request, a .npy or .npz, a served model's URL or name, or with --run, a model on disk.
-    Without B, the model is compared with itself: twice, and a batch against its rows.
+    Without B, the model is compared with itself: twice, and a batch against its rows. Two folders from `trace --save`
+    are compared step by step.
     """
     from servedebug.compare.api import Subject, criteria_of, sides_of
     from servedebug.compare.comparing import Question, comparisons
+    from servedebug.compare.traces import of_traces
     from servedebug.core.options import Options
     from servedebug.formats.images.drawing import drawing
     from servedebug.render.comparison import comparison_text
@@ -76,11 +79,14 @@ def command(terminal: Terminal, /, a: str, b: str | None, paths: tuple[str, ...]
 
     code = Exit.OK
     with drawing(picture, terminal.say) as draw, ExitStack() as resources:
-        question = Question(*sides_of(old, new, options, run, resources), criteria, None, find_cause)
-        question = question._replace(say=terminal.say)
-        if paths or options.inputs or options.set:
-            question = question._replace(read_payloads=lambda pipeline: pipeline.payloads_in(*paths))
-        for place, comparison in enumerate(map(draw, comparisons(question))):
+        if (traced := of_traces(a, b, criteria)) is not None:
+            results = iter([traced])
+        else:
+            question = Question(*sides_of(old, new, options, run, resources), criteria, None, find_cause, terminal.say)
+            if paths or options.inputs or options.set:
+                question = question._replace(read_payloads=lambda pipeline: pipeline.payloads_in(*paths))
+            results = comparisons(question)
+        for place, comparison in enumerate(map(draw, results)):
             if terminal.json:
                 terminal.document(comparison.to_dict())
             else:

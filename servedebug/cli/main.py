@@ -28,6 +28,7 @@ COMMANDS = (
     "explain",
     "diff",
     "compare",
+    "trace",
     "proxy",
     "completion",
 )

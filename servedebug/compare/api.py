@@ -15,10 +15,11 @@ from servedebug.compare.differences import Limits
 from servedebug.compare.outputs import Criteria
 from servedebug.compare.result import Comparison
 from servedebug.compare.sides import Local, Saved, Served, output_of, saved_request
+from servedebug.compare.traces import of_traces
 from servedebug.core.advice import option, switch
 from servedebug.core.errors import RequestError, UsageError, unreadable
 from servedebug.core.model import Model
-from servedebug.core.options import Options, RequestKeywords, options_from
+from servedebug.core.options import Options, RequestKeywords, needs_run, options_from
 from servedebug.core.result import Result
 from servedebug.decode.api import decode
 from servedebug.formats.images.drawing import PicturePath, drawing
@@ -50,6 +51,8 @@ def compare(
     same_top: int | None = None,
     output: str | Sequence[str] = (),
     run: bool = False,
+    python: str | os.PathLike[str] | None = None,
+    pdb: bool = False,
     find_cause: bool = False,
     picture: PicturePath = None,
     ignore: Collection[str] = (),
@@ -60,12 +63,15 @@ def compare(
 
     A side is an array, a dictionary of arrays, anything that `decode` takes or returns, a saved request, a model's URL
     or name, or with `run`, the path of a model on disk. `find_cause` sends at most 50 requests.
-    `picture` names a PNG of both sides and their difference.
+    Two folders that `trace` saved are compared step by step. `picture` names a PNG of both sides and their difference.
     """
-    options = options_from(keywords, RequestKeywords, model=model, ignore=ignore, input_format=input_format)
+    named = {"ignore": ignore, "input_format": input_format, "python": python, "pdb": pdb}
+    options = options_from(keywords, RequestKeywords, model=model, **named)
     criteria = criteria_of(rtol, atol, min_cosine, same_top, output)
     subjects = Subject(a, old_version, old_token, old_headers), Subject(b, new_version, new_token, new_headers)
     with drawing(picture) as draw, ExitStack() as resources:
+        if (traced := of_traces(a, b, criteria)) is not None:
+            return draw(traced)
         question = Question(*sides_of(*subjects, options, run, resources), criteria, None, find_cause)
         if payload is not None or options.set:
             question = question._replace(read_payloads=lambda pipeline: iter([pipeline.payload_of(payload)]))
@@ -109,6 +115,8 @@ def sides_of(a: Subject, b: Subject, options: Options, run: bool, resources: Exi
         sides = _side("the model", a.given, ours, run, resources), None
     else:
         sides = _side("A", a.given, ours, run, resources), _side("B", b.given, theirs, run, resources)
+    if not run and (options.python or options.pdb):
+        raise needs_run()
     if run and not any(isinstance(each, Local) for each in sides):
         raise UsageError(f"{switch('--run')} is for a side that is a model on disk, and neither is. Drop it.")
     return sides
@@ -136,7 +144,7 @@ def _side(name: str, given: Any, options: Options, run: bool, resources: ExitSta
     if isinstance(given, Model):
         raise UsageError("a Model is only a signature, and has no answers. Pass the model's name or URL.")
     if _is_served(given):
-        return Served(name, options)
+        return Served(name, options._replace(python=None, pdb=False))
     if not isinstance(given, (str, os.PathLike)) or (isinstance(given, str) and _BODY.match(given)):
         return saved_side(f"the {type(given).__name__} given", given, options)
     path = os.fspath(given)

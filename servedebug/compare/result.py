@@ -99,6 +99,7 @@ class Comparison(Pictured):
     search: Search | None = None
     help: str | None = None  # what follows from an agreement
     of_inputs: bool = False  # whether a side is a request, and not an answer
+    step: str | None = None  # of two saved traces, the first step at which they part
 
     @property
     def ok(self) -> bool:
@@ -121,5 +122,7 @@ class Comparison(Pictured):
         if search := self.search:
             document["reproduced_by"] = self.reproduced_by
             document["search"] = search.to_dict()
+        if self.step is not None:
+            document["step"] = self.step
         document["help"] = self.help
         return document | {"notes": self.notes, "findings": [finding.to_dict() for finding in self.findings]}

@@ -1,7 +1,7 @@
 """A comparison of answers, for people."""
 
 from servedebug.compare.result import Comparison, OutputComparison, Search
-from servedebug.core.text import plural
+from servedebug.core.text import plural, quote
 from servedebug.render.layout import labelled
 from servedebug.render.report import finding_text
 from servedebug.render.safety import inert, paint
@@ -35,6 +35,9 @@ def _verdict(comparison: Comparison) -> str:
     share = f"in {differing} of {plural(len(comparison.outputs), tensor)}"
     if comparison.ok:
         return paint("good", "the model agrees with itself" if comparison.b is None else f"{sides} agree")
+    if comparison.step is not None:
+        where = "before" if comparison.of_inputs else "at"
+        return paint("error", f"the traces part {where} the step {inert(quote(comparison.step))}")
     if not differing:
         return paint("error", "an answer doesn't keep to its signature")
     if comparison.b is None:

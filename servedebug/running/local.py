@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from math import prod
@@ -88,21 +89,34 @@ class Local:
 
     def answer(self, request: Request, review: Callable[[Result], list[Finding]]) -> Result:
         """`review` holds the result against the signature. Raises CannotRun where only a real server could answer."""
+        if self.model.file and not self.model.load_failure:
+            with self._turn:
+                self.host.runner(self.model.file).load()  # that isn't the answer's time
+        started = time.perf_counter()
         answer = self.run(request)
+        seconds = time.perf_counter() - started
         failure = answer.failure or _unwritable(request, answer)
-        found = self.host.findings_of(failure) if failure else []
-        if failure and failure.kind == "unsupported":
-            raise cannot_run(found[0])
-
         result = self._result(request, answer) if self.model.decoupled or not failure else Result()
-        if failure is None:
-            result.status = 200
-            result.findings = findings.with_places(review(result), answer) + findings.of_answer(answer)
-            return result
+        result.seconds = seconds
+        if failure:
+            return self._failed(result, failure)
+        result.status = 200
+        result.findings = findings.with_places(review(result), answer) + findings.of_answer(answer)
+        return result
+
+    def load_failure(self) -> Result | None:
+        """What a request would get if the model doesn't load. Nothing is sent."""
+        failure = self.served and self.host.load_failure(self.served)
+        return self._failed(Result(), failure) if failure else None
+
+    def _failed(self, result: Result, failure: Failure) -> Result:
+        found = self.host.findings_of(failure)
+        if failure.kind == "unsupported":
+            raise cannot_run(found[0])
         result.error, result.findings = failure.text, found
         result.causes = [_as_cause(finding, failure.model) for finding in found]
         if failure.kind not in ("no-answer", "timeout"):
-            result.status = status_of(failure, is_triton=self.model.server == "triton")
+            result.status = STATUSES.get(failure.code, 400) if self.model.server == "triton" else 400
         return result
 
     def load_failure(self) -> Result | None:
@@ -148,11 +162,6 @@ def cannot_run(finding: Finding) -> CannotRun:
     error = CannotRun(f"{finding.message}{place}. {marked(finding.help)}")
     error.findings = [finding]
     return error
-
-
-def status_of(failure: Failure, is_triton: bool = True) -> int:
-    """TF Serving gives a 400 for what fails inside a graph."""
-    return STATUSES.get(failure.code, 400) if is_triton else 400
 
 
 def _as_cause(finding: Finding, model: str | None) -> Cause:

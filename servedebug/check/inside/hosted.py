@@ -1,3 +1,0 @@
-from servedebug.check.inside.run import review
-
-__all__ = ["review"]

@@ -1,0 +1,123 @@
+"""A trace, for people: a row for each tensor that a step gives, and then the findings."""
+
+from collections.abc import Iterator
+
+from servedebug.core.findings import Finding
+from servedebug.core.output import Output
+from servedebug.core.text import plural, quote, shape_text, shorten
+from servedebug.render import layout
+from servedebug.render.layout import labelled, number
+from servedebug.render.report import finding_text
+from servedebug.render.safety import inert, paint, visible_length
+from servedebug.trace.result import Step, Trace, extent, is_fault
+
+_LONGEST_NAME = 32
+_MOST_TENSORS = 12  # of one step
+_ODDITIES = {"non-finite": "not finite", "empty": "empty", "constant": "constant"}
+Row = tuple[str, str, str, str, str, str]  # the step, its time, a tensor, its type and shape, its values, a remark
+
+
+def trace_text(trace: Trace) -> str:
+    blocks = [f"{paint('strong', inert(trace.model))}: {_verdict(trace)}"]
+    if trace.steps or trace.refused:
+        blocks.append(_table(list(_rows(trace))))
+    findings = sorted(trace.all_findings, key=lambda finding: not is_fault(finding))
+    blocks += [finding_text(finding, trace.location) for finding in findings]
+    blocks.append("\n".join(labelled("note", note, 0) for note in trace.notes))
+    return "\n\n".join(filter(None, blocks))
+
+
+def _verdict(trace: Trace) -> str:
+    if trace.culprit == trace.model:
+        return paint("error", "the ensemble's own config is at fault")
+    if trace.culprit:
+        return paint("error", f"the step {inert(quote(trace.culprit))} is at fault")
+    if trace.request_at_fault:
+        return paint("error", "the request is at fault")
+    if not any(map(is_fault, trace.all_findings)) and not trace.ok:
+        return paint("warning", "the trace can't be finished here, so the outcome is uncertain")
+    if not trace.ok:
+        return paint("error", "the request fails, though no step breaks its own config")
+    odd = [step.model for step in trace.steps if any(each.severity == "warning" for each in step.findings)]
+    if odd:
+        return paint("warning", f"every step keeps to its config, but look at {inert(quote(odd[0]))}")
+    return paint("good", "every step answers, and keeps to its config")
+
+
+def _rows(trace: Trace) -> Iterator[Row]:
+    for step in trace.steps:
+        name = "  " * len(step.within) + shorten(step.model, _LONGEST_NAME)
+        time = "-" if step.ms is None else f"{step.ms:,.{0 if step.ms >= 100 else 1}f}"
+        for cells in _cells(step):
+            yield name, time, *cells
+            name = time = ""
+    for name in trace.not_reached:
+        yield shorten(name, _LONGEST_NAME), "-", "", "", "", "not reached"
+
+
+def _cells(step: Step) -> Iterator[tuple[str, str, str, str]]:
+    if step.is_ensemble and (step.ok or step.error):
+        yield "", "", "", "an ensemble of:"
+        return
+    if step.error is not None:
+        is_unknown = not any(map(is_fault, step.findings))
+        yield "", "", "", paint("warning", "can't run here") if is_unknown else paint("error", "fails")
+        return
+    remarks = {finding.tensor: _remark(finding) for finding in reversed(step.findings)}
+    given = {tensor.name for tensor in step.outputs}
+    shown = [tensor for place, tensor in enumerate(step.outputs) if place < _MOST_TENSORS or tensor.name in remarks]
+    for tensor in shown:
+        kind = f"{tensor.dtype} {shape_text(tensor.shape)}"
+        yield shorten(tensor.name, _LONGEST_NAME), kind, _values(tensor), remarks.get(tensor.name, "")
+    for name, remark in remarks.items():
+        if name is not None and name not in given:
+            yield shorten(name, _LONGEST_NAME), "", "", remark
+    if len(shown) < len(step.outputs):
+        yield "", "", "", f"and {plural(len(step.outputs) - len(shown), 'more tensor')}"
+
+
+def _remark(finding: Finding) -> str:
+    words = _ODDITIES.get(finding.cause or "") or f"should be {finding.expected}"
+    return paint(finding.severity, "absent" if finding.cause == "absent-output" else words)
+
+
+def _values(tensor: Output) -> str:
+    if span := extent(tensor):
+        low, high = map(number, span)
+        return f"all {low}" if span[0] == span[1] and tensor.data.size > 1 else " to ".join(dict.fromkeys((low, high)))
+    if tensor.dtype != "bytes" or not tensor.data.size:
+        return ""
+    first = tensor.data.flat[0]
+    shown = quote(first, 18) if isinstance(first, str) else plural(len(first), "byte")
+    return shown + ", ..." * (tensor.data.size > 1)
+
+
+def _table(rows: list[Row]) -> str:
+    """Where a row would be too long, each step has a line of its own, and then each remark."""
+    rows = [("step", "ms", "gives", "", "", ""), *((*map(inert, row[:5]), row[5]) for row in rows)]  # type: ignore[list-item]
+    lines = _aligned([list(row) for row in rows], fixed=2)
+    if max(map(visible_length, lines)) <= layout.width():
+        return "\n".join(lines)
+
+    lines = []
+    for row, text in zip(rows[1:], _aligned([list(row[2:5]) for row in rows[1:]], fixed=0)):
+        name, time, tensor, *_, remark = row
+        if name:
+            lines.append("  ".join(filter(None, ["  " + name, time != "-" and f"{time} ms", not tensor and remark])))
+        if tensor and remark and visible_length(f"  {text}  {remark}") > layout.width():
+            lines += [f"  {text}", f"      {remark}"]
+        elif tensor or not name:
+            lines.append(f"  {text}  {remark}".rstrip())
+    return "\n".join(lines)
+
+
+def _aligned(rows: list[list[str]], fixed: int) -> list[str]:
+    """After the `fixed` columns, a row without a tensor has its remark in the tensor's place."""
+    widths = [max(map(visible_length, column)) for column in zip(*rows)]
+    lines = []
+    for row in rows:
+        cells = [cell + " " * (width - visible_length(cell)) for cell, width in zip(row, widths) if width]
+        if not row[fixed]:
+            cells = [*cells[:fixed], row[-1]]
+        lines.append(("  " + "  ".join(cells)).rstrip())
+    return lines

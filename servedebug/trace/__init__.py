@@ -1,0 +1,1 @@
+"""`trace`: call the steps of an ensemble one by one, and name the one at fault."""

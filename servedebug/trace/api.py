@@ -1,0 +1,200 @@
+"""`trace`: which step of an ensemble is at fault."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from servedebug.check.case import Case, report_of
+from servedebug.check.pipeline import Pipeline
+from servedebug.core.advice import command, option, switch
+from servedebug.core.errors import ServerError, UsageError
+from servedebug.core.findings import Effect, Finding, has_errors
+from servedebug.core.options import RequestKeywords, Spec, options_from
+from servedebug.core.payload import Payload
+from servedebug.core.text import one_line, quote
+from servedebug.inputs import forms
+from servedebug.running.local import Local, query_of
+from servedebug.running.messages import Answer
+from servedebug.send.api import Paths
+from servedebug.send.exchange import Delivery, exchange
+from servedebug.trace.parts import Live, OnDisk, Part, failure_finding
+from servedebug.trace.result import Trace
+from servedebug.trace.walk import Walk
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_MOST_STEPS = 1000  # in all, with those of inner ensembles
+
+
+def trace(
+    payload: Any = None,
+    *,
+    model: Spec | None = None,
+    outputs: Sequence[Any] | None = None,
+    run: bool = False,
+    python: str | os.PathLike[str] | None = None,
+    pdb: bool = False,
+    save: str | os.PathLike[str] | None = None,
+    schema: str | os.PathLike[str] | None = None,
+    ignore: Collection[str] = (),
+    input_format: str | None = None,
+    inputs: Sequence[str] = (),
+    **keywords: Unpack[RequestKeywords],
+) -> Trace:
+    """Call an ensemble's steps one by one, on a live Triton or with `run` on this machine, and name the one at fault.
+
+    `payload` is one request, in any form that `send` takes. `save` names a folder for each step's tensors.
+    """
+    named = {"schema": schema, "ignore": ignore, "input_format": input_format, "inputs": inputs}
+    options = options_from(keywords, RequestKeywords, model=model, run=run, python=python, pdb=pdb, **named)
+    if save is not None:
+        from servedebug.trace import saving
+
+        saving.prepare(os.fspath(save), _files_in(payload))
+
+    with Pipeline(options, picks_among_several=False) as pipeline:
+        case = _case(pipeline, _only_payload(pipeline, payload, outputs))
+        result = _traced(case, pipeline.ignored)
+    if save is not None and (result.steps or result.refused):
+        saving.save(result, os.fspath(save))
+        result.notes.append(f"each step's inputs and outputs are saved in {os.fspath(save)}")
+    return result
+
+
+def _files_in(payload: Any) -> list[str]:
+    if isinstance(payload, Paths):
+        return list(payload.paths)
+    return [os.fspath(payload)] if isinstance(payload, str | os.PathLike) else []
+
+
+def _only_payload(pipeline: Pipeline, payload: Any, outputs: Sequence[Any] | None) -> Payload:
+    if isinstance(payload, Paths):
+        return forms.single(pipeline.payloads_in(*payload.paths))
+    if payload is None and pipeline.options.inputs:
+        return forms.single(pipeline.payloads_in())
+    return pipeline.payload_of(payload, outputs)
+
+
+def _case(pipeline: Pipeline, payload: Payload) -> Case:
+    """The request, judged. Raises if the model is no ensemble."""
+    if payload.unsendable:
+        raise UsageError(payload.unsendable)
+    target = pipeline.resolver.resolve(payload)
+    model = target.require_model()
+    if not model.steps:
+        where = option("--spec") + " and " + switch("--run") if target.local else "the same options"
+        raise UsageError(
+            f"{quote(model.name)} is no Triton ensemble, so it has no steps to trace. "
+            f"Call it with {command('send')} and {where}.",
+            "not-an-ensemble",
+        )
+    if target.link is None and target.local is None:
+        raise UsageError(
+            f"the steps have to run somewhere. Pass {switch('--run')} to run them here, "
+            f"or the server's address as {option('--url')}."
+        )
+    case = pipeline.case(payload)
+    if case.wire and not has_errors(case.findings) and bool(case.wire.rpc) != target.grpc:
+        return pipeline.converted(case)
+    return case
+
+
+def _traced(case: Case, ignored: Collection[str]) -> Trace:
+    target, report = case.target, report_of(case, ignored)
+    result = Trace(target.route.model or "", report.payload, target.source, location=report.location)
+    result.findings = [finding for finding in report.findings if finding.code != "unchecked"]
+
+    ensemble: Part
+    if isinstance(target.local, Local) and target.local.served:
+        host, served = target.local.host, target.local.served
+        ensemble = OnDisk(host, served)
+        if failure := host.load_failure(served):
+            result.findings += host.findings_of(failure)
+            result.culprit = None if failure.kind == "unsupported" else failure.model
+            return result
+    else:
+        ensemble = Live(case, target.route._replace(verb=None))
+    _refuse_what_keeps_state(ensemble)
+
+    query = query_of(case.request) if case.request and not has_errors(result.findings) else None
+    if query is None:
+        if not has_errors(result.findings):
+            raise UsageError("the request's values aren't in it, as with shared memory. Pass one that holds them.")
+        result.request_at_fault = True
+        result.not_reached = [step.model for step in ensemble.model.steps]
+        return result
+
+    answer = Walk(result).run(ensemble, query)
+    if isinstance(ensemble, Live) and not (answer.failure and answer.failure.kind == "timeout"):
+        result.findings += _against_the_whole(case, result, answer)
+    result.findings = [finding for finding in result.findings if finding.code not in ignored]
+    for step in result.steps:
+        step.findings = [each for each in step.findings if each.code not in ignored or each.severity == "error"]
+    return result
+
+
+def _refuse_what_keeps_state(ensemble: Part) -> None:
+    """Before anything is sent."""
+    for count, part in enumerate(_parts_of(ensemble)):
+        if count == _MOST_STEPS:
+            raise UsageError(f"the ensemble has more than {_MOST_STEPS:,} steps. Trace an inner one.", "over-limit")
+        model = part.model
+        if model.steps or not (model.sequence or model.decoupled):
+            continue
+        problem = "is decoupled, and trace follows one answer from each step"
+        if model.sequence:
+            problem = "keeps the state of a sequence, which calling it again would change"
+        raise UsageError(
+            f"the step {quote(model.name)} {problem}, so nothing was sent. "
+            f"Use {command('send')} on the whole ensemble.",
+            "not-traceable",
+        )
+
+
+def _parts_of(ensemble: Part) -> Iterator[Part]:
+    for step in ensemble.model.steps:
+        part = ensemble.part(step)
+        yield part
+        yield from _parts_of(part)
+
+
+def _against_the_whole(case: Case, result: Trace, by_steps: Answer) -> list[Finding]:
+    """Send the request itself. The server's own answer outranks what its steps gave one by one."""
+    from servedebug.compare.differences import Limits
+    from servedebug.compare.outputs import compared
+    from servedebug.compare.pairing import chosen_pairs
+
+    try:
+        _, whole = exchange(case._replace(request=None), Delivery(retries=0))
+    except ServerError as error:
+        if by_steps.failure:
+            return []
+        message = f"each step answers alone, and the whole request gets no answer: {str(error).partition('. ')[0]}"
+        return [Finding("model-failed", Effect.BREAKS, message, "Look at the server's log.", cause="whole-differs")]
+    if whole.error is not None and result.ok:
+        finding = failure_finding("each step answers alone, and the whole request", whole)
+        return [replace(finding, cause="whole-differs")]
+    if whole.error is not None or (not result.ok and not by_steps.failure):
+        return []
+
+    if by_steps.failure:
+        differences = ["it succeeds"]
+    else:
+        theirs = [output for output in whole.outputs if output.top is None or output.name not in _numeric(result)]
+        ours = [output for output in result.outputs if output.name not in {*whole} - {each.name for each in theirs}]
+        pairs = compared(chosen_pairs(ours, theirs, ()), theirs, Limits(), True) if ours and theirs else []
+        differences = [f"{quote(pair.name)} differs: {one_line(pair.message, 100)}" for pair in pairs if not pair.ok]
+    if not differences:
+        result.notes.append("the whole request, sent to the ensemble, gets the same answer")
+        return []
+    message = f"the whole request gets another answer than the steps gave one by one: {differences[0]}"
+    help = "A step may be random, keep state between requests, or depend on the requests that it is batched with."
+    return [Finding("suspect-output", Effect.ALTERED, message, help, cause="whole-differs")]
+
+
+def _numeric(result: Trace) -> set[str]:
+    return {output.name for output in result.outputs if output.dtype != "bytes"}

@@ -1,0 +1,122 @@
+"""What `trace` saw of an ensemble."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from servedebug.core.errors import RequestError
+from servedebug.core.findings import Finding
+from servedebug.core.output import Output
+from servedebug.core.result import ANSWER_MISMATCH
+from servedebug.core.shown import Shown
+
+
+def is_fault(finding: Finding) -> bool:
+    """A client may live with an answer that breaks its config, but the next step can't."""
+    return finding.severity == "error" or finding.code == ANSWER_MISMATCH
+
+
+def extent(tensor: Output) -> tuple[Any, Any] | None:
+    """The least and the greatest of its finite numbers."""
+    data = tensor.data
+    if data.dtype.kind not in "fiub" or not data.size:
+        return None
+    low, high = data.min(), data.max()
+    if not (np.isfinite(low) and np.isfinite(high)):
+        data = data[np.isfinite(data)]
+        if not data.size:
+            return None
+        low, high = data.min(), data.max()
+    return low.item(), high.item()
+
+
+def _outline(tensor: Output) -> dict[str, Any]:
+    low, high = extent(tensor) or (None, None)
+    document = {"name": tensor.name, "dtype": tensor.dtype, "shape": list(tensor.shape)}
+    return document | {"min": low, "max": high, "non_finite": tensor.non_finite}
+
+
+@dataclass
+class Step:
+    """One call of one model. Its tensors have its own names for them."""
+
+    model: str
+    version: str | None
+    within: tuple[str, ...]  # the inner ensembles that it is a step of, the outermost first
+    is_ensemble: bool
+    inputs: list[Output]
+    outputs: list[Output] = field(default_factory=list)
+    ms: float | None = None
+    error: str | None = None  # in the server's words
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None and not any(map(is_fault, self.findings))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "model": self.model,
+            "version": self.version,
+            "within": list(self.within),
+            "ok": self.ok,
+            "ms": None if self.ms is None else round(self.ms, 2),
+            "error": self.error,
+            "findings": [finding.to_dict() for finding in self.findings],
+            "inputs": [_outline(tensor) for tensor in self.inputs],
+            "outputs": [_outline(tensor) for tensor in self.outputs],
+        }
+
+
+@dataclass(repr=False)
+class Trace(Shown):
+    """`steps` are those that were called, in order. `culprit` is the model to change, if one is at fault."""
+
+    renderer = "trace:trace_text"
+
+    model: str
+    payload: str
+    source: str | None
+    culprit: str | None = None
+    request_at_fault: bool = False
+    steps: list[Step] = field(default_factory=list)
+    refused: Step | None = None  # the step that wouldn't take its inputs, and so wasn't called
+    not_reached: list[str] = field(default_factory=list)
+    outputs: list[Output] = field(default_factory=list)  # the ensemble's answer, as the steps gave it
+    findings: list[Finding] = field(default_factory=list)  # about the request, and the ensemble as a whole
+    notes: list[str] = field(default_factory=list)
+    finished: bool = False  # every step that the request needs has answered
+    location: str = field(default="", compare=False)  # the file that the request's findings point into
+
+    @property
+    def all_findings(self) -> list[Finding]:
+        return [*(finding for step in self.steps for finding in step.findings), *self.findings]
+
+    @property
+    def ok(self) -> bool:
+        return self.finished and not any(map(is_fault, self.all_findings))
+
+    def step(self, model: str) -> Step:
+        """The first call of that model. Raises KeyError if there was none."""
+        return {step.model: step for step in reversed(self.steps)}[model]
+
+    def raise_for_errors(self) -> None:
+        if not self.ok:
+            raise RequestError(str(self))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": 1,
+            "ok": self.ok,
+            "model": self.model,
+            "payload": self.payload,
+            "source": self.source,
+            "culprit": self.culprit,
+            "request_at_fault": self.request_at_fault,
+            "findings": [finding.to_dict() for finding in self.findings],
+            "steps": [step.to_dict() for step in self.steps],
+            "not_reached": self.not_reached,
+            "outputs": [_outline(tensor) for tensor in self.outputs],
+            "notes": self.notes,
+        }
