@@ -4,6 +4,7 @@ import click
 
 from servedebug.cli.help import Command
 from servedebug.cli.options import FILE, output_options, pass_terminal, start
+from servedebug.cli.running import run_options
 from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit
 
@@ -24,6 +25,14 @@ from servedebug.core.errors import Exit
 @click.option("--ignore", multiple=True, metavar="CODE", help="Drop a finding code; may be repeated.")
 @click.option("--strict", is_flag=True, help="Fail on warnings and uncertainty too.")
 @click.option("--quiet", "-q", is_flag=True, help="Print only the models that fail.")
+@run_options("Start each model here, to settle whether it loads.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    default=30.0,
+    metavar="SECONDS",
+    help="With --run, the longest wait for a Python model to start. [default: 30]",
+)
 @output_options("github")
 @pass_terminal
 def command(
@@ -37,7 +46,7 @@ def command(
     quiet: bool,
     **arguments: Any,
 ) -> int:
-    """Say whether the models in each PATH will load, and report every fault at once. Nothing is run.
+    """Say whether the models in each PATH will load, and report every fault at once. Only --run runs any code.
 
     A PATH is a project, a Triton repository, a model's folder or its config.pbtxt, TF Serving's models, model config
     or batching file, a model.tar.gz, or a script or compose file that starts the server.
@@ -46,7 +55,7 @@ def command(
 
     format_ = start(terminal, arguments)
     codes = [code for listed in ignore for code in listed.split(",")]
-    reports = lint(*paths, ignore=codes, server_version=server_version, no_weights=no_weights)
+    reports = lint(*paths, ignore=codes, server_version=server_version, no_weights=no_weights, **arguments)
     if terminal.json:
         for report in reports:
             terminal.document(report.to_dict())

@@ -97,7 +97,11 @@ class SentPrinter(Listener, AbstractContextManager["SentPrinter"]):
             status = "OK" if result.status == 200 and result.error is None else "with an error"
         lead = f"{inert(result.request_name)}: " if self.several else ""
         took = "" if result.seconds is None else f" in {_duration(result.seconds)}"
-        self._terminal.say(f"{lead}{report.title} answered {status}{took} ({target_text(report)})")
+        verdict = f"{report.title} answered {status}{took}"
+        if sent.case.target.local:
+            answer = "give no answer" if result.status is None else f"answer {status}"
+            verdict = f"Run here{took}: {report.title} would {answer}"
+        self._terminal.say(f"{lead}{verdict} ({target_text(report)})")
 
     def _ways_to_send(self) -> str:
         """Only the flags that weren't passed."""

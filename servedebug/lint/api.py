@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Collection
+from dataclasses import replace
 
 from servedebug.core.catalogue import CODES
 from servedebug.core.errors import UsageError, unreadable
+from servedebug.core.options import needs_run, options_from
 from servedebug.core.text import quote, suggest
 from servedebug.lint.merging import reports_of
 from servedebug.lint.paths import lint_paths
@@ -19,16 +21,30 @@ def lint(
     ignore: Collection[str] = (),
     server_version: str | None = None,
     no_weights: bool = False,
+    run: bool = False,
+    python: str | os.PathLike[str] | None = None,
+    pdb: bool = False,
+    timeout: float = 30.0,
 ) -> LintReports:
     """A report for each model in a project, a repository, a model's folder or an archive. It needs no server.
 
     `server_version` is a release of Triton or its container's tag. `no_weights` excuses the weights that a checkout
-    lacks.
+    lacks. `run` starts each model, which runs its code, for at most `timeout` seconds.
     """
     ignored = _known_codes(ignore)
     settings = _settings(server_version, no_weights)
     paths = list(dict.fromkeys(map(_existing, (path, *more))))
-    return reports_of(lint_paths(paths, settings), ignored)
+    if not run:
+        if python or pdb:
+            raise needs_run()
+        return reports_of(lint_paths(paths, settings), ignored)
+
+    from servedebug.running.startup import Starter
+
+    options = options_from({}, python=python, pdb=pdb, timeout=timeout)
+    with Starter(options.timeout, options.python, options.pdb) as starter:
+        verdicts = lint_paths(paths, replace(settings, run_python=starter.start_python))
+        return reports_of([starter.with_graph_loaded(verdict) for verdict in verdicts], ignored)
 
 
 def _settings(server_version: str | None, no_weights: bool) -> Settings:

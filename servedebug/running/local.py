@@ -104,11 +104,6 @@ class Local:
         result.findings = findings.with_places(review(result), answer) + findings.of_answer(answer)
         return result
 
-    def load_failure(self) -> Result | None:
-        """What a request would get if the model doesn't load. Nothing is sent."""
-        failure = self.served and self.host.load_failure(self.served)
-        return self._failed(Result(), failure) if failure else None
-
     def _failed(self, result: Result, failure: Failure) -> Result:
         found = self.host.findings_of(failure)
         if failure.kind == "unsupported":

@@ -1,13 +1,11 @@
 """`lint --run`: settle whether models load by starting them."""
 
-import os
-from dataclasses import replace
-
 from servedebug.core.advice import marked
 from servedebug.core.errors import ServedebugError, UsageError
-from servedebug.core.findings import Effect, Finding
+from servedebug.core.findings import Effect, Finding, has_errors
 from servedebug.core.model import Model
 from servedebug.core.wire import Route
+from servedebug.lint.folders import Verdict
 from servedebug.lint.triton.python.model import check_python
 from servedebug.lint.triton.subject import Subject
 from servedebug.running.host import Host
@@ -24,27 +22,35 @@ class Starter(Host):
         super().start_python(subject, path)
         self.close()  # a repository may hold more models than fit in memory together
 
-        read = Subject(subject.name, subject.folder, subject.file, subject.release, subject.text, subject.config.copy())
+        read = Subject(subject.name, subject.folder, subject.file, subject.release, text=subject.text)
+        read.config = subject.config.copy()
         read.backend, read.filename = subject.backend, subject.filename
         check_python(read, path)
         for finding in read.findings:
             if finding.effect in _ABOUT_REQUESTS:
                 subject.add(finding)
 
-    def load_graph(self, path: str) -> list[Finding]:
-        """Load a model's ONNX file or SavedModel. The server's runtime may be of another release than this one."""
+    def with_graph_loaded(self, verdict: Verdict) -> Verdict:
+        """Load a model's ONNX file or SavedModel, unless its files have shown already that it won't load."""
+        file = None if verdict.model is None or has_errors(verdict.findings) else _graph_file(verdict.path)
+        if file is None:
+            return verdict
+        # The server's runtime may be of another release than this one, so a failure here isn't certain there.
+        code, effect = "load-unchecked", Effect.UNKNOWN
         try:
-            model = load_spec(path, Route())
-        except ServedebugError:  # its files have findings of their own
-            return []
-        if not isinstance(model, Model) or model.file is None or not os.path.exists(model.file):
-            return []
-        finding = Finding("load-unchecked", Effect.UNKNOWN, "", "Then run this again.", file=model.file)
-        try:
-            with open_runner(model.file, self.seconds) as runner:
-                finding = replace(finding, code="bad-model-file", effect=Effect.BREAKS, cause="runtime")
+            with open_runner(file, self.seconds) as runner:
+                code, effect = "bad-model-file", Effect.BREAKS
                 runner.load()
         except UsageError as error:
             problem, _, help = marked(error).rpartition(". ")
-            return [replace(finding, message=problem, help=help)]
-        return []
+            finding = Finding(code, effect, problem, help, cause="runtime", file=file)
+            return verdict._replace(findings=[*verdict.findings, finding])
+        return verdict
+
+
+def _graph_file(path: str) -> str | None:
+    try:
+        model = load_spec(path, Route())
+    except ServedebugError:  # it is no model that we can run
+        return None
+    return model.file if isinstance(model, Model) else None
