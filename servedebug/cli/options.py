@@ -12,7 +12,7 @@ from servedebug.core.errors import UsageError
 from servedebug.core.options import Typed
 from servedebug.core.pixels import FITS
 from servedebug.formats.writing import refuse_if_written, will_write
-from servedebug.inputs.names import FORMATS
+from servedebug.inputs.readers import FORMS
 from servedebug.servers import registry
 from servedebug.servers.fronts import FRONTS
 
@@ -126,9 +126,9 @@ payload_options = group(
     ),
     click.option(
         "--input-format",
-        type=click.Choice(FORMATS),
+        type=click.Choice(list(FORMS)),
         metavar="FORMAT",
-        help=f"One of {', '.join(FORMATS)}.",
+        help=f"One of {', '.join(FORMS)}.",
     ),
     click.option(
         "--set",

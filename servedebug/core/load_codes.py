@@ -91,6 +91,18 @@ LOAD_CODES: dict[str, tuple[str, str]] = {
         "The SavedModel has no graph tagged `serve`, or no signature to call.",
         "Export it with `model.export(path)` in Keras, or pass `signatures=` to `tf.saved_model.save`.",
     ),
+    "launch-flag": (
+        "The command that starts the server has a flag that it refuses or ignores, or lacks one that it needs.",
+        "Triton prints its usage and exits. TF Serving reads only `--flag=value`, and starts without any other word.",
+    ),
+    "launch-mount": (
+        "A path in the command that starts the server doesn't lead to the models, or Docker refuses a mount.",
+        "A flag takes the path inside the container. `-v` mounts an absent folder as an empty one.",
+    ),
+    "launch-unchecked": (
+        "A part of the command that starts the server can't be followed from here.",
+        "That is your own image, a bucket, a named volume, an unset variable or another machine's path.",
+    ),
     "load-unchecked": (
         "Whether the model loads hangs on something that the files can't settle.",
         "That is the host, such as a GPU or an installed package, Python code, or a model format that we don't read.",

@@ -10,6 +10,7 @@ from servedebug.core.findings import Effect, Finding
 from servedebug.formats.files import read_text
 from servedebug.lint.folders import TFSERVING, Verdict, contents, file_fault, own_name, subfolders
 from servedebug.lint.kinds import Kind, is_checkpoint, kind_of, needs_export, not_read, other_servers_file
+from servedebug.lint.launch import linting as launch
 from servedebug.lint.projects import lint_found
 from servedebug.lint.scan import Found, is_project, scan
 from servedebug.lint.settings import Settings
@@ -39,6 +40,9 @@ def _lint_file(path: str, inspector: Inspector, settings: Settings) -> list[Verd
         return _lint_archive(path, settings)
     if marker := other_servers_file([name]):
         raise not_read(path, marker)
+    is_of_a_model = kind is not None or name.endswith((*WEIGHT_SUFFIXES, ".pbtxt"))
+    if not is_of_a_model and (verdicts := launch.lint_file(path, settings)):
+        return verdicts
     if triton.owner_of(path):
         return [triton.lint_model(inspector, path)]
     if name in FILES:
@@ -68,7 +72,7 @@ def _lint_folder(path: str, inspector: Inspector, settings: Settings) -> list[Ve
         verdicts = _lint_as_served(path, found, inspector, settings)
         if verdicts:
             return verdicts + [tfserving.lint_file(file) for file in found.serving_files]
-    verdicts = lint_found(found, settings)
+    verdicts = lint_found(found, settings) + launch.lint_project(found.files, settings)
     return _note_of_level(path, found) + verdicts or _lint_without_models(path, found, settings)
 
 

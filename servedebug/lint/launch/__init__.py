@@ -1,0 +1,1 @@
+"""Launch commands and compose files: what the server that they start would see."""

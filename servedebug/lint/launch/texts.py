@@ -1,0 +1,60 @@
+"""The commands in a README or a Makefile, as a script whose lines keep their numbers."""
+
+import re
+
+_FENCE = re.compile(r"[\s>]*(?:[-*] |\d+\. )?(```|~~~)")
+_INLINE = re.compile(r"(?<!`)(`+)([^`]+)\1")
+_BARE_COMMAND = re.compile(r"(?:\$ |sudo )*(?:docker|nvidia-docker|podman|tritonserver|tensorflow_model_server) ")
+_MAKE_ASSIGNMENT = re.compile(r"^(?:export )?(\w+)[ \t]*(?::{1,2}|\?)?=[ \t]*(.*?)[ \t]*(?:#.*)?$")
+_MAKE_VARIABLE = re.compile(r"\$\$|\$\((?:shell )([^()]*)\)|\$\((\w+)\)")
+
+
+def code_in_markdown(text: str) -> str:
+    """Fenced and indented blocks, and a line's inline command. Prose becomes blank."""
+    lines, is_fenced, goes_on = [], False, False
+    for line in text.split("\n"):
+        fence = _FENCE.match(line)
+        if fence and line.count(fence[1]) == 1:
+            is_fenced, line = not is_fenced, ""
+        elif not (is_fenced or goes_on or _BARE_COMMAND.match(line) or _is_indented_code(line)):
+            spans = [span for span in _INLINE.finditer(line) if _is_whole_command(span[2])]
+            line = " " * spans[0].start(2) + spans[0][2] if spans else ""
+        goes_on = line.rstrip().endswith("\\")
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def _is_indented_code(line: str) -> bool:
+    return line.startswith(("    ", "\t")) and not re.match(r"\s*(?:[-*] |\d+\. |`|[A-Z][a-z]+ )", line)
+
+
+def _is_whole_command(code: str) -> bool:
+    """A sentence also quotes pieces, such as `tritonserver --log-verbose=1`."""
+    return bool(_BARE_COMMAND.match(code) and re.search(r" run |--model", code))
+
+
+def commands_in_makefile(text: str) -> str:
+    """Make's variables as a shell's."""
+    lines, goes_on = [], False
+    for line in text.split("\n"):
+        line = _MAKE_VARIABLE.sub(_as_in_a_shell, line)
+        assignment = _MAKE_ASSIGNMENT.match(line)
+        if goes_on:
+            pass
+        elif line.startswith("\t"):
+            line = re.sub(r"^\t[@+-]*", lambda prefix: " " * len(prefix[0]), line)
+        elif assignment and not line.endswith("\\"):
+            line = '{}="{}"'.format(assignment[1], assignment[2].replace('"', ""))
+        elif re.match(r"[^#=]*:\s*[^\s#]", line) and not line.startswith("."):
+            line = "make"  # a target's prerequisites may make the models
+        else:
+            line = ""
+        goes_on = line.endswith("\\")
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def _as_in_a_shell(found: re.Match[str]) -> str:
+    if found[0] == "$$":
+        return "$"
+    return f"$({found[1]})" if found[1] else f"${{{found[2]}}}"
