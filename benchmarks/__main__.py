@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, comparing, lint, onnx_files, proxy, repairs, sending, tables
+from benchmarks import commands, comparing, lint, onnx_files, proxy, repairs, sending, tables, watch
 from tests.support.install import ROOT
 
 SUITES = {
@@ -29,6 +29,7 @@ SUITES = {
     "compare": comparing.large,
     "lint": lint.many_models,
     "proxy": proxy.overhead,
+    "watch": watch.overhead,
 }
 
 

@@ -9,6 +9,7 @@ from servedebug.core.version import VERSION
 
 __version__ = VERSION
 __all__ = [
+    "Calls",
     "Cause",
     "Comparison",
     "Diff",
@@ -46,6 +47,7 @@ __all__ = [
     "load_model",
     "send",
     "trace",
+    "watch",
 ]
 
 if TYPE_CHECKING:
@@ -75,9 +77,13 @@ if TYPE_CHECKING:
     from servedebug.send.api import send
     from servedebug.trace.api import trace
     from servedebug.trace.result import Trace
+    from servedebug.traffic.watch.api import watch
+    from servedebug.traffic.watch.result import Calls
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
+    "traffic.watch.api": ("watch",),
+    "traffic.watch.result": ("Calls",),
     "check.api": ("check", "check_each"),
     "compare.api": ("compare",),
     "decode.api": ("decode",),

@@ -1,14 +1,15 @@
 """The `servedebug` command."""
 
 import gc
-import os
 import sys
+
+from servedebug.core.environment import set_own_default
 
 
 def main() -> None:
     # Start-up is most of a small check: we do no linear algebra, and imports leave no garbage.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # we explain its failures, and its own log would come first
+    set_own_default("OPENBLAS_NUM_THREADS", "1")
+    set_own_default("GRPC_VERBOSITY", "NONE")  # we explain its failures, and its own log would come first
     gc.set_threshold(200_000)
     try:
         from servedebug.cli.main import run

@@ -117,6 +117,13 @@ def _table_rows(report: Report) -> list[list[str]]:
     return [_cells(row, remarks, absent) for row in report.rows]
 
 
+def inputs_table(report: Report) -> str:
+    rows = _table_rows(report)
+    shown = rows if len(rows) <= _MOST_ROWS else sorted(rows, key=lambda cells: not cells[4])[:_MOST_ROWS]
+    more = f"\n  and {len(rows) - len(shown):,} more" if len(shown) < len(rows) else ""
+    return table(shown, ("input", "model takes", "request has", "values", ""), optional=["values"]) + more
+
+
 def finding_text(finding: Finding, location: str) -> str:
     times = f" ({finding.count:,} times)" if finding.count > max(len(finding.tensors), 1) else ""
     lines = [
@@ -176,10 +183,7 @@ def report_text(report: Report, brief: bool = False) -> str:
     """`brief` leaves out the table, and the notes."""
     blocks = [headline(report)]
     if report.rows and not brief:
-        rows = _table_rows(report)
-        shown = rows if len(rows) <= _MOST_ROWS else sorted(rows, key=lambda cells: not cells[4])[:_MOST_ROWS]
-        more = f"\n  and {len(rows) - len(shown):,} more" if len(shown) < len(rows) else ""
-        blocks.append(table(shown, ("input", "model takes", "request has", "values", ""), optional=["values"]) + more)
+        blocks.append(inputs_table(report))
     blocks += [
         finding_text(finding, report.location)
         for finding in report.findings

@@ -1,228 +1,158 @@
-"""The process that checks and prints. Nothing here can hold up or break a request."""
+"""From what was seen of a call to its verdict. The proxy and `watch` share all of it, and differ only in wording."""
 
-import math
 import os
 import re
-import signal
-import time
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import NamedTuple
 
-from servedebug.check.case import report_of
-from servedebug.check.pipeline import Pipeline
-from servedebug.check.report import Report
-from servedebug.core.errors import ServedebugError
-from servedebug.core.payload import Curl, Payload
-from servedebug.core.wire import INFERENCE_RPCS, Wire
-from servedebug.formats.http.saved_request import write_saved
-from servedebug.render.safety import inert, paint
+from servedebug.check.case import Case, report_of
+from servedebug.core.advice import marked, option, public, switch
+from servedebug.core.errors import ServedebugError, UsageError, unreadable
+from servedebug.core.options import Options
+from servedebug.core.wire import Reply
 from servedebug.render.tally import Tally
-from servedebug.servers.urls import read_route, split_prefix
-from servedebug.traffic.exchanges import CLIENT_LEFT, Exchange, Job
-from servedebug.traffic.verdicts import Refusal, Verdict, refusal_blocks, refusal_in
+from servedebug.traffic import saving
+from servedebug.traffic.checking import Checker
+from servedebug.traffic.exchanges import WHOLE, Exchange, StreamAnswer
+from servedebug.traffic.streams import Message, OpenRequests, Sent, read_message
+from servedebug.traffic.verdicts import Refusal, Verdict, no_report, refusal_in
 from servedebug.transport import credentials
-from servedebug.transport.failures import UNAVAILABLE
-
-SIGNATURE_SECONDS = 5.0
-MOST_SAVED_OF_A_KIND = 100
-# Without these bounds, a model that fails on every request, or hides its metadata, would double the traffic.
-_SECONDS_BETWEEN_DOUBTS = 0.25
-_PROMPT_REFETCHES = 5
-_MANAGEMENT = re.compile(r"/v2/(repository|logging|trace|\w+sharedmemory)|/trace/setting$")
-_RELOAD = re.compile(r"/(un)?load(\?|$)|RepositoryModel(Load|Unload)|ReloadConfig")
 
 
-def _is_inference(wire: Wire) -> bool:
-    if wire.rpc:
-        return wire.rpc in INFERENCE_RPCS
-    path = wire.path or ""
-    if read_route(split_prefix(path)[1]).verb:
-        return True
-    if wire.method == "GET" or _MANAGEMENT.search(path):
-        return False
-    return wire.method == "POST" or bool(wire.body)
+class Setup(NamedTuple):
+    options: Options  # for fetching signatures and judging; the server comes with each exchange
+    keys: str = ""  # credentials from the query of --url
+    save: str | None = None
+    save_all: bool = False
 
 
-def _line(index: int, exchange: Exchange) -> str:
-    wire = exchange.wire
-    words = [f"#{index}", credentials.redact_url(wire.path or ""), exchange.status]
-    if not wire.rpc:
-        words.insert(1, wire.method)
-    if not exchange.streamed:
-        words.append(f"{exchange.seconds * 1000:.1f} ms")
-    return inert(" ".join(words))
+def refuse_unusable(setup: Setup) -> None:
+    """A wrong code, server kind, spec or folder fails before there is any traffic."""
+    Checker(setup.options)
+    spec = setup.options.spec
+    if isinstance(spec, (str, os.PathLike)) and not (os.path.exists(spec) or "\n" in os.fspath(spec)):
+        raise unreadable(f"{os.fspath(spec)} doesn't exist. Check the path of {option('--spec')}.")
+    if setup.save_all and not setup.save:
+        raise UsageError(f"{switch('--save-all')} needs a folder. Pass {option('--save', 'DIR')} too.")
+    if setup.save:
+        saving.make_folder(setup.save)
 
 
-def _kind_of(refusal: Refusal | None, exchange: Exchange) -> tuple[str, str]:
-    """Refusals that differ only in their numbers are one fault repeated."""
-    return exchange.status, re.sub(r"\d+", "", refusal.words if refusal else "")
-
-
-class Checker:
-    """Judges requests against signatures that it keeps fresh."""
-
-    def __init__(self, job: Job) -> None:
-        self._job, self._pipeline = job, Pipeline(job.options)
-        self._fetched_at, self._doubted_at = time.monotonic(), -math.inf
-        self._failed_fetches = 0  # in a row, while the server was answering
-
-    def forget(self) -> None:
-        self._pipeline.resolver.memo.forget()
-        self._fetched_at = time.monotonic()
-
-    def url_of(self, wire: Wire) -> str:
-        url = self._job.upstream + ("" if wire.rpc else wire.path or "")
-        if wire.rpc or not self._job.keys or credentials.keys_in(url):
-            return url
-        return f"{url}{'&' if '?' in url else '?'}{self._job.keys}"
-
-    def report(self, index: int, exchange: Exchange) -> Report:
-        status = exchange.reply.status
-        answered = status not in (CLIENT_LEFT, *UNAVAILABLE)
-        age = time.monotonic() - self._fetched_at
-        if age > SIGNATURE_SECONDS or (answered and self._is_worth_refetching(age)):
-            self.forget()
-        report = self._check(index, exchange)
-        if answered and status and self._is_worth_doubting(report, refused=status >= 400):
-            self.forget()
-            report, self._doubted_at = self._check(index, exchange), time.monotonic()
-        if not report.error:
-            self._failed_fetches = 0
-        else:
-            self._failed_fetches = self._failed_fetches + 1 if answered else 1
-        return report
-
-    def _is_worth_refetching(self, age: float) -> bool:
-        if not self._failed_fetches:
-            return False
-        return self._failed_fetches <= _PROMPT_REFETCHES or age > _SECONDS_BETWEEN_DOUBTS
-
-    def _is_worth_doubting(self, report: Report, refused: bool) -> bool:
-        """A verdict that the server contradicts may rest on a signature that has since changed."""
-        contradicted = report.outcome == ("accepted" if refused else "rejected")
-        return contradicted and time.monotonic() - self._doubted_at > _SECONDS_BETWEEN_DOUBTS
-
-    def _check(self, index: int, exchange: Exchange) -> Report:
-        wire = exchange.wire
-        form = "grpc" if wire.rpc else "sent"
-        payload = Payload(f"request #{index}", form, wire._replace(path=None), index=index, url=self.url_of(wire))
-        payload.curl = Curl(exchange.credentials, {}, False)
-        case = self._pipeline.case(payload)
-        if exchange.streamed:  # it was judged as a single call, which a model that streams refuses
-            case = case._replace(findings=[finding for finding in case.findings if finding.code != "wrong-method"])
-        return report_of(case, self._pipeline.ignored)
-
-
-class Diagnoser:
-    def __init__(self, job: Job) -> None:
-        self.job, self.screen = job, job.screen(job.json)
-        self.tally, self._other_calls = Tally(), Tally()
-        self._checker = Checker(job)
-        self._started = time.strftime("%Y%m%d-%H%M%S")
-        credentials.remember_url(f"?{job.keys}")
-
-    def handle(self, index: int, exchange: Exchange) -> None:
-        credentials.remember_headers(exchange.credentials)
-        credentials.remember_url(exchange.wire.path or "")
-        if _RELOAD.search(exchange.wire.path or ""):
-            self._checker.forget()
-        if _is_inference(exchange.wire):
-            self._print(self._verdict(index, exchange))
-        else:
-            self._print_other_call(index, exchange)
-
-    def _verdict(self, index: int, exchange: Exchange) -> Verdict:
-        """The server's answer is explained even where the request can't be checked."""
-        report = _no_report(index)
-        unchecked: str | None = None if exchange.streamed else "the proxy didn't get its whole body, or had no room"
-        if exchange.has_body:
-            try:
-                report = self._checker.report(index, exchange)
-                unchecked = f"no signature: {report.error}" if report.error else None
-            except Exception as error:
-                unchecked = _reason(error)
-        return Verdict(exchange, report, refusal_in(exchange, self.job.options.server), unchecked)
-
-    def _print(self, verdict: Verdict) -> None:
-        exchange, report = verdict.exchange, verdict.report
-        times, first = self.tally.add(report, (_kind_of(verdict.refusal, exchange), bool(verdict.unchecked)))
-        self.tally.statuses[exchange.status] += 1
-        saved = None
-        if verdict.is_remarkable and exchange.has_body and times <= MOST_SAVED_OF_A_KIND:
-            saved = self._save(report, exchange)
-        if self.job.json:
-            self.screen.document(verdict.to_dict(saved))
-            return
-        line = f"{_line(report.index, exchange)} {verdict.label()}"
-        if times > 1 and verdict.is_remarkable:
-            line += f" (as #{first}; {times:,} times)"
-        blocks = verdict.blocks() if times == 1 else []
-        if blocks and saved:
-            blocks.append(f"saved as {inert(saved)}")
-        self.screen.result(_paragraphs(line, blocks))
-
-    def _print_other_call(self, index: int, exchange: Exchange) -> None:
-        """Metadata, health and load calls get a faint line. With --json, stdout is for inference alone."""
-        line = _line(index, exchange)
-        refusal = refusal_in(exchange, self.job.options.server) if (exchange.reply.status or 0) >= 400 else None
-        if refusal and (refusal.words or refusal.causes):
-            times, _ = self._other_calls.add(_no_report(index), _kind_of(refusal, exchange))
-            if times == 1:
-                write = self.screen.say if self.job.json else self.screen.result
-                write(_paragraphs(line, refusal_blocks(refusal)))
-                return
-        if not self.job.json:
-            self.screen.result(paint("faint", line))
-
-    def _save(self, report: Report, exchange: Exchange) -> str | None:
-        if self.job.save is None:
-            return None
-        name = re.sub(r"[^\w-]", "_", report.model or "request", flags=re.ASCII)[:60]
-        path = os.path.join(self.job.save, f"{self._started}-{report.index:06}-{name}.json")
-        url = credentials.without_keys(self._checker.url_of(exchange.wire))
-        try:
-            with open(os.open(path + ".part", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                file.write(write_saved(exchange.wire, url, exchange.reply.status))
-            os.replace(path + ".part", path)
-        except OSError as error:
-            with suppress(OSError):
-                os.unlink(path + ".part")
-            self.screen.say(f"can't save request #{report.index}: {error.strerror}")
-            return None
-        return path
-
-
-def _no_report(index: int) -> Report:
-    return Report(f"request #{index}", index, "uncertain", None, None, None, None, None, [])
-
-
-def _paragraphs(line: str, blocks: list[str]) -> str:
-    if not blocks:
-        return line
-    return "\n\n".join([line, *blocks]) + "\n"
-
-
-def _reason(error: Exception) -> str:
+def reason_of(error: Exception) -> str:
     if isinstance(error, ServedebugError):
         return str(error)
     return f"servedebug failed on it ({type(error).__name__})"
 
 
-def work(job: Job, inbox: Any, handled: Any) -> None:
-    """Runs until it is sent None, or the forwarding process is gone."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)  # the parent says when
-    with suppress(OSError, AttributeError):
-        os.nice(10)
-    diagnoser = Diagnoser(job)
-    with suppress(EOFError, OSError):
-        for index, exchange in iter(inbox.recv, None):
-            try:
-                diagnoser.handle(index, exchange)
-            except BrokenPipeError:
-                os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-            except Exception as error:
-                diagnoser.screen.say(f"#{index} was forwarded, and not checked: {inert(_reason(error))}")
-            handled.value += 1
-        write = diagnoser.screen.say if job.json else diagnoser.screen.result
-        write(f"\n{diagnoser.tally.text()}")
+def kind_of(refusal: Refusal | None, exchange: Exchange) -> Hashable:
+    """Refusals that differ only in their numbers are one fault repeated."""
+    return exchange.status, re.sub(r"\d+", "", refusal.words if refusal else "")
+
+
+class Diagnoser:
+    def __init__(self, setup: Setup, say: Callable[[str], None]) -> None:
+        self.tally = Tally()
+        self.checker = Checker(setup.options, setup.keys)
+        self._setup, self._say = setup, say
+        self._saver = saving.Saver(setup.save) if setup.save else None
+        self._open_requests = OpenRequests()
+        credentials.remember_url(f"?{setup.keys}")
+
+    def verdict(self, index: int, exchange: Exchange) -> Verdict:
+        """The server's answer is explained even where the request can't be checked."""
+        credentials.remember_headers(exchange.access.headers)
+        credentials.remember_url(exchange.wire.path or "")
+        case, unchecked = self._case(index, exchange)
+        report = report_of(case, self.checker.ignored) if case else no_report(index)
+        refusal = refusal_in(exchange, self._setup.options.server, case)
+        is_answered = exchange.reply.status == 200 and refusal is None
+        if case and case.target.error and (is_answered or report.error):
+            unchecked = f"no signature: {marked(case.target.error)}"
+            if is_answered:  # the model has gone since, which says nothing against the request
+                report = replace(report, findings=[], outcome="uncertain")
+        elif case and is_answered and exchange.ending == WHOLE:
+            report = replace(report, findings=report.findings + self.checker.answer_findings(case, exchange.reply))
+        if exchange.streamed:
+            self._open_requests.add(exchange, report, case)
+        return self._saved(self._counted(Verdict(exchange, report, refusal, unchecked and public(unchecked))))
+
+    def _case(self, index: int, exchange: Exchange) -> tuple[Case | None, str | None]:
+        """The case, or why there is none."""
+        if exchange.skipped:
+            return None, "it was skipped, to keep up with the client"
+        if not exchange.has_body:
+            return None, "its body wasn't seen whole, or there was no room for it"
+        if exchange.access.origin == "grpc://":
+            return None, f"its channel doesn't show the server's address. Pass {option('--url')}"
+        try:
+            case = self.checker.case(index, exchange)
+            if case.request:
+                saving.remember_secrets(case.request)
+        except Exception as error:
+            return None, reason_of(error)
+        return case, None
+
+    def stream_verdict(self, answer: StreamAnswer) -> Verdict | None:
+        """A second verdict on a request of a stream, if its answer is an error or breaks the signature."""
+        if answer.reply.status is not None:
+            sent = self._open_requests.close(answer.stream)
+            is_failure = answer.reply.status != 200 and answer.reply.header("grpc-status") != "CANCELLED"
+            return self._refused_on_stream(sent, answer.reply, False) if sent and is_failure else None
+        message = read_message(answer.reply.body)
+        if message is None:
+            return None
+        sent, is_guess = self._open_requests.owner_of(answer.stream, message)
+        if sent is None:
+            return None
+        if message.error:
+            reply = Reply(message.error.encode(), {"grpc-status": "stream error"}, 400)
+            return self._refused_on_stream(sent, reply, is_guess)
+        return None if is_guess else self._answered_on_stream(sent, message)
+
+    def _refused_on_stream(self, sent: Sent, reply: Reply, is_guess: bool) -> Verdict:
+        exchange = sent.exchange._replace(reply=reply)
+        refusal = refusal_in(exchange, self._setup.options.server, sent.case)
+        report = replace(sent.report, findings=[], rows=[])
+        return self._counted(Verdict(exchange, report, refusal, earlier=sent.report, is_guess=is_guess))
+
+    def _answered_on_stream(self, sent: Sent, message: Message) -> Verdict | None:
+        """A model that answers many times may spread its outputs over the messages, so only the others are held."""
+        if sent.case is None or not sent.answers_once:
+            return None
+        reply = Reply(message.response, {"grpc-status": "OK"}, 200, "ModelInfer")
+        findings = self.checker.answer_findings(sent.case, reply)
+        if not findings:
+            return None
+        report = replace(sent.report, findings=findings, rows=[])
+        return self._counted(Verdict(sent.exchange._replace(reply=reply), report, None, earlier=sent.report))
+
+    def _counted(self, verdict: Verdict) -> Verdict:
+        exchange = verdict.exchange
+        kind = (kind_of(verdict.refusal, exchange), bool(verdict.unchecked), exchange.caller)
+        times, first = self.tally.add(verdict.report, kind)
+        if verdict.earlier is None:
+            self.tally.statuses[exchange.status] += 1
+        elif verdict.refusal:
+            self.tally.statuses["stream error"] += 1
+        else:  # its request has been counted
+            self.tally.outcomes[verdict.report.outcome] -= 1
+        return verdict._replace(times=times, first=first)
+
+    def _saved(self, verdict: Verdict) -> Verdict:
+        exchange, report = verdict.exchange, verdict.report
+        is_wanted = verdict.is_remarkable or self._setup.save_all
+        if self._saver is None or not is_wanted or not exchange.has_body:
+            return verdict
+        if verdict.times > saving.MOST_SAVED_OF_A_KIND:
+            if verdict.times == saving.MOST_SAVED_OF_A_KIND + 1:
+                self._say(f"{verdict.times - 1} requests like #{verdict.first} are saved, and no more of them will be")
+            return verdict
+        try:
+            wire = saving.without_secrets(exchange.wire)
+            url = self.checker.url_of(exchange)
+            path = self._saver.save(report.index, report.model, wire, url, exchange.reply.status)
+        except (OSError, ServedebugError) as error:
+            self._say(f"can't save request #{report.index}: {getattr(error, 'strerror', None) or error}")
+            return verdict
+        return verdict._replace(saved=path, saved_masked=wire is not exchange.wire)

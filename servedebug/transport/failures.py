@@ -20,6 +20,20 @@ _OVERLOAD = re.compile(
     rb"rate.?limit|too many requests|^(?:service )?(?:unavailable|busy)?$",
     re.I,
 )
+_HTTP_STATUS = {
+    "OK": 200,
+    "INVALID_ARGUMENT": 400,
+    "FAILED_PRECONDITION": 400,
+    "OUT_OF_RANGE": 400,
+    "UNAUTHENTICATED": 401,
+    "PERMISSION_DENIED": 403,
+    "NOT_FOUND": 404,
+    "RESOURCE_EXHAUSTED": 429,
+    "UNIMPLEMENTED": 501,
+    "UNAVAILABLE": 503,
+    "DEADLINE_EXCEEDED": 504,
+}
+TOO_LARGE = re.compile(r"message larger than max \(\d+ vs\.? (?P<limit>\d+)\)")
 _MEANINGS = {
     429: "is overloaded, or limits the rate of requests",
     502: "is a gateway that got no answer from the model server",
@@ -30,6 +44,15 @@ _MEANINGS = {
 
 class StreamBroken(ServerError):
     """A failure after a part of the answer was handed over, so the request must not be repeated."""
+
+
+def http_status(code: str, details: str) -> int:
+    """gRPC has one code for overload and for a message that is too large, and one for "down" and for "restricted"."""
+    if code == "RESOURCE_EXHAUSTED" and TOO_LARGE.search(details):
+        return 413
+    if code == "UNAVAILABLE" and "is restricted" in details:
+        return 403
+    return _HTTP_STATUS.get(code, 500)
 
 
 def both_ends(text: str, limit: int) -> str:

@@ -19,19 +19,6 @@ from servedebug.transport.address import Address
 from servedebug.transport.credentials import scrub
 from servedebug.transport.settings import Settings
 
-_HTTP_STATUS = {
-    "OK": 200,
-    "INVALID_ARGUMENT": 400,
-    "FAILED_PRECONDITION": 400,
-    "OUT_OF_RANGE": 400,
-    "UNAUTHENTICATED": 401,
-    "PERMISSION_DENIED": 403,
-    "NOT_FOUND": 404,
-    "RESOURCE_EXHAUSTED": 429,
-    "UNIMPLEMENTED": 501,
-    "UNAVAILABLE": 503,
-    "DEADLINE_EXCEEDED": 504,
-}
 # How the client library's own messages start. A model's error may quote any of them further on.
 _NEVER_CONNECTED = re.compile(r"failed to connect|DNS|name resol|errors? resolving|empty address list", re.I)
 _DROPPED = re.compile(
@@ -40,17 +27,7 @@ _DROPPED = re.compile(
     re.I,
 )
 _LONGEST_ERROR = 16 * limits.MIB  # an error travels as metadata, of which gRPC takes 8 KiB unless told
-_TOO_LARGE = re.compile(r"message larger than max \(\d+ vs\.? (?P<limit>\d+)\)")
 _LARGEST_MESSAGE = 2**31 - 1
-
-
-def http_status(code: str, details: str) -> int:
-    """gRPC has one code for overload and for a message that is too large, and one for "down" and for "restricted"."""
-    if code == "RESOURCE_EXHAUSTED" and _TOO_LARGE.search(details):
-        return 413
-    if code == "UNAVAILABLE" and "is restricted" in details:
-        return 403
-    return _HTTP_STATUS.get(code, 500)
 
 
 def _largest_answer() -> int:
@@ -191,12 +168,12 @@ def _refusal(error: Any, channel: Any, address: Address, settings: Settings, met
     code, details = error.code().name, error.details() or ""
     if code == "DEADLINE_EXCEEDED" and (not details or "deadline exceeded" in details.lower()):
         raise failures.timed_out(address, settings.timeout) from None
-    too_large = _TOO_LARGE.search(details)
+    too_large = failures.TOO_LARGE.search(details)
     if too_large and int(too_large["limit"]) == _largest_answer():  # with any other limit, it is the server's
         raise failures.over_limit(address, limits.RESPONSE) from None
     if code == "UNAVAILABLE" and _is_our_own(details, channel):
         raise _diagnose(scrub(details), address, settings) from None
-    return Reply(details.encode(), {"grpc-status": code}, http_status(code, details), _rpc_of(method))
+    return Reply(details.encode(), {"grpc-status": code}, failures.http_status(code, details), _rpc_of(method))
 
 
 def _is_our_own(details: str, channel: Any) -> bool:

@@ -1,19 +1,22 @@
 """The proxy, when the server refuses or is away, the client leaves, or the diagnosing process dies."""
 
+import base64
 import gzip
 import json
 import os
+import queue
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import httpx
 import numpy as np
 import pytest
 import requests
 import tritonclient.grpc
 
-from tests.support.cli import IRIS
+from tests.support.cli import IRIS, cli
 from tests.support.mocks import answering, forward, on_socket
 from tests.support.proxy import proxying, wait_for
 
@@ -166,3 +169,62 @@ def test_the_clients_credentials_fetch_the_signature_and_are_never_shown(triton,
         (saved,) = tmp_path.iterdir()
         assert "error[wrong-dtype]" in proxy.out and "bad REDACTED, REDACTED and REDACTED" in proxy.out
         assert "s3cret" not in proxy.out + proxy.err + saved.read_text()
+
+
+def test_a_cut_answer_isnt_logged_as_ok():
+    def cut(connection):
+        if b"POST" in connection.recv(65536):
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 1000\r\n\r\n{")
+
+    with on_socket(cut) as port, proxying(f"http://127.0.0.1:{port}") as proxy:
+        with pytest.raises(requests.RequestException):
+            requests.post(proxy.url + PATH, data=IRIS)
+        assert proxy.stop() == 0
+        assert "broke off" in proxy.out and "1 got a cut answer" in proxy.out and " ok" not in proxy.out
+
+
+def test_an_error_in_a_stream_goes_to_the_request_with_its_id(triton):
+    answers = queue.Queue()
+    with (
+        proxying(triton.grpc, "--json") as proxy,
+        tritonclient.grpc.InferenceServerClient(proxy.url.removeprefix("grpc://")) as client,
+    ):
+        client.start_stream(lambda result, error: answers.put(error))
+        for name, model, shape in (("x", "raises", [1]), ("features", "iris", [1, 4])):
+            tensor = tritonclient.grpc.InferInput(name, shape, "FP32").set_data_from_numpy(np.ones(shape, "float32"))
+            client.async_stream_infer(model, [tensor], request_id=name)
+        assert sum(answers.get(timeout=30) is not None for _ in range(2)) == 1
+        reports = proxy.reports(3)
+        client.stop_stream()
+    assert [(report["index"], report["model"]) for report in reports if not report["ok"]] == [(0, "raises")]
+
+
+def test_save_all_keeps_sound_requests_and_no_secret_of_a_body(triton, tmp_path):
+    with_key = json.dumps(json.loads(IRIS) | {"parameters": {"api_key": "s3cret-1"}})
+    with proxying(triton.url, "--save", tmp_path / "http", "--save-all") as proxy:
+        requests.post(proxy.url + PATH, data=IRIS)
+        requests.post(proxy.url + PATH, data=gzip.compress(with_key.encode()), headers={"Content-Encoding": "gzip"})
+        assert proxy.stop() == 0
+    with (
+        proxying(triton.grpc, "--save", tmp_path / "grpc", "--save-all") as proxy,
+        tritonclient.grpc.InferenceServerClient(proxy.url.removeprefix("grpc://")) as client,
+    ):
+        tensor = tritonclient.grpc.InferInput("features", [1, 4], "FP32").set_data_from_numpy(
+            np.ones((1, 4), "float32")
+        )
+        client.infer("iris", [tensor], parameters={"password": "s3cret-2"})
+        assert proxy.stop() == 0
+    binary, sound, masked = sorted(tmp_path.glob("*/*.json"))
+    assert [json.loads(path.read_text())["body"] for path in (sound, masked)] == [
+        IRIS,
+        with_key.replace("s3cret-1", "REDACTED"),
+    ]
+    assert b"REDACTED" in base64.b64decode(json.loads(binary.read_text())["body_b64"])
+    assert [cli("send", path).code for path in (binary, sound, masked)] == [0, 0, 0]
+
+
+def test_http_proxy_leads_requests_and_httpx_through_it(triton, monkeypatch):
+    with proxying(triton.url, "--json") as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        assert requests.post(triton.url + PATH, data=IRIS).ok and httpx.post(triton.url + PATH, content=IRIS).is_success
+        assert [report["predicted"] for report in proxy.reports(2)] == ["accepted"] * 2

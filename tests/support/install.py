@@ -18,6 +18,8 @@ REQUIREMENTS = {
     "bentoml-legacy": ["bentoml==1.1.11", "pydantic<2", "starlette<0.38", "numpy<2", "setuptools<80"],
     "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1"],
     "kserve": ["kserve==0.21.0", "scikit-learn", "pandas"],
+    # No server: the old libraries of a client that `watch` runs.
+    "old-client": ["tritonclient[all]==2.33.0", "numpy<2", "requests==2.31.0", "httpx==0.24.1"],
 }
 
 

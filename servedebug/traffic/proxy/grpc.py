@@ -1,7 +1,7 @@
 """Forward gRPC calls of any service, as bytes."""
 
 import asyncio
-import re
+import itertools
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
@@ -10,12 +10,22 @@ from typing import Any
 import grpc
 
 from servedebug.core.wire import INFERENCE_RPCS, Reply, Wire
-from servedebug.traffic.backlog import Backlog
-from servedebug.traffic.exchanges import CLIENT_LEFT, Exchange, credentials_in
-from servedebug.transport.grpc import channel_arguments, http_status
+from servedebug.traffic.exchanges import (
+    CLIENT_LEFT,
+    KEPT_OF_AN_ANSWER,
+    PARTIAL,
+    Access,
+    Exchange,
+    StreamAnswer,
+    credentials_in,
+)
+from servedebug.traffic.proxy.backlog import Backlog
+from servedebug.transport.failures import http_status
+from servedebug.transport.grpc import channel_arguments
 from servedebug.transport.link import Link
 
 _STREAMS = {"ModelStreamInfer": "ModelInfer"}
+_ERROR_FIELD = b"\x0a"  # a stream's error is the first field of a message, and the stream itself goes on
 _UNLIMITED = [("grpc.max_send_message_length", -1), ("grpc.max_receive_message_length", -1)]
 _QUICK_RECONNECT = [(f"grpc.{name}_reconnect_backoff_ms", 200) for name in ("initial", "max")]
 
@@ -23,20 +33,6 @@ _QUICK_RECONNECT = [(f"grpc.{name}_reconnect_backoff_ms", 200) for name in ("ini
 def _passed_on(context: Any) -> dict[str, Any]:
     metadata = [(key, value) for key, value in context.invocation_metadata() or () if key != "user-agent"]
     return {"metadata": metadata, "timeout": context.time_remaining()}
-
-
-def _error_in(response: bytes) -> bytes:
-    """A stream's error is the first field of a response, a string, and the stream itself goes on."""
-    length = re.match(rb"\x0a([\x80-\xff]{0,4}[\x00-\x7f])", response)
-    if length is None:
-        return b""
-    size = sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(length[1]))
-    return response[length.end() : length.end() + size]
-
-
-def _exchange(context: Any, wire: Wire, reply: Reply, started: float) -> Exchange:
-    credentials = credentials_in(context.invocation_metadata() or ())
-    return Exchange(wire, reply, time.perf_counter() - started, credentials)
 
 
 async def _status_of(call: Any) -> Reply:
@@ -66,7 +62,12 @@ class Forwarder(grpc.GenericRpcHandler):  # type: ignore[misc]
             self.channel = grpc.aio.secure_channel(target, credentials, options)
         else:
             self.channel = grpc.aio.insecure_channel(target, options)
-        self._backlog = backlog
+        self._backlog, self._origin = backlog, str(link.address)
+        self._stream_numbers = itertools.count()
+
+    def _exchange(self, context: Any, wire: Wire, reply: Reply, started: float) -> Exchange:
+        access = Access(self._origin, credentials_in(context.invocation_metadata() or ()))
+        return Exchange(wire, reply, time.perf_counter() - started, access)
 
     def service(self, details: Any) -> Any:
         method = details.method
@@ -91,7 +92,11 @@ class Forwarder(grpc.GenericRpcHandler):  # type: ignore[misc]
         finally:
             call.cancel()
             wire = Wire(request, path=method, rpc=method.rpartition("/")[2])
-            self._backlog.offer(_exchange(context, wire, reply, started))
+            exchange = self._exchange(context, wire, reply, started)
+            if response is not None and len(response) <= KEPT_OF_AN_ANSWER:
+                self._backlog.offer(exchange._replace(reply=reply._replace(body=response, rpc=wire.rpc)))
+            else:
+                self._backlog.offer(exchange._replace(ending=PARTIAL))
         await _send_headers(call, context)
         await _end_as(call, context)
         return response
@@ -99,36 +104,39 @@ class Forwarder(grpc.GenericRpcHandler):  # type: ignore[misc]
     async def _stream(self, method: str, requests: AsyncIterator[bytes], context: Any) -> None:
         started, name = time.perf_counter(), method.rpartition("/")[2]
         bare = Wire(b"", path=method, rpc=_STREAMS.get(name, name))
-        latest: int | None = None  # the number of the last inference request on this stream
+        stream = next(self._stream_numbers)
+        has_inference = False
 
         async def observed() -> AsyncIterator[bytes]:
-            nonlocal latest
+            nonlocal has_inference
             async for request in requests:
                 if name in _STREAMS:
-                    exchange = _exchange(context, bare._replace(body=request), Reply(b""), started)
-                    latest = self._backlog.offer(exchange._replace(streamed=True))
+                    has_inference = True
+                    exchange = self._exchange(context, bare._replace(body=request), Reply(b""), started)
+                    self._backlog.offer(exchange._replace(stream=stream))
                 yield request
 
-        def answered(reply: Reply) -> None:
-            exchange = _exchange(context, bare, reply, started)._replace(has_body=False)
-            if latest is None:
-                self._backlog.offer(exchange)
-            elif reply.status != 200:
-                self._backlog.offer_answer(latest, exchange._replace(streamed=True))
+        def ended(reply: Reply) -> None:
+            if has_inference:
+                self._backlog.offer_answer(StreamAnswer(stream, reply), is_error=True)
+            else:
+                self._backlog.offer(self._exchange(context, bare, reply, started)._replace(has_body=False))
 
         call = self.channel.stream_stream(method)(observed(), **_passed_on(context))
         try:
             await _send_headers(call, context)
             while (response := await call.read()) is not grpc.aio.EOF:
-                if name in _STREAMS and (error := _error_in(response)):
-                    answered(Reply(error, {"grpc-status": "stream error"}, 400))
+                if name in _STREAMS:
+                    self._backlog.offer_answer(StreamAnswer(stream, Reply(response)), response.startswith(_ERROR_FIELD))
                 await context.write(response)
         except grpc.RpcError:
             pass
         except asyncio.CancelledError:
             call.cancel()
+            if has_inference:
+                ended(Reply(b"", {"grpc-status": "CANCELLED"}, CLIENT_LEFT))
             raise
-        answered(await _status_of(call))
+        ended(await _status_of(call))
         await _end_as(call, context)
 
 

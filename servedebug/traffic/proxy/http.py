@@ -14,16 +14,19 @@ from yarl import URL
 
 from servedebug.core.errors import UsageError
 from servedebug.core.limits import MIB
-from servedebug.core.wire import CONTENT_ENCODING, Reply, Wire, describes_body, header_of
-from servedebug.traffic.backlog import Backlog
+from servedebug.core.wire import Reply, Wire, describes_body, header_of
 from servedebug.traffic.exchanges import (
     CLIENT_LEFT,
-    KEPT_OF_A_REFUSAL,
+    CUT,
     KEPT_OF_AN_ANSWER,
     MOST_WAITING_BYTES,
+    PARTIAL,
+    WHOLE,
+    Access,
     Exchange,
     credentials_in,
 )
+from servedebug.traffic.proxy.backlog import Backlog
 from servedebug.transport.link import Link, Settings
 
 _HOP_BY_HOP = {
@@ -37,6 +40,7 @@ _HOP_BY_HOP = {
     "transfer-encoding",
     "upgrade",
 }
+_CONNECTION_ERRORS = (aiohttp.ClientError, OSError, asyncio.TimeoutError, ValueError)
 _ADDED_BY_CLIENT = ("Accept", "Accept-Encoding", "User-Agent", "Content-Type")
 
 
@@ -73,21 +77,38 @@ class _Copy:
 
 
 class _Answer:
-    """As much of the server's answer as has come, and as a diagnosis needs."""
+    """As much of the server's answer as has come, unless it is too large to keep."""
 
     def __init__(self) -> None:
         self.status = CLIENT_LEFT
         self.headers: dict[str, str] = {}
-        self.start = b""
+        self.body = bytearray()
+        self.ending = PARTIAL
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         self.status = status
-        if CONTENT_ENCODING in headers:
-            self.headers[CONTENT_ENCODING] = headers[CONTENT_ENCODING]
+        self.headers = {str(name): value for name, value in headers.items() if _is_needed(name)}
 
-    def add(self, piece: bytes) -> None:
-        most = KEPT_OF_A_REFUSAL if self.status >= 400 else KEPT_OF_AN_ANSWER
-        self.start += piece[: most - len(self.start)]
+    async def of(self, stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+        """A client that leaves stops the reading from outside, so an error in here is the server's."""
+        try:
+            async for piece in stream.iter_any():
+                self.body += piece[: KEPT_OF_AN_ANSWER - len(self.body)]
+                if stream.at_eof():  # a client that has the last piece may leave before we read on
+                    self._reach_end()
+                yield piece
+        except _CONNECTION_ERRORS:
+            self.ending = CUT
+            raise
+        self._reach_end()
+
+    def _reach_end(self) -> None:
+        if len(self.body) < KEPT_OF_AN_ANSWER:
+            self.ending = WHOLE
+
+
+def _is_needed(header: str) -> bool:
+    return describes_body(header) or header.lower() == "location"
 
 
 def _tls(settings: Settings) -> ssl.SSLContext:
@@ -136,9 +157,10 @@ class Forwarder:
             body = b"".join(copy.pieces) if copy.whole else b""
             exchange = Exchange(
                 Wire(body, headers, path, request.method),
-                Reply(answer.start, answer.headers, answer.status),
+                Reply(bytes(answer.body), answer.headers, answer.status),
                 time.perf_counter() - started,
-                credentials_in(request.headers.items()),
+                Access(str(self._address), credentials_in(request.headers.items())),
+                answer.ending,
                 has_body=copy.whole,
             )
             self._backlog.offer(exchange)
@@ -165,11 +187,10 @@ class Forwarder:
                 kept.begin(answer.status, answer.headers)
                 response = _Verbatim(status=answer.status, reason=answer.reason, headers=_end_to_end(answer.headers))
                 await response.prepare(request)
-                async for piece in answer.content.iter_any():
-                    kept.add(piece)
+                async for piece in kept.of(answer.content):
                     await response.write(piece)
                 await response.write_eof()
-        except (aiohttp.ClientError, OSError, asyncio.TimeoutError, ValueError) as error:
+        except _CONNECTION_ERRORS as error:
             if response is None:
                 return self._bad_gateway(error, kept)
             if request.transport:
@@ -181,8 +202,8 @@ class Forwarder:
             f"servedebug proxy: no answer from {self._address} ({type(error).__name__}). Check that it is running."
         )
         kept.begin(502, {})
-        kept.add(json.dumps({"error": message}).encode())
-        return web.Response(status=502, body=kept.start, content_type="application/json")
+        kept.body += json.dumps({"error": message}).encode()
+        return web.Response(status=502, body=bytes(kept.body), content_type="application/json")
 
 
 async def start(link: Link, backlog: Backlog, host: str, port: int) -> tuple[int, Callable[[], Awaitable[None]]]:

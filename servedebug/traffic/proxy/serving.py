@@ -1,22 +1,21 @@
 """Start the two halves of the proxy, and stop them on a signal."""
 
 import asyncio
-import os
 import re
 import signal
 from contextlib import suppress
 from importlib import import_module
 
-from servedebug.check.pipeline import Pipeline
 from servedebug.core.errors import ServerError, UsageError
 from servedebug.core.options import Options
 from servedebug.core.text import plural
 from servedebug.render.tally import statuses_text
 from servedebug.target import discovery
 from servedebug.target.naming import name_target
-from servedebug.traffic.backlog import Backlog
-from servedebug.traffic.diagnosing import work
-from servedebug.traffic.exchanges import Job, Screen
+from servedebug.traffic.diagnosing import Setup, refuse_unusable
+from servedebug.traffic.exchanges import Screen
+from servedebug.traffic.proxy.backlog import Backlog
+from servedebug.traffic.proxy.worker import Job, work
 from servedebug.transport.link import Link
 
 _LOOPBACK = re.compile(r"localhost|127(\.[0-9]+){3}|::1")
@@ -42,20 +41,14 @@ def _listening_address(text: str, link: Link) -> tuple[str, int]:
     return host, int(port)
 
 
-def serve(options: Options, listen: str, save: str | None, screen: type[Screen], json: bool) -> None:
+def serve(options: Options, listen: str, save: str | None, save_all: bool, screen: type[Screen], json: bool) -> None:
     link = _upstream(options)
     host, port = _listening_address(listen, link)
-    Pipeline(options)  # a wrong code or server kind fails here, and not in the other process
-    try:
-        if save:
-            os.makedirs(save, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"can't create {save}: {error.strerror}. Pick another folder for --save.") from None
-    for_signatures = options._replace(
-        url=None, token=None, wait=0, headers=dict(link.settings.headers), timeout=min(options.timeout, 5)
-    )
+    for_signatures = options._replace(url=None, token=None, headers=dict(link.settings.headers))
+    setup = Setup(for_signatures, link.address.keys, save, save_all)
+    refuse_unusable(setup)  # here, and not in the other process
     terminal = screen(json)
-    backlog = Backlog(work, Job(for_signatures, str(link.address), link.address.keys, save, screen, json), terminal)
+    backlog = Backlog(work, Job(setup, screen, json), terminal)
     try:
         asyncio.run(_forward(link, backlog, host, port, terminal))
     finally:

@@ -10,7 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from servedebug.core.text import plural
-from servedebug.traffic.exchanges import MOST_WAITING, MOST_WAITING_BYTES, Exchange, Job, Screen
+from servedebug.traffic.exchanges import MOST_WAITING, MOST_WAITING_BYTES, Exchange, Screen, StreamAnswer
+from servedebug.traffic.proxy.worker import Job
 
 _PROCESSES = multiprocessing.get_context("spawn")  # gRPC doesn't survive a fork
 _DRAIN_SECONDS = 5.0
@@ -28,7 +29,7 @@ class Backlog:
     def __init__(self, work: Callable[[Job, Any, Any], None], job: Job, screen: Screen) -> None:
         self._work, self._job, self._screen = work, job, screen
         self.statuses: Counter[str] = Counter()
-        self._waiting: queue.SimpleQueue[tuple[int, Exchange]] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[tuple[int, Exchange | StreamAnswer]] = queue.SimpleQueue()
         self._turned_away = self._queued = self._bytes_in = 0  # written by the forwarding thread
         self._sent = self._lost = self._bytes_out = 0  # by the feeding thread
         self._handled = _PROCESSES.RawValue("q")  # by the diagnosing process
@@ -45,24 +46,32 @@ class Backlog:
         """Final once `finish` has returned."""
         return self._turned_away + self._queued - int(self._handled.value)
 
-    def offer(self, exchange: Exchange) -> int:
-        """Count a request, and queue it for diagnosis if there is room. Returns its number."""
+    def offer(self, exchange: Exchange) -> None:
+        """Count a request, and queue it for diagnosis if there is room."""
         index = self.forwarded
         self.statuses[exchange.status] += 1
-        self.offer_answer(index, exchange)
-        return index
-
-    def offer_answer(self, index: int, exchange: Exchange) -> None:
-        """Queue more about a request that has been counted, as a stream's answers come after it."""
-        room = MOST_WAITING_BYTES - (self._bytes_in - self._bytes_out)
-        if exchange.size > room:  # the answer can still be explained
+        if not self._has_room(exchange.size):  # the answer can still be explained
             exchange = exchange.without_body()
-        if exchange.size > room or self._queued - self._handled.value - self._lost >= MOST_WAITING:
+        if self._has_room(exchange.size):
+            self._queue(index, exchange)
+        else:
             self._turned_away += 1
-            return
+
+    def offer_answer(self, answer: StreamAnswer, is_error: bool) -> None:
+        """A stream's sound messages may be many, so they leave half of the room to requests and errors."""
+        if self._has_room(answer.size, MOST_WAITING if is_error else MOST_WAITING // 2):
+            self._queue(self.forwarded - 1, answer)
+        elif is_error:
+            self._turned_away += 1
+
+    def _has_room(self, size: int, most_waiting: int = MOST_WAITING) -> bool:
+        waiting = self._queued - int(self._handled.value) - self._lost
+        return waiting < most_waiting and size <= MOST_WAITING_BYTES - (self._bytes_in - self._bytes_out)
+
+    def _queue(self, index: int, seen: Exchange | StreamAnswer) -> None:
         self._queued += 1
-        self._bytes_in += exchange.size
-        self._waiting.put((index, exchange))
+        self._bytes_in += seen.size
+        self._waiting.put((index, seen))
 
     def start(self) -> None:
         self._start_process()
@@ -98,7 +107,7 @@ class Backlog:
         with suppress(OSError):
             self._pipe.send(None)
 
-    def _send(self, index: int, exchange: Exchange) -> None:
+    def _send(self, index: int, exchange: Exchange | StreamAnswer) -> None:
         self._sent += 1
         try:
             self._pipe.send((index, exchange))

@@ -1,0 +1,35 @@
+"""What `watch` adds to a tritonclient loop against real Triton, as whole processes."""
+
+import sys
+
+from benchmarks.measure import ratio, side_by_side
+from tests.support import servers
+from tests.support.cli import COMMAND
+
+CLIENT = """
+import sys, numpy as np, tritonclient.http as http
+address, model, name, count, *shape = sys.argv[1:]
+client, array = http.InferenceServerClient(address), np.random.default_rng(0).random(list(map(int, shape)), "float32")
+for number in range(int(count)):
+    array.flat[0] = 1 / (number + 2)  # no two requests are the same
+    tensor = http.InferInput(name, array.shape, "FP32")
+    tensor.set_data_from_numpy(array)
+    client.infer(model, [tensor])
+"""
+
+
+def overhead(folder, scale, runs):
+    (folder / "client.py").write_text(CLIENT)
+    with servers.triton("iris", "var_rows") as triton:
+
+        def commands(model, name, count, *shape):
+            alone = [sys.executable, str(folder / "client.py"), triton.url.removeprefix("http://"), model, name]
+            alone += map(str, (count, *shape))
+            return ([*COMMAND, "watch", *alone], 0), (alone, 0)
+
+        ours, theirs = side_by_side(runs, *commands("iris", "features", 1000, 1, 4))
+        yield ratio("watch, 1,000 small calls", ours.seconds, theirs.seconds, "s", 1.5)
+        ours, theirs = side_by_side(runs, *commands("var_rows", "points", 500, 50_000, 3))
+        yield ratio("watch, 500 calls of 600 KB", ours.seconds, theirs.seconds, "s", 2)
+        late, early = side_by_side(1, *(commands("iris", "features", count, 1, 4)[0] for count in (30_000, 10_000)))
+        yield ratio("watch, memory after 30,000 and 10,000", late.megabytes, early.megabytes, "MiB", 1.1)

@@ -1,0 +1,108 @@
+"""What waits for diagnosis, which runs in a thread of its own so that the client never waits for it."""
+
+import math
+import queue
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable
+from contextvars import Context
+from typing import Protocol
+
+from servedebug.core.limits import MIB
+from servedebug.traffic.exchanges import Exchange, StreamAnswer
+from servedebug.traffic.watch.events import Seen
+
+_MOST_WAITING, _MOST_WAITING_BYTES = 20_000, 128 * MIB
+_MOST_KINDS = 10_000
+_LONGEST_LAG_SECONDS = 2.0
+_LEAST_DRAIN_SECONDS, _DRAIN_SHARE = 0.1, 0.1
+_IDLE_SECONDS = 1.0
+
+
+class Handler(Protocol):
+    def handle(self, seen: Seen) -> None: ...
+    def idle(self) -> None: ...
+
+
+class Backlog:
+    """When it falls behind, a call that is like one already checked is only counted."""
+
+    def __init__(self, make_handler: Callable[[], Handler], context: Context) -> None:
+        self.turned_away: Counter[str] = Counter()  # by status, the calls for which there was no room at all
+        self._make_handler = make_handler
+        self._waiting: queue.Queue[tuple[float, Seen] | None] = queue.Queue()
+        self._lock = threading.Lock()
+        self._bytes = 0
+        self._checked_kinds: set[Hashable] = set()
+        self._started, self._hurry_at = time.monotonic(), math.inf
+        self._error: Exception | None = None
+        self._thread = threading.Thread(target=context.run, args=[self._work], daemon=True)
+        self._thread.start()
+
+    def offer(self, seen: Seen) -> None:
+        with self._lock:
+            is_crowded = self._bytes > _MOST_WAITING_BYTES
+            is_full = self._waiting.qsize() >= _MOST_WAITING
+            if isinstance(seen, Exchange) and is_full:
+                self.turned_away[seen.status] += 1
+                return
+            if isinstance(seen, StreamAnswer) and (is_full or is_crowded) and seen.size > 1024:
+                return  # a large message is no error
+            if isinstance(seen, Exchange) and is_crowded:
+                seen = seen.without_body()._replace(skipped=True)
+            self._bytes += getattr(seen, "size", 0)
+        self._waiting.put((time.monotonic(), seen))
+
+    def wait(self) -> None:
+        """Until all that has been offered is diagnosed."""
+        self._waiting.join()
+
+    def finish(self, hurry: bool) -> None:
+        if hurry:
+            now = time.monotonic()
+            self._hurry_at = now + max(_LEAST_DRAIN_SECONDS, (now - self._started) * _DRAIN_SHARE)
+        self._waiting.put(None)
+        self._thread.join()
+        if self._error:
+            raise self._error
+
+    def _work(self) -> None:
+        """A fault of ours is raised by `finish`, as the client must run to its end whatever happens here."""
+        handler = None
+        try:
+            handler = self._make_handler()
+        except Exception as error:
+            self._error = error
+        while item := self._next(handler):
+            arrived, seen = item
+            try:
+                if handler:
+                    handler.handle(self._skipped_if_late(seen, arrived))
+            except Exception as error:
+                self._error = self._error or error
+            with self._lock:
+                self._bytes -= getattr(seen, "size", 0)
+            self._waiting.task_done()
+        self._waiting.task_done()
+
+    def _next(self, handler: Handler | None) -> tuple[float, Seen] | None:
+        try:
+            return self._waiting.get(timeout=_IDLE_SECONDS)
+        except queue.Empty:
+            if handler:
+                handler.idle()
+        return self._waiting.get()
+
+    def _skipped_if_late(self, seen: Seen, arrived: float) -> Seen:
+        if not isinstance(seen, Exchange) or seen.skipped:
+            return seen
+        refusal = b"" if seen.reply.status == 200 else seen.reply.body[:200]
+        path = (seen.wire.path or "").partition("?")[0]
+        kind = (seen.access.origin, path, seen.caller, seen.status, refusal, len(seen.wire.body).bit_length())
+        now = time.monotonic()
+        if kind in self._checked_kinds and (now - arrived > _LONGEST_LAG_SECONDS or now > self._hurry_at):
+            return seen._replace(skipped=True)
+        if len(self._checked_kinds) < _MOST_KINDS:
+            self._checked_kinds.add(kind)
+        return seen

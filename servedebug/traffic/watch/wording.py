@@ -1,0 +1,190 @@
+"""A diagnosis in terms of the client's code: its lines, its arrays and its arguments."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from textwrap import dedent
+
+from servedebug.core.advice import marked
+from servedebug.core.catalogue import Stage
+from servedebug.core.findings import Finding
+from servedebug.core.repairs import Change
+from servedebug.core.secrets import HIDDEN, is_credential
+from servedebug.core.text import quote, shape_text
+from servedebug.render.excerpts import underlined
+from servedebug.render.layout import labelled
+from servedebug.render.report import finding_text, inputs_table
+from servedebug.render.safety import inert
+from servedebug.servers.openinference.datatypes import SPELLINGS
+from servedebug.traffic.exchanges import Exchange, Line
+from servedebug.traffic.verdicts import Verdict
+from servedebug.transport.credentials import remember_quoted, scrub
+
+_MOST_LINES_SHOWN = 4
+_ARRAY = re.compile(r"set_data_from_numpy\(\s*([A-Za-z_][\w.]*)\s*[,)]")
+_BODY_ARGUMENT = re.compile(r"\b(json|data|content|files|body)\s*=\s*(?:json\.dumps\()?(?:([A-Za-z_][\w.]*)\s*[,)])?")
+# A literal after a name, as in token="...", "X-Key": "...", ("authorization", "...") or auth=("ann", "...").
+_NAMED_LITERAL = re.compile(
+    r"""(?=(?P<name>[A-Za-z_][\w-]*)(?:["']\]?\s*[:,=]|\s*=(?:\s*\w*\(\s*["'][^"']*["']\s*,)?|\(\s*["'][^"']*["']\s*,)"""
+    r"""\s*[bfr]?(?P<quote>["'])(?P<value>(?:(?!(?P=quote)).)+))"""
+)
+_DATA_NAMES = ("signature", "code")  # in a line of code these are seldom secrets
+
+
+def where(line: Line) -> str:
+    """As short as an editor can still open it."""
+    file = line.file
+    try:
+        relative = os.path.relpath(file) if os.path.isabs(file) else file
+    except (OSError, ValueError):
+        relative = file
+    return inert(f"{file if relative.startswith(os.pardir) else relative}:{line.line}")
+
+
+def without_secrets(code: str) -> str:
+    """A line may hold a credential for any service, which no request of ours has shown."""
+    remember_quoted(code)
+    for literal in reversed(list(_NAMED_LITERAL.finditer(code))):
+        name, (start, end) = literal["name"], literal.span("value")
+        if is_credential(name) and name not in _DATA_NAMES and not re.search(r"\{|^\w+ $", literal["value"]):
+            code = code[:start] + HIDDEN + code[end:]
+    return scrub(code)
+
+
+def source_text(line: Line, severity: str = "error", mark: str | None = None, label: str = "") -> str:
+    """The place and the statement. `mark` is underlined, if it stands there."""
+    shown = [f"  --> {where(line)}"]
+    statement = dedent(without_secrets(line.text)).splitlines()
+    for number, text in enumerate(statement[:_MOST_LINES_SHOWN], line.line):
+        if mark and mark in text:
+            shown += underlined((text, text.index(mark)), number, severity, label, len(mark))
+            mark = None
+        else:
+            shown.append(underlined((text, 0), number, severity, "")[0])
+    if len(statement) > _MOST_LINES_SHOWN:
+        shown.append("     | ...")
+    return "\n".join(shown)
+
+
+def literal_in(line: Line, text: str | None) -> str | None:
+    """A string as the line spells it."""
+    return next((each for each in (f'"{text}"', f"'{text}'") if text and each in line.text), None)
+
+
+def _tensor_lines(finding: Finding, exchange: Exchange, verdict: Verdict) -> Mapping[str, Line]:
+    """A finding may name the input that was meant, and the client's object has the name that was sent."""
+    if finding.code == "unknown-output":
+        return exchange.tensor_lines.get(f"output {finding.actual}", {})
+    names = [finding.tensor]
+    for spec, tensor in verdict.report.rows:
+        if spec and tensor and spec.name == finding.tensor:
+            names.append(tensor.name)
+    keys = [f"input {name}" for name in names]
+    return next((exchange.tensor_lines[key] for key in keys if key in exchange.tensor_lines), {})
+
+
+def in_terms_of_code(verdict: Verdict) -> Verdict:
+    """tritonclient writes the body itself, so help that edits the body becomes help that edits the call."""
+    exchange = verdict.exchange
+    if not exchange.tensor_lines or not verdict.report.findings:
+        return verdict
+    findings = []
+    for finding in verdict.report.findings:
+        help = _help_for_tritonclient(finding, _tensor_lines(finding, exchange, verdict))
+        findings.append(replace(finding, help=help or finding.help))
+    return verdict._replace(report=replace(verdict.report, findings=findings))
+
+
+def _help_for_tritonclient(finding: Finding, lines: Mapping[str, Line]) -> str | None:
+    named = _ARRAY.search(lines["filled"].text) if "filled" in lines else None
+    array = named[1] if named else "array"
+    datatype = SPELLINGS.get(finding.expected or "")
+    match finding.code:
+        case "unknown-input" if finding.expected and finding.repair:
+            return f"Did you mean InferInput({quote(finding.expected)}, ...)?"
+        case "unknown-input":
+            return f"{marked(finding.help)} Each InferInput in the call's list is sent."
+        case "missing-input":
+            wanted = f", as {finding.expected}" if finding.expected else ""
+            return f"Add an InferInput({quote(finding.tensor)}, ...) to the call's list{wanted}."
+        case "unknown-output":
+            return f"{marked(finding.help)} Name one of them in InferRequestedOutput."
+        case "wrong-dtype" if datatype and "bytes" not in (finding.expected, finding.actual):
+            return f'Use {array}.astype("{finding.expected}"), and give InferInput the datatype "{datatype}".'
+        case "wrong-dtype" if datatype:
+            return f'{marked(finding.help)} Give InferInput the datatype "{datatype}".'
+        case "wrong-shape":
+            return _shape_help(finding, array)
+    return None
+
+
+def _shape_help(finding: Finding, array: str) -> str:
+    for edit in finding.repair.edits if finding.repair else ():
+        if isinstance(edit, Change) and edit.operation in ("reshape", "transpose"):
+            sizes = shape_text(edit.arguments[0])[1:-1]
+            caution = " A reshape would scramble the values." * (edit.operation == "transpose")
+            return f"Use {array}.{edit.operation}({sizes}), and give InferInput the new shape.{caution}"
+    return f"{marked(finding.help)} Then give InferInput the new shape of {array if array != 'array' else 'the array'}."
+
+
+def _mark_for(finding: Finding, line: Line) -> str | None:
+    if finding.code in ("unknown-input", "unknown-output"):
+        return literal_in(line, finding.actual)
+    if finding.code == "wrong-dtype":
+        return literal_in(line, SPELLINGS.get(finding.actual or ""))
+    if finding.code == "wrong-shape" and (shape := re.search(r"\[[^\]]*\]|[\w.]+\.shape", line.text)):
+        return shape[0]
+    return None
+
+
+def _label_for(finding: Finding) -> str:
+    """What the marked word should be, as the code would spell it."""
+    if finding.code == "wrong-dtype" and finding.expected in SPELLINGS:
+        return f'expected "{SPELLINGS[finding.expected]}"'
+    if finding.code == "wrong-shape":
+        return f"expected {finding.expected}" if finding.expected else ""
+    return f"expected {quote(finding.expected)}" if finding.expected else "not in the model"
+
+
+def _in_argument(finding: Finding, exchange: Exchange) -> str | None:
+    """Where in the client's own data the fault is."""
+    if exchange.wire.rpc == "Predict" and finding.tensor:
+        return f"in the request's inputs[{quote(finding.tensor)}]"
+    if finding.path is None or exchange.wire.rpc or exchange.tensor_lines:
+        return None
+    keys = "".join(f"[{json.dumps(key or 0, ensure_ascii=False)}]" for key in finding.path)
+    argument = _BODY_ARGUMENT.search(exchange.caller.text) if exchange.caller else None
+    subject = f"the {argument[1]}= argument" if argument else "the body"
+    variable = (argument and argument[2]) or ""
+    return f"in {subject}, at {variable}{keys}" if keys else f"in {subject}"
+
+
+def _finding_text(finding: Finding, verdict: Verdict) -> str:
+    exchange = verdict.exchange
+    if finding.stage is Stage.SYNTAX and finding.path is None and not exchange.tensor_lines:
+        return finding_text(finding, "body")  # the client made the text itself, and only the text shows the fault
+    title = finding_text(replace(finding, line=None, path=None, excerpt=None), "").partition("\n")[0]
+    parts = [title]
+    if made := _tensor_lines(finding, exchange, verdict).get("made"):
+        parts.append(source_text(made, finding.severity, _mark_for(finding, made), _label_for(finding)))
+    elif place := _in_argument(finding, exchange):
+        parts.append(inert(f"  --> {place}"))
+    return "\n".join([*parts, labelled("help", finding.help)])
+
+
+def blocks_of(verdict: Verdict) -> list[str]:
+    """The full diagnosis of a call."""
+    caller, report = verdict.exchange.caller, verdict.report
+    head = verdict.headline(report.payload)
+    if caller:
+        head += "\n" + source_text(caller)
+    # The path matters only where it may be the fault, or nothing else says what was called.
+    if report.model is None or any(finding.stage is Stage.ROUTE for finding in verdict.faults):
+        head = f"{verdict.line()}\n{head}"
+    blocks = [head]
+    if report.rows and any(finding.tensor and finding.code != "answer-mismatch" for finding in verdict.faults):
+        blocks.append(inputs_table(report))
+    blocks += [_finding_text(finding, verdict) for finding in verdict.faults]
+    return blocks + verdict.closing_blocks()
