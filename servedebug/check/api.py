@@ -11,22 +11,11 @@ from servedebug.check.pipeline import Pipeline
 from servedebug.check.repair.promise import report_with_promise
 from servedebug.check.report import Report
 from servedebug.core.errors import ServedebugError
-from servedebug.core.options import RequestKeywords, Spec, options_from
+from servedebug.core.options import FileKeywords, RequestKeywords, Spec, options_from
 from servedebug.formats.images.drawing import PicturePath, drawing
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-
-class FileKeywords(RequestKeywords, total=False):
-    """The keywords of the functions that read their requests from files."""
-
-    model: Spec | None
-    inputs: Sequence[str]
-    schema: str | os.PathLike[str] | None
-    ignore: Collection[str]
-    no_model: bool
-    input_format: str | None
 
 
 def check(

@@ -170,16 +170,20 @@ def _holds(tensor: Tensor, path: Path) -> bool:
 
 def _plain_values(tensor: Tensor, request: Request) -> bytes | None:
     """An expression for the values that may take the place of the tensor's. None if a rule looks at them."""
-    spec = tensor.spec
-    if tensor.values is None or tensor.values.ragged or content.looks_closely(tensor):
+    values, spec = tensor.values, tensor.spec
+    if values is None or values.ragged or not values.count or content.looks_closely(tensor):
         return None
-    if spec and (spec.facts or spec.features or spec.layout or spec.parameters):
+    if spec and any((spec.facts, spec.features, spec.layout, spec.parameters)):
         return None
     types = {dtype for dtype in (tensor.dtype, spec and spec.dtype) if dtype}
     if types == {"bytes"}:
-        is_decoded = tensor.parameters or request.parameters or (request.signature and request.signature.parameters)
-        return None if is_decoded else _PROSE
+        return None if _may_be_decoded(tensor, request) else _PROSE
     if content.may_be_a_mask(tensor):
-        return rb"[01]" if tensor.values.count and tensor.values.at(0) == 1 and all(map(dtypes.is_int, types)) else None
+        return rb"[01]" if values.at(0) == 1 and all(map(dtypes.is_int, types)) else None
     expressions = {_PLAIN_VALUES.get(dtype) for dtype in types}
     return expressions.pop() if len(expressions) == 1 else None
+
+
+def _may_be_decoded(tensor: Tensor, request: Request) -> bool:
+    """A parameter may tell the server to read the text as base64, or as a date."""
+    return bool(tensor.parameters or request.parameters or (request.signature and request.signature.parameters))

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,8 +13,7 @@ from servedebug.formats.writing import write_atomically
 
 if TYPE_CHECKING:
     from servedebug.check.case import Case
-    from servedebug.check.repair.mend import Mended
-    from servedebug.check.repair.prepared import Prepared
+    from servedebug.check.repair.prepared import Mended, Prepared
     from servedebug.core.payload import Payload
 
 
@@ -47,31 +47,29 @@ def command(
 
     It exits 0 only if the result passes `check`.
     """
-    from servedebug.check.pipeline import Pipeline
-    from servedebug.check.repair.mend import mend, prepared
-    from servedebug.core.options import Options
+    from servedebug.check.repair.api import fix_each
 
     if in_place and (arguments["out"] or not paths or "-" in paths):
         raise UsageError("--in-place needs a file, and no -o.")
     start(terminal, arguments)
-    pipeline, passed = Pipeline(Options(**arguments)), True
-    for path in paths or (None,):
+    passed = True
+    results = fix_each(*dict.fromkeys(paths), unsafe=unsafe, **arguments)
+    for _, of_one_file in groupby(results, key=lambda result: result.report.payload):
         calls: list[Mended] = []  # those of a script, which is printed once, with the repairs of them all
-        for payload in pipeline.payloads_in(path):
-            mended = mend(pipeline, payload, unsafe)
-            result = prepared(mended, pipeline.ignored)
+        for result in of_one_file:
+            payload, case = result.origin.before.payload, result.origin.case
             if in_place:
-                _replace(terminal, payload, mended.case, result)
+                _replace(terminal, payload, case, result)
             summarise(terminal, result, unsafe)
             passed = passed and result.ok
             if terminal.json:
                 terminal.document(result.to_dict())
             elif payload.pasted:
-                calls.append(mended)
+                calls.append(result.origin)
             elif as_diff:
                 _print_diff(terminal, payload.label, payload.wire.body if payload.wire else b"", result.body)
             elif not in_place:
-                _print_request(terminal, mended.case, result)
+                _print_request(terminal, case, result)
         if calls:
             _print_script(terminal, calls, as_diff)
     return Exit.OK if passed else Exit.WRONG

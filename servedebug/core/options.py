@@ -53,6 +53,17 @@ class RequestKeywords(TargetKeywords, total=False):
     parameter: Mapping[str, Any] | None
 
 
+class FileKeywords(RequestKeywords, total=False):
+    """The keywords of the functions that read their requests from files."""
+
+    model: Spec | None
+    inputs: Sequence[str]
+    schema: str | os.PathLike[str] | None
+    ignore: Collection[str]
+    no_model: bool
+    input_format: str | None
+
+
 class Options(NamedTuple):
     model: Spec | None = None
     url: str | None = None

@@ -23,35 +23,47 @@ def bind(request: Request) -> list[Tensor]:
     """Set each tensor's `spec`. Returns the tensors that a finding accounts for in full."""
     signature = request.signature
     assert signature is not None
-    specs = {spec.name: spec for spec in signature.inputs}
-    strangers, settled = [], _drop_repeats(request)
-    skipped = set(map(id, settled))
-    for tensor in request.tensors:
-        if id(tensor) not in skipped:
-            tensor.spec = signature.input(None) if tensor.name is None else specs.get(tensor.name)
-            if tensor.spec is None and tensor.name is not None:
-                strangers.append(tensor)
+    settled = _drop_repeats(request)
+    strangers = _match_exactly(request, signature, skipped=settled)
     present = {tensor.spec.name for tensor in request.tensors if tensor.spec}
     absent = [spec for spec in signature.inputs if spec.name not in present]
     settled += _list_columns(request, signature, strangers, absent)
-    if (
-        len(strangers) > 1
-        and len(absent) == len(signature.inputs) == 1
-        and _loose_features(request, strangers, absent[0])
-    ):
+
+    lacks_its_only_input = len(absent) == len(signature.inputs) == 1
+    if len(strangers) > 1 and lacks_its_only_input and _loose_features(request, strangers, absent[0]):
         return settled + strangers
     mistaken = _suggest(request, signature, strangers[:MOST_REPORTED], absent)
     unplaced = [tensor for tensor in strangers if tensor.spec is None]
+    _report_the_unmatched(request, signature, unplaced, absent)
+    return settled + unplaced + mistaken
+
+
+def _match_exactly(request: Request, signature: Signature, skipped: list[Tensor]) -> list[Tensor]:
+    """Give each tensor the input of its name. Returns those whose names the model lacks."""
+    specs = {spec.name: spec for spec in signature.inputs}
+    skipped_ids = set(map(id, skipped))
+    strangers = []
+    for tensor in request.tensors:
+        if id(tensor) in skipped_ids:
+            continue
+        tensor.spec = signature.input(None) if tensor.name is None else specs.get(tensor.name)
+        if tensor.spec is None and tensor.name is not None:
+            strangers.append(tensor)
+    return strangers
+
+
+def _report_the_unmatched(
+    request: Request, signature: Signature, unplaced: list[Tensor], absent: list[TensorSpec]
+) -> None:
     lacking = [spec for spec in absent if is_required(request, spec)]
+    count = len(unplaced) if len(unplaced) > MOST_REPORTED else 1
     for tensor in unplaced[:MOST_REPORTED]:
-        count = len(unplaced) if len(unplaced) > MOST_REPORTED else 1
         # While an input is lacking, the extra one may hold its data.
         _extra(request, signature, tensor, count, droppable=not lacking and count <= MOST_OF_A_KIND)
     anonymous = any(tensor.name is None and tensor.spec is None for tensor in request.tensors)
     if request.complete and not anonymous:
         for spec in lacking:
             _missing(request, spec)
-    return settled + unplaced + mistaken
 
 
 def is_required(request: Request, spec: TensorSpec) -> bool:

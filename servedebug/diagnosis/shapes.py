@@ -241,21 +241,10 @@ def report_ragged(request: Request, tensor: Tensor, effect: Effect | None = None
     odd = [index for index, length in enumerate(lengths) if length != usual]
     row = unravel(odd[0], outer)
     have, want = (plural(length, "value") if length >= 0 else "a single value" for length in (lengths[odd[0]], usual))
-    cause, help, mend = "uneven-nesting", "Nest every row in the same way.", None
     if bounds and len(bounds) <= _MAX_RANK:
-        target = tuple(size if size > 0 else bound for size, bound in zip(wanted or bounds, bounds))
-        cause, help = "unpadded", f"Pad the rows to one length, {target[len(outer)]}, or send them one at a time."
-        is_fixed = wanted is not None and wanted[len(outer)] > 0
-        if len(bounds) >= 4:
-            cause, help = "mixed-sizes", "Give every sample the same size and layout."
-        elif is_fixed and tensor.spec and not is_sequence(tensor.spec, tensor.values, None, usual):
-            help = f"Give every row all of its {plural(usual, 'value')}, and no more."
-        else:
-            summary = f"padded or cut the rows of {quote(tensor.label)} to {shape_text(target)}"
-            mend = repair(summary, Change(tensor.name, "resize", (target,)), safe=False)
-    elif not bounds and tensor.spec and tensor.spec.shape and (even := solve(tensor.spec.shape, tensor.values.count)):
-        summary = f"nested the values of {quote(tensor.label)} as {shape_text(even)}, in their order"
-        mend = repair(summary, Change(tensor.name, "renest", (even,)), safe=False)
+        cause, help, mend = _uneven_lengths(tensor, wanted, bounds, len(outer), usual)
+    else:
+        cause, help, mend = "uneven-nesting", "Nest every row in the same way.", None if bounds else _renesting(tensor)
     effect = effect or request.rules.ragged
     if effect is Effect.ALTERED:
         help += f" {request.rules.server} flattens the lists, so values move into other rows."
@@ -272,3 +261,28 @@ def report_ragged(request: Request, tensor: Tensor, effect: Effect | None = None
         count=len(odd),
         repair=mend,
     )
+
+
+def _uneven_lengths(
+    tensor: Tensor, wanted: Shape | None, bounds: Shape, axis: int, usual: int
+) -> tuple[str, str, Repair | None]:
+    """The cause, the help and the repair for rows that are nested alike. `bounds` are the largest sizes sent."""
+    if len(bounds) >= 4:
+        return "mixed-sizes", "Give every sample the same size and layout.", None
+    is_fixed = wanted is not None and wanted[axis] > 0
+    if is_fixed and tensor.spec and not is_sequence(tensor.spec, tensor.values, None, usual):
+        return "unpadded", f"Give every row all of its {plural(usual, 'value')}, and no more.", None
+    target = tuple(size if size > 0 else bound for size, bound in zip(wanted or bounds, bounds))
+    summary = f"padded or cut the rows of {quote(tensor.label)} to {shape_text(target)}"
+    mend = repair(summary, Change(tensor.name, "resize", (target,)), safe=False)
+    return "unpadded", f"Pad the rows to one length, {target[axis]}, or send them one at a time.", mend
+
+
+def _renesting(tensor: Tensor) -> Repair | None:
+    if tensor.values is None or tensor.spec is None or not tensor.spec.shape:
+        return None
+    even = solve(tensor.spec.shape, tensor.values.count)
+    if not even:
+        return None
+    summary = f"nested the values of {quote(tensor.label)} as {shape_text(even)}, in their order"
+    return repair(summary, Change(tensor.name, "renest", (even,)), safe=False)

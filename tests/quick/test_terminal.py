@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import subprocess
 
 import numpy as np
@@ -26,8 +27,9 @@ def test_text_fits_the_terminal_and_the_caret_still_points(columns, monkeypatch)
     body = json.dumps({"instances": [[0.123456789] * 30 + [None] + [0.123456789] * 30]})
     lines = cli("check", "-", "--spec", "tfserving/models/keras_mlp", stdin=body).out.splitlines()
     assert max(map(len, lines)) <= columns
-    carets = [number for number, line in enumerate(lines) if line.endswith("^")]
-    assert [lines[number - 1][len(lines[number]) - 1 :][:4] for number in carets] == ["[[0.", "null"]
+    spans = [(number, re.search(r"\^+", line)) for number, line in enumerate(lines) if "^" in line]
+    row, value = (lines[number - 1][span.start() : span.end()] for number, span in spans)
+    assert row.startswith("[[0.123456789, 0.1") and value == "null"
 
 
 def test_a_body_is_never_wrapped(monkeypatch):

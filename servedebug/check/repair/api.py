@@ -6,11 +6,10 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from servedebug.check.api import FileKeywords
 from servedebug.check.pipeline import Pipeline
 from servedebug.check.repair.mend import mend, prepared
 from servedebug.check.repair.prepared import Prepared
-from servedebug.core.options import RequestKeywords, Spec, options_from
+from servedebug.core.options import FileKeywords, RequestKeywords, Spec, options_from
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
