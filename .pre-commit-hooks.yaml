@@ -14,8 +14,8 @@
   require_serial: true
 - id: servedebug-lint
   name: models will load
-  description: Lints each Triton model whose config changed. Without the weights, pass --ignore missing-model-file.
-  entry: servedebug lint --quiet
+  description: Lints the Triton model around each changed config.pbtxt or model.py, excusing absent weights.
+  entry: servedebug lint --quiet --no-weights
   language: python
-  files: (^|/)config\.pbtxt$
+  files: (^|/)(config\.pbtxt|[0-9]+/model\.py)$
   require_serial: true

@@ -1,12 +1,17 @@
-"""`lint` of a repository of 200 models, beside that of one."""
+"""`lint` of a repository of 200 models beside that of one, and of a large project beside a walk of it."""
 
+import os
 import shutil
+import timeit
 
+import servedebug
 from benchmarks.commands import SERVEDEBUG
 from benchmarks.measure import ratio, side_by_side
 from tests.support.repositories import LOADING, recorded_loads
 
 MODELS = 200
+FILES = 50_000
+_SUFFIXES = (".py", ".js", ".json", ".jpg", ".txt", ".ts", ".h", ".cc", ".png", ".csv")
 
 
 def _write_repository(root, count):
@@ -25,3 +30,20 @@ def many_models(folder, scale, runs):
     many, one = _write_repository(folder / "many", MODELS * scale), _write_repository(folder / "one", 1)
     ours, single = side_by_side(runs, ([SERVEDEBUG, "lint", many], 0), ([SERVEDEBUG, "lint", one], 0))
     yield ratio(f"lint {MODELS * scale} models, beside one", ours.seconds, single.seconds, "s", 5 * scale)
+
+
+def large_project(folder, scale, runs):
+    """In one process, so that neither side counts Python's start."""
+    for index in range(FILES * scale):
+        place = folder / f"part{index // 2000}" / f"module{index // 200}" / f"folder{index // 10}"
+        place.mkdir(parents=True, exist_ok=True)
+        (place / f"file{index}{_SUFFIXES[index % 10]}").touch()
+    (folder / "README.md").touch()
+    models = _write_repository(folder / "deploy" / "models", 5)
+    assert len(servedebug.lint(folder)) == 5
+
+    def seconds(work):
+        return min(timeit.repeat(work, number=1, repeat=runs))
+
+    search = seconds(lambda: servedebug.lint(folder)) - seconds(lambda: servedebug.lint(models))
+    yield ratio(f"lint {FILES * scale:,} files, beside os.walk", search, seconds(lambda: list(os.walk(folder))), "s", 3)

@@ -94,9 +94,9 @@ def not_read(path: str, marker: str | None = None) -> UsageError:
     if marker:
         what = _OTHER_SERVERS[marker].format(path=path)
         return UsageError(f"lint checks models for Triton and TF Serving, and {path} holds {what}.")
-    if os.path.isdir(path):
+    if os.path.isdir(path) or kind_of(path) is Kind.ARCHIVE:
         return UsageError(
-            f"there is no model for Triton or TF Serving under {path}. Triton's is MODEL/config.pbtxt with "
+            f"{quote(path, 200)} holds no model for Triton or TF Serving. Triton's is MODEL/config.pbtxt with "
             "MODEL/1/model.onnx or the like, and TF Serving's is MODEL/1/saved_model.pb."
         )
     return UsageError(

@@ -6,14 +6,13 @@ from servedebug.core.findings import Effect
 from servedebug.core.progress import tracked
 from servedebug.core.text import listing
 from servedebug.formats.files import read_text
-from servedebug.lint.folders import Verdict, file_fault, own_name, subfolders, visible_folders
+from servedebug.lint.folders import Verdict, file_fault, subfolders, visible_folders
 from servedebug.lint.scan import Found
 from servedebug.lint.settings import Settings
 from servedebug.lint.tfserving import linting as tfserving
 from servedebug.lint.triton import linting as triton
 from servedebug.lint.triton.inspection import Inspector, parent_of
 from servedebug.lint.triton.layout import is_model
-from servedebug.lint.triton.subject import CONFIG
 
 
 def lint_found(found: Found, settings: Settings, warns_of_strays: bool = True) -> list[Verdict]:
@@ -25,33 +24,42 @@ def lint_found(found: Found, settings: Settings, warns_of_strays: bool = True) -
     inspector.elsewhere = list(repositories)
     verdicts = []
     for repository, models in repositories.items():
-        if models != [os.curdir]:
-            models = [
-                each
-                for each in map(os.path.normpath, visible_folders(repository))
-                if each in models or _is_sibling(each, found)
-            ]
-        if warns_of_strays:
+        is_searched = repository != parent_of(found.root)
+        if is_searched:
+            models = sorted({*models, *_siblings(repository, found)})
+        if is_searched and warns_of_strays and not _holds_more(repository, found):
             verdicts += _strays(repository, models)
-        verdicts += [_lint_model(inspector, model) for model in tracked(models, "models")]
+        has_versions = any(map(_has_version, models))
+        verdicts += [_lint_model(inspector, model, has_versions) for model in tracked(models, "models")]
     verdicts += [tfserving.lint_base(base, settings) for base in tracked(found.bases, "models")]
     verdicts += [tfserving.lint_unnumbered(export, settings) for export in found.exports]
     return verdicts + [tfserving.lint_file(path) for path in found.serving_files]
 
 
-def _is_sibling(folder: str, found: Found) -> bool:
+def _has_version(folder: str) -> bool:
+    return any(name.isdecimal() for name in subfolders(folder))
+
+
+def _siblings(repository: str, found: Found) -> list[str]:
     """Beside a Triton model, weaker signs than the search asks for tell another."""
-    has_version = any(name.isdecimal() for name in subfolders(folder))
-    return has_version and is_model(folder) and folder not in found.bases
+    folders = map(os.path.normpath, visible_folders(repository))
+    return [each for each in folders if _has_version(each) and is_model(each) and each not in found.bases]
 
 
-def _lint_model(inspector: Inspector, folder: str) -> Verdict:
-    config = os.path.normpath(os.path.join(folder, CONFIG))
+def _holds_more(repository: str, found: Found) -> bool:
+    """Whether other repositories or servers' models lie below it, so that it is no repository as it stands."""
+    start = os.path.join(os.path.abspath(repository), "")
+    others = {*map(parent_of, found.triton_models), *found.bases} - {repository}
+    return any(os.path.abspath(each).startswith(start) for each in others)
+
+
+def _lint_model(inspector: Inspector, folder: str, is_among_models: bool) -> Verdict:
+    """A config that names another model, with no version folder near it, is kept here and served from elsewhere."""
     subject = inspector.model(folder)
-    is_kept_elsewhere = not subject.on_disk and subject.config["name"] not in ("", own_name(folder))
-    if is_kept_elsewhere and not any(map(is_model, set(visible_folders(parent_of(folder))) - {folder})):
-        return triton.lint_lone_config(inspector, config, read_text(config))
-    return triton.verdict_of(subject)
+    if is_among_models or subject.config["name"] in ("", subject.name):
+        return triton.verdict_of(subject)
+    config = os.path.normpath(subject.file)
+    return triton.lint_lone_config(inspector, config, read_text(config))
 
 
 def _strays(repository: str, models: list[str]) -> list[Verdict]:

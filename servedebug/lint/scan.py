@@ -25,6 +25,7 @@ _SERVING_ENDS = (".config", ".conf", ".txt", ".pbtxt", ".cfg", "config", "parame
 
 @dataclass
 class Found:
+    root: str
     triton_models: list[str] = field(default_factory=list)
     bases: list[str] = field(default_factory=list)  # of TF Serving, each with numbered SavedModels
     exports: list[str] = field(default_factory=list)  # SavedModels in no numbered folder
@@ -45,7 +46,7 @@ def is_project(folder: str) -> bool:
 
 def scan(root: str) -> Found:
     """Links to folders aren't followed, and neither hidden folders nor installed packages are searched."""
-    found = Found()
+    found = Found(root)
     with progress("folders") as advance:
         for folder, folders, files in os.walk(root):
             folder = os.path.normpath(folder)
@@ -85,6 +86,8 @@ def _visit(found: Found, folder: str, folders: list[str], files: list[str]) -> b
 def _holds_triton_model(folder: str, version: str, names: list[str]) -> bool:
     if not _EXPORT_FILES.isdisjoint(names) or other_servers_file(names):
         return False
+    if CONFIG in names and not any(name.isdecimal() for name in names):  # it strayed into the version folder
+        return kind_of(os.path.join(folder, version, CONFIG)) is Kind.TRITON_CONFIG
     if "model.py" in names:
         return b"TritonPythonModel" in (first_bytes(os.path.join(folder, version, "model.py"), 1 << 20) or b"")
     return not _TRITON_FILES.isdisjoint(names)

@@ -51,13 +51,12 @@ def _finding_text(finding: Finding) -> str:
 
 
 def _is_doubt(finding: Finding) -> bool:
-    return (finding.severity, finding.outcome) == ("note", "uncertain")
+    return (finding.code, finding.severity, finding.outcome) == ("load-unchecked", "note", "uncertain")
 
 
-def _doubt_line(report: LintReport, finding: Finding) -> str:
+def _doubt_text(finding: Finding) -> str:
     place = f" ({os.path.basename(finding.file)}:{finding.line})" if finding.file and finding.line else ""
-    heading = f"{paint('strong', inert(report.path))}: {paint('warning', 'uncertain')}"
-    return f"{heading}: {inert(finding.message)}{inert(place)}. {inert(finding.help)}"
+    return f"{paint('warning', 'uncertain')}: {inert(finding.message)}{inert(place)}. {inert(finding.help)}"
 
 
 def _key(finding: Finding) -> tuple[str, str, str]:
@@ -73,13 +72,15 @@ def _also_in(reports: Sequence[LintReport]) -> list[str]:
 
 
 def _block(report: LintReport, findings: list[Finding], repeats: _Repeats) -> str:
-    """A model of which nothing is known but that it is uncertain takes one line."""
-    also = [_also_in(repeats.get(_key(finding), [])[1:]) for finding in findings]
-    if report.outcome == "uncertain" and list(map(_is_doubt, findings)) == [True]:
-        return "\n".join([_doubt_line(report, findings[0]), *also[0]])
-    headline = f"{paint('strong', inert(report.path))}: {_verdict(report)}"
-    texts = ["\n".join([_finding_text(finding), *lines]) for finding, lines in zip(findings, also)]
-    return "\n\n".join([headline, *texts])
+    """What is only uncertain takes one line."""
+    texts = []
+    for finding in findings:
+        text = _doubt_text(finding) if _is_doubt(finding) else _finding_text(finding)
+        texts.append("\n".join([text, *_also_in(repeats.get(_key(finding), [])[1:])]))
+    path = paint("strong", inert(report.path))
+    if report.outcome == "uncertain" and report.model and list(map(_is_doubt, findings)) == [True]:
+        return f"{path}: {texts[0]}"
+    return "\n\n".join([f"{path}: {_verdict(report)}", *texts])
 
 
 def report_text(report: LintReport) -> str:

@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import tarfile
 import zipfile
 
 import servedebug
@@ -14,6 +15,27 @@ LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1
 X = 'input [ { name: "x" data_type: TYPE_FP32 dims: [ 2 ] } ]\n'
 Y = 'output [ { name: "y" data_type: TYPE_FP32 dims: [ 2 ] } ]\n'
 CONFIG = f'backend: "python"\nmax_batch_size: 4\n{X}{Y}'
+MODEL_LIST = """model_config_list {
+  config: { name: 'a', base_path: '/models/a', model_platform: 'tensorflow' },
+  config { name: "b" base_path: "s3://b" model_platform: "tensorflow"
+    model_version_policy { specific { versions: 1 } } }
+}
+"""
+BATCHING_FILE = "max_batch_size { value: 8 }\nallowed_batch_sizes: 4\nallowed_batch_sizes: 8\n"
+
+
+def tar_of(files, mode="w:gz"):
+    """`files` are texts by name. One that starts with "-> " is a link."""
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode=mode) as archive:
+        for name, text in files.items():
+            member = tarfile.TarInfo(name)
+            if text.startswith("-> "):
+                member.type, member.linkname = tarfile.SYMTYPE, text[3:]
+            else:
+                member.size = len(text.encode())
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return data.getvalue()
 
 
 def recorded_loads():

@@ -5,20 +5,21 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from servedebug.core.errors import ServedebugError
+from servedebug.core.errors import ServedebugError, UsageError
 from servedebug.describe.api import describe
 from servedebug.formats.torchscript import read_torch_file
 from servedebug.lint.api import lint
 
 
-def _examine(files: dict[str, bytes]) -> None:
+def _examine(files: dict[str, bytes], named: str = "") -> None:
     with tempfile.TemporaryDirectory() as root:
         for name, data in files.items():
             path = Path(root, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
-        for report in lint(root):
-            str(report)
+        with suppress(UsageError):
+            for report in lint(Path(root, named)):
+                str(report)
         with suppress(ServedebugError):
             describe(root)
 
@@ -32,7 +33,17 @@ def triton_config(data: bytes) -> None:
 
 
 def python_model(data: bytes) -> None:
-    _examine({"m/1/model.py": data})
+    from tests.support.python_faults import PARAMETER
+
+    _examine({"m/config.pbtxt": PARAMETER.encode(), "m/1/model.py": data})
+
+
+def serving_config(data: bytes) -> None:
+    _examine({"models.config": data}, "models.config")
+
+
+def model_archive(data: bytes) -> None:
+    _examine({"model.tar.gz": data}, "model.tar.gz")
 
 
 def torch_file(data: bytes) -> None:
@@ -51,8 +62,28 @@ def _archives() -> list[bytes]:
     return [torchscript("x: Tensor, y: Optional[Tensor]=None")]
 
 
+def _python_sources() -> list[bytes]:
+    from tests.support.python_faults import START_UPS
+
+    return _files("*/*/1/model.py") + [source.encode() for _, source, _, _ in START_UPS]
+
+
+def _serving_configs() -> list[bytes]:
+    from tests.support.repositories import BATCHING_FILE, MODEL_LIST
+
+    return [MODEL_LIST.encode(), BATCHING_FILE.encode()]
+
+
+def _model_archives() -> list[bytes]:
+    from tests.support.repositories import CONFIG, PYTHON, tar_of
+
+    return [tar_of({"m/config.pbtxt": CONFIG, "m/1/model.py": PYTHON}, mode) for mode in ("w", "w:gz")]
+
+
 SEEDS = {
     triton_config: lambda: _files("*/*/config.pbtxt"),
-    python_model: lambda: _files("*/*/1/model.py"),
+    python_model: _python_sources,
+    serving_config: _serving_configs,
+    model_archive: _model_archives,
     torch_file: _archives,
 }

@@ -164,7 +164,7 @@ def _check_installed(subject: Subject) -> None:
     # A backend with a suffix, such as python2 or onnxruntime_gpu, may well be someone's own build.
     is_variant = meant and backend.startswith(meant) and bare(backend) not in _MISNOMERS
     if backend == ENSEMBLE:
-        help = 'Write platform: "ensemble" in its place, with ensemble_scheduling.'
+        help = 'Name the backend that runs it. An ensemble has platform: "ensemble" and an ensemble_scheduling.'
         subject.refuse("config-backend", at, 'there is no backend "ensemble"', help)
     elif meant and not is_variant and not _brings_own_backend(subject, backend):
         message = f"Triton has no backend {quote(backend)}"

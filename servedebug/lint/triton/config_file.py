@@ -103,4 +103,6 @@ def _look_for_stray_config(subject: Subject) -> None:
         if os.path.isfile(subject.path(stray)):
             message = f"Triton ignores {quote(stray)}, and treats the model as having no config"
             help = f"Rename it to {subject.file}."
+            if stray.endswith((".template", ".tmpl", ".tpl", ".in", ".j2", ".jinja")):
+                help = f"Fill in the template, and save the result as {subject.file}."
             subject.add(file_fault("wrong-layout", subject.path(stray), message, help, Effect.ALTERED))

@@ -17,6 +17,7 @@ from servedebug.lint.triton.subject import (
 from servedebug.servers.triton.dims import dims_advice, dims_text
 
 _CODE = "model-mismatch"
+_MOST_SHAPES = 8
 _BF16_IN_ONNX_RUNTIME = (2, 67)
 
 
@@ -125,7 +126,7 @@ class _Matcher:
             message = (
                 f"the input {quote(name)} is optional, which the ONNX Runtime backend allows only without batching"
             )
-            help = f"Remove this input, as {self.file} has a default for it; or write max_batch_size: 0."
+            help = f"Remove this input, as {self.file} has a default for it."
             subject.refuse_as_written(_CODE, at, message, help, name)
 
     def _check_ragged(self, tensor: Block, port: Port) -> None:
@@ -178,10 +179,23 @@ class _Matcher:
             f"{shape_text(port.shape)} in {self.file}, and its first size must be -1"
         )
         help = (
-            f"Write max_batch_size: 0, and here dims: {dims_text(port.shape)}; "
-            "or export the model with a dynamic first axis."
+            "Write max_batch_size: 0, and give every tensor its whole shape as dims, without a reshape: "
+            f"{self._whole_shapes()}; or export the model with a dynamic first axis."
         )
         subject.report(refused_if(port.is_sure_of_batch), _CODE, tensor.at("dims"), message, help, tensor["name"])
+
+    def _whole_shapes(self) -> str:
+        """Without batching, no tensor's dims may leave out the first size."""
+        config = self.subject.config
+        ports: list[Port] = []
+        for side in SIDES:
+            listed = {tensor["name"] for tensor in config[side]}
+            # A misnamed entry may stand for any of the others.
+            ports += [
+                port for port in self.interface.side(side).values() if port.name in listed or self.strangers[side]
+            ]
+        texts = [f"{quote(port.name)} {dims_text(port.shape or (1,))}" for port in ports]
+        return ", ".join(texts[:_MOST_SHAPES]) + (" and so on" if len(texts) > _MOST_SHAPES else "")
 
     def _written_text(self, tensor: Block, dims: Shape) -> str:
         config = self.subject.config
@@ -197,6 +211,10 @@ class _Matcher:
         right = port.shape[1:] if self.subject.batches else port.shape
         if "reshape" in tensor:
             return f"Write reshape: {{ shape: {dims_text(right)} }} with dims of as many values, or remove the reshape."
+        if len(self.subject.served) > 1:
+            return (
+                f"The served versions share one config. If they all have this shape, its dims are {dims_text(right)}."
+            )
         batches = bool(self.subject.batches)
         return dims_advice(port.shape, (-1, *dims) if batches else dims, batches)
 

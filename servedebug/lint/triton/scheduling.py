@@ -39,9 +39,11 @@ def _check_preferred_sizes(subject: Subject, batcher: Block) -> None:
             subject.refuse(_CODE, at, f"a preferred_batch_size can't be {size}", "Write sizes of 1 or more.")
         elif size > limit >= 0 and subject.batches is not None:
             fitting = tuple(each for each in sizes if 0 < each <= limit)
-            lower = f"write preferred_batch_size: {dims_text(fitting)}" if fitting else "remove preferred_batch_size"
+            lower = f"Write preferred_batch_size: {dims_text(fitting)}" if fitting else "Remove preferred_batch_size"
             message = f"the preferred_batch_size {size} is above the max_batch_size of {limit}"
-            subject.refuse(_CODE, at, message, f"Write max_batch_size: {max(sizes)}, or {lower}.")
+            subject.refuse(
+                _CODE, at, message, f"{lower}, or raise max_batch_size to {max(sizes)} if the model can batch."
+            )
             return
 
 

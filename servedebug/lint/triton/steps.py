@@ -119,10 +119,10 @@ def _check_map(subject: Subject, step: Block, part: Subject, side: str, declared
     keys = {link.own for link in mapped}
     unmapped = [name for name in tensors if name not in keys]
     for link in mapped:
-        if link.own not in tensors:
-            _refuse_key(subject, step, part, side, link, unmapped)
+        name = link.own if link.own in tensors else _refuse_key(subject, step, part, side, link, unmapped)
+        if name is None:
             continue
-        tensor = tensors[link.own]
+        tensor = tensors[name]
         theirs = _declared_by(step, part, side, tensor)
         _compare(subject, link, declared.setdefault(link.shared, theirs), theirs)
         if side == "input" and not tensor["optional"]:
@@ -150,10 +150,11 @@ def _check_unfed(subject: Subject, step: Block, part: Subject, tensor: Block) ->
     subject.report(effect, "ensemble-wiring", step.at("input_map"), message, help, name)
 
 
-def _refuse_key(subject: Subject, step: Block, part: Subject, side: str, link: Link, unmapped: list[str]) -> None:
+def _refuse_key(subject: Subject, step: Block, part: Subject, side: str, link: Link, unmapped: list[str]) -> str | None:
+    """Returns the name that was probably meant, so that the rest of the entry is checked too."""
     names = [tensor["name"] for tensor in part.config[side]]
     if part.completes_unseen and not names:
-        return  # the step's own findings say why we can't know them
+        return None  # the step's own findings say why we can't know them
     meant = link.shared if link.shared in unmapped else meant_among(link.own, unmapped)
     if meant is None and len(unmapped) == 1:
         meant = unmapped[0]
@@ -167,6 +168,7 @@ def _refuse_key(subject: Subject, step: Block, part: Subject, side: str, link: L
     message = f"{step_label(step)} has no {side} {quote(link.own)}, only {listing(names)}"
     effect = refused_if(not part.completes_unseen)
     subject.report(effect, "ensemble-wiring", link.entry.at("key"), message, help, link.own)
+    return meant if effect is Effect.REFUSED else None
 
 
 def _warn_of_optional(subject: Subject, step: Block, link: Link) -> None:

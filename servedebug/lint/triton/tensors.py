@@ -10,7 +10,7 @@ from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.triton.layout import check_side_file
 from servedebug.lint.triton.schema import NO_TYPE
 from servedebug.lint.triton.subject import SIDES, Subject, dims_of
-from servedebug.servers.triton.dims import dims_text
+from servedebug.servers.triton.dims import NO_AXIS, dims_advice, dims_text
 
 _CODE = "config-tensor"
 
@@ -50,12 +50,19 @@ def _check_tensor(subject: Subject, side: str, tensor: Block) -> None:
         subject.refuse_as_written(_CODE, tensor.at("data_type"), f"{label} has no data_type", help, name)
     dims = dims_of(tensor)
     if dims == ():
-        help = "Write dims: [ 1 ] for a single value, and with batching also reshape: { shape: [ ] } if it has no axis."
+        help = _advice_for_no_dims(subject, side, name)
         subject.refuse_as_written(_CODE, tensor.start, f"{label} has no dims", help, name)
     valid = _check_sizes(subject, tensor, "dims", label, name)
     if "reshape" in tensor and _check_sizes(subject, tensor["reshape"], "shape", f"the reshape of {label}", name):
         _check_reshape(subject, tensor, label, dims if valid else None)
     _check_layout(subject, side, tensor, label)
+
+
+def _advice_for_no_dims(subject: Subject, side: str, name: str) -> str:
+    port = subject.interface.side(side).get(name) if subject.interface else None
+    if port and port.shape and (port.can_batch or not subject.batches):
+        return dims_advice(port.shape, (), bool(subject.batches))
+    return f"Give it its sizes. A single value has dims: [ 1 ], and one with no axis besides the batch has {NO_AXIS}."
 
 
 def _check_sizes(subject: Subject, block: Block, field: str, label: str, name: str) -> bool:

@@ -19,7 +19,7 @@ def dims_advice(in_model: Shape, in_config: Shape, batches: bool) -> str:
     write = f"Write dims: {dims_text(in_model[1:] if batches else in_model)}"
     if batches and len(in_config) == len(in_model) + 1:
         return f"{write}. The batch dimension is there twice, as max_batch_size adds it."
-    if not batches and len(in_config) + 1 == len(in_model) and in_model[0] == -1:
+    if not batches and in_config and len(in_config) + 1 == len(in_model) and in_model[0] == -1:
         return f"{write}; or set a max_batch_size above 0, which adds the missing batch dimension."
     if len(in_config) == len(in_model) and all(size in (-1, other) for size, other in zip(in_model, in_config)):
         return f"{write}. A size that the file leaves variable must be -1 here too."

@@ -105,7 +105,7 @@ def _check_backend_names(subject: Subject, source: Source) -> None:
         is_guarded = any(isinstance(each, ast.Try) for each in islice(source.ancestors(node), 4))
         if isinstance(node.ctx, ast.Load) and not is_guarded and not _is_in_annotation(source, node):
             reported.add(node.attr)
-            meant = closest(node.attr, BACKEND_NAMES, 0.85)
+            meant = closest(node.attr, BACKEND_NAMES, 0.9)
             help = f"Did you mean {meant}?" if meant else "The line raises AttributeError. Remove or replace it."
             subject.add(source.finding(Effect.ALTERED, "python-code", node, f"pb_utils has no {node.attr}", help))
 
