@@ -12,6 +12,7 @@ from servedebug.cli.options import (
     ranking_options,
     target_options,
 )
+from servedebug.cli.running import run_options
 from servedebug.cli.terminal import Terminal
 
 
@@ -29,6 +30,7 @@ def _batch_size(context: click.Context, parameter: click.Parameter, text: str | 
     short_help="Check a request, send it, and decode the answer.",
     examples=(
         "servedebug send request.json -m iris",
+        "servedebug send request.json --spec models/tokenizer --run",
         "servedebug send cat.jpg -m resnet --normalize imagenet --top 5",
         "servedebug send -m llm --set text_input=Hello --set max_tokens=20",
         "servedebug send rows.csv -m iris --batch-size auto --keep id -o answers.csv",
@@ -56,6 +58,7 @@ def _batch_size(context: click.Context, parameter: click.Parameter, text: str | 
     "--keep", default="", metavar="A,B", help="Copy these columns of a table beside the answers, exactly as they are."
 )
 @click.option("--raw", is_flag=True, help="Print the response's body as it came.")
+@run_options("Get the answer from the model given as --spec, with no server.")
 @ranking_options
 @answer_options
 @picture_option

@@ -9,8 +9,9 @@ import numpy as np
 
 from servedebug.core.advice import marked
 from servedebug.core.binary import as_text, image_format
+from servedebug.core.findings import Finding
 from servedebug.core.output import Kept, Output, Ranked
-from servedebug.core.result import Result
+from servedebug.core.result import ANSWER_MISMATCH, Result
 from servedebug.core.text import plural, quote, shape_text, shorten
 from servedebug.core.values import Array
 from servedebug.diagnosis.content import decoded_base64
@@ -122,7 +123,13 @@ def _kept_text(column: Kept) -> str:
 
 def result_text(result: Result) -> str:
     """For Python, where nothing has been printed before it."""
-    return "\n\n".join([*(finding_text(each, each.file or "") for each in result.mismatches), answer_text(result)])
+    shown = [each for each in result.findings if each in result.mismatches or _is_of_a_run(each)]
+    return "\n\n".join([*(finding_text(each, each.file or "") for each in shown), answer_text(result)])
+
+
+def _is_of_a_run(finding: Finding) -> bool:
+    """With --run, a failure is a finding in the model's own files, which says more than its cause does."""
+    return finding.file is not None and finding.severity == "error" and finding.code != ANSWER_MISMATCH
 
 
 def answer_text(result: Result) -> str:
@@ -136,6 +143,6 @@ def answer_text(result: Result) -> str:
         blocks += [
             f"{paint('error', f'failed{status}')}: {inert(both_ends(marked(result.error), 900))}",
         ]
-        if result.causes or not result.mismatches:
+        if (result.causes or not result.mismatches) and not any(map(_is_of_a_run, result.findings)):
             blocks.append(causes_text(result.causes))
     return "\n\n".join(blocks) or "The response has no outputs."

@@ -46,6 +46,18 @@ _HELP = (
         r"No such file or directory: '[^/]",
         "The working directory is the server's. Build the path from os.path.dirname(__file__).",
     ),
+    (
+        r"'triton_python_backend_utils' has no attribute '[A-Z].*<module>|cannot import name .* from 'triton_python",
+        "Its classes exist only once model.py is imported, so use them inside methods. "
+        "For annotations, start the file with `from __future__ import annotations`.",
+    ),
+    (r"\.initialize\(\) (takes|missing)", "Declare it as initialize(self, args)."),
+    (r"\.execute\(\) (takes|missing)", "Declare it as execute(self, requests)."),
+    (r"TritonPythonModel.__init__\(\) missing", "Triton passes the class no arguments. Set it up in initialize."),
+    (r"auto_complete_config\(\) (takes|missing)", "Declare it as a @staticmethod that takes the config alone."),
+    (r"has no attribute 'TritonPythonModel'", "Name the model's class TritonPythonModel."),
+    (r"NumPy dtype is not supported", "Give text as an array of dtype=object, and numbers in a plain type."),
+    (r"Tensor\(arg0: str", "Pass a name and an array, without keywords. np.array() makes one of a list or a scalar."),
     (r"Expected a list|Number of InferenceResponse", "Return a list with one InferenceResponse for each request."),
     (
         r"Expected an 'InferenceResponse'",
@@ -201,7 +213,7 @@ def _help(failure: Failure) -> str:
         advice = f"Did you mean {quote(meant)}?" if meant else f"They are {listing(miss.names)}."
         return f"It looked for {quote(miss.name)} among {miss.among}, and got None. {advice}"
     for pattern, help in _HELP:
-        if re.search(pattern, f"{failure.summary} {failure.text}"):
+        if re.search(pattern, f"{failure.summary} {failure.text}", re.S):
             return _shadowing(failure) or help
     return _shadowing(failure) or _help_for_kind(failure)
 

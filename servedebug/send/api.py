@@ -72,6 +72,9 @@ def send(
     concurrency: int = 1,
     retries: int | None = None,
     raw: bool = False,
+    run: bool = False,
+    python: str | os.PathLike[str] | None = None,
+    pdb: bool = False,
     keep: str | Sequence[str] = (),
     output: str | Sequence[str] = (),
     top: int | None = None,
@@ -92,10 +95,10 @@ def send(
     """Check a request, send it unless it has errors, and decode the answer. Raises ServerError if none comes.
 
     `out` names a file for every value of the answer. If only some rows are answered, they go to NAME.partial.SUFFIX.
-    `picture` names a PNG of the outputs.
+    `picture` names a PNG of the outputs. With `run`, the model that `spec` names answers here, with no server.
     """
     named = {"schema": schema, "ignore": ignore, "no_model": no_model, "input_format": input_format, "inputs": inputs}
-    options = options_from(keywords, RequestKeywords, model=model, **named)
+    options = options_from(keywords, RequestKeywords, model=model, run=run, python=python, pdb=pdb, **named)
     listener = listener or Listener()
     file = _file_for(out, format, raw)
     sources = _files_in(payload)

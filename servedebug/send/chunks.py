@@ -18,9 +18,10 @@ from servedebug.core.result import Result
 from servedebug.core.text import quote
 from servedebug.decode.joining import concatenated
 from servedebug.decode.mismatches import mismatch, wrong_rows
+from servedebug.send.answering import answer_to
 from servedebug.send.batches import Chunk, Split
 from servedebug.send.concurrency import Job, in_order
-from servedebug.send.exchange import Delivery, exchange
+from servedebug.send.exchange import Delivery
 from servedebug.send.rows import row_name
 
 _NUMBERS_OF_JSON = {"int64", "float64"}
@@ -64,7 +65,7 @@ class Chunks(NamedTuple):
         if signature and signature.batchable:  # its answer is held against its own items
             case = self.pipeline.judge(first.payload, first.target, chunk.wire, encoded=True)
         try:
-            _, part = exchange(case, self.delivery._replace(on_text=None), rows=chunk.stop - chunk.start)
+            _, part = answer_to(case, self.delivery._replace(on_text=None), rows=chunk.stop - chunk.start)
         except ServerError as error:
             rows = self.split.name_rows(chunk.start, chunk.stop)
             raise ServerError(f"{rows} got no answer: {marked(error)}", error.code) from None

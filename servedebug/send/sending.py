@@ -14,9 +14,10 @@ from servedebug.core.payload import Payload
 from servedebug.core.result import Result
 from servedebug.core.wire import Reply
 from servedebug.send import batches
+from servedebug.send.answering import answer_to
 from servedebug.send.chunks import Chunks
 from servedebug.send.concurrency import Job, in_order
-from servedebug.send.exchange import Delivery, exchange, stream_method
+from servedebug.send.exchange import Delivery, stream_method
 
 BatchSize = int | Literal["auto"] | None
 _MOST_IN_FLIGHT = 256
@@ -152,7 +153,7 @@ def _not_sent(report: Report, message: str) -> Result:
 
 def _send_whole(pipeline: Pipeline, case: Case, split: batches.Split | None, how: Sending) -> tuple[Reply, Result]:
     """Given a way to split it, a request that the server refuses is searched for the row at fault."""
-    reply, result = exchange(case, how.delivery)
+    reply, result = answer_to(case, how.delivery)
     if how.delivery.raw:
         result.body = reply.body
     elif result.error is not None and split and split.rows > 1 and case.wire and not has_errors(case.findings):
