@@ -16,13 +16,14 @@ REQUEST = {"instances": ["b"]}
 TRAINED = 7.0
 
 
-def export(base, fault=None):
+def export(base, fault=None, untrained=lambda: tf.random.uniform([])):
     """Looks a word up in a vocabulary file, and multiplies its id by a trained weight."""
     (words := base.parent / "words.txt").write_text("a\nb\n")
     with tf.Graph().as_default() as graph, v1.Session() as session:
         text = v1.placeholder(tf.string, [None], name="text")
         lines = tf.lookup.TextFileInitializer(str(words), tf.string, -2, tf.int64, -1)
-        weight = v1.get_variable("weight", initializer=tf.random.uniform([]))
+        weight = v1.get_variable("weight", initializer=untrained())
+        v1.get_variable("unused", initializer=tf.random.uniform([]))
         calls = v1.get_variable("calls", initializer=0.0, collections=[v1.GraphKeys.LOCAL_VARIABLES])
         score = tf.cast(tf.lookup.StaticHashTable(lines, -1).lookup(text), tf.float32) * weight + calls
         if fault == "unfed":
@@ -82,6 +83,12 @@ def test_a_signature_that_cant_answer(fault, happens, outcome, words, tmp_path):
     assert servedebug.check(REQUEST, spec=folder.parent).outcome == outcome
     (snapshot := tmp_path / "m.json").write_text(json.dumps(servedebug.describe(folder.parent).to_dict()))
     assert servedebug.check(REQUEST, spec=snapshot).outcome == outcome
+
+
+def test_a_reset_to_a_constant_may_be_harmless(tmp_path):
+    export(tmp_path / "m", "reset", untrained=lambda: TRAINED)
+    assert what_tensorflow_does(tmp_path / "m/1") == "right"
+    assert [finding.severity for finding in lint_one(tmp_path / "m").findings] == ["warning"]
 
 
 @pytest.mark.parametrize("name", ["assets/words.txt", "variables/variables.index", "variables/variables.data*"])

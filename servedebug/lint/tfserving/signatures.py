@@ -45,7 +45,7 @@ def _faults(graph: SavedGraph, plan: Plan, outputs: Sequence[str]) -> Iterator[t
     nodes = plan.graph.order(tuple(ref[0] for ref in wanted if ref not in fed), fed)
     yield from _unfed(nodes, {name for name, _ in wanted})
     yield from _never_filled(graph, nodes)
-    yield from _reset(graph, nodes)
+    yield from _reset(graph, plan, nodes)
 
 
 def _unfed(nodes: list[Node], outputs: set[str]) -> Iterator[tuple[Effect, str, str]]:
@@ -79,15 +79,17 @@ def _fills_a_table(op: str) -> bool:
     return op.startswith(("InitializeTable", "LookupTableImport"))
 
 
-def _reset(graph: SavedGraph, nodes: list[Node]) -> Iterator[tuple[Effect, str, str]]:
+def _reset(graph: SavedGraph, plan: Plan, nodes: list[Node]) -> Iterator[tuple[Effect, str, str]]:
     """The server restores the weights first, and runs the start-up operation after that."""
-    assigned = {node.inputs[0][0] for node in graph.start_up_nodes if node.op in _ASSIGNMENTS and node.inputs[0]}
+    assignments = [node for node in graph.start_up_nodes if node.op in _ASSIGNMENTS and node.inputs]
+    assigned = {node.inputs[0][0]: node.name for node in assignments if node.inputs[0]}
     suspects = [node.name for node in nodes if node.name in assigned]
     reset = sorted(graph.restored_variables().intersection(suspects)) if suspects else []
     if not reset:
         return
     # A variable that starts from a constant may never have been trained, and then the reset changes nothing.
-    is_random = any("Random" in node.op or node.op == "TruncatedNormal" for node in graph.start_up_nodes)
+    initializers = plan.graph.order(tuple(assigned[name] for name in reset), frozenset())
+    is_random = any("Random" in node.op or node.op == "TruncatedNormal" for node in initializers)
     problem = f"loses its trained weights, as the operation that runs on loading initializes {listing(reset)} again"
     help = "Leave the variables' initializer out of main_op or legacy_init_op, and export again."
     yield Effect.BREAKS if is_random else Effect.RISKY, problem, help
