@@ -9,14 +9,13 @@ from typing import Any
 from servedebug.check.case import Case, report_of
 from servedebug.check.judge import Extras, judge
 from servedebug.check.report import Report
-from servedebug.core.catalogue import CODES
+from servedebug.core.catalogue import ignored_codes
 from servedebug.core.errors import NotConvertible, UsageError
 from servedebug.core.findings import Effect, Finding, has_errors
 from servedebug.core.options import Options, needs_run
 from servedebug.core.payload import Data, Payload
 from servedebug.core.pixels import PhotoOptions
 from servedebug.core.progress import tracked
-from servedebug.core.text import quote, suggest
 from servedebug.core.wire import Wire, describes_body, merged
 from servedebug.inputs import forms
 from servedebug.inputs.meaning import requests_in
@@ -176,12 +175,3 @@ def _lines_in(path: str | None) -> int | None:
         return None
     with open(path, "rb") as file:
         return sum(1 for line in file if line.strip())
-
-
-def ignored_codes(ignore: Any) -> frozenset[str]:
-    """--ignore, checked. A Python caller may pass one code alone."""
-    codes = frozenset([ignore] if isinstance(ignore, str) else ignore)
-    for code in codes - CODES.keys():
-        _, help = suggest(str(code), list(CODES), "code")
-        raise UsageError(f"{quote(code)} is no finding code. {help}")
-    return codes

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from servedebug.cli.help import Command
-from servedebug.cli.options import FILE, output_options, pass_terminal, start
+from servedebug.cli.options import FILE, ignore_option, output_options, pass_terminal, start
 from servedebug.cli.running import run_options
 from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit
@@ -22,7 +22,7 @@ from servedebug.core.errors import Exit
 @click.argument("paths", metavar="PATH...", type=FILE, nargs=-1, required=True)
 @click.option("--server-version", metavar="RELEASE", help="Triton's release or container tag, such as 2.51 or 24.10.")
 @click.option("--no-weights", is_flag=True, help="Excuse the weights that a checkout lacks, and nothing else.")
-@click.option("--ignore", multiple=True, metavar="CODE", help="Drop a finding code; may be repeated.")
+@ignore_option
 @click.option("--strict", is_flag=True, help="Fail on warnings and uncertainty too.")
 @click.option("--quiet", "-q", is_flag=True, help="Print only the models that fail.")
 @run_options("Start each model here, to settle whether it loads.")
@@ -41,7 +41,6 @@ def command(
     paths: tuple[str, ...],
     server_version: str | None,
     no_weights: bool,
-    ignore: tuple[str, ...],
     strict: bool,
     quiet: bool,
     **arguments: Any,
@@ -54,8 +53,7 @@ def command(
     from servedebug.lint.api import lint
 
     format_ = start(terminal, arguments)
-    codes = [code for listed in ignore for code in listed.split(",")]
-    reports = lint(*paths, ignore=codes, server_version=server_version, no_weights=no_weights, **arguments)
+    reports = lint(*paths, server_version=server_version, no_weights=no_weights, **arguments)
     if terminal.json:
         for report in reports:
             terminal.document(report.to_dict())

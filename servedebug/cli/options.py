@@ -116,6 +116,13 @@ two_server_options = group(
     _side_header_option("--old-header", "old_headers", help="A header for the first side alone; may be repeated."),
     _side_header_option("--new-header", "new_headers", help="A header for the second side alone; may be repeated."),
 )
+ignore_option = click.option(
+    "--ignore",
+    multiple=True,
+    metavar="CODE",
+    callback=lambda _, __, given: [code for codes in given for code in codes.split(",")],
+    help="Drop a finding code; may be repeated, or list several.",
+)
 payload_options = group(
     click.option(
         "--input",
@@ -163,13 +170,7 @@ payload_options = group(
     click.option("--background", metavar="COLOUR", help="What is behind a picture's transparent parts, such as white."),
     click.option("--no-model", is_flag=True, help="Check only what needs no signature."),
     click.option("--schema", type=FILE, help="A Merlin schema, to check list lengths and id ranges."),
-    click.option(
-        "--ignore",
-        multiple=True,
-        metavar="CODE",
-        callback=lambda _, __, codes: [c for each in codes for c in each.split(",")],
-        help="Drop a finding code; may be repeated.",
-    ),
+    ignore_option,
 )
 picture_option = click.option("--picture", type=FILE, help="Draw the tensors, as one labelled PNG.")
 ranking_options = group(

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from servedebug.cli.help import Command
-from servedebug.cli.options import FILE, output_options, pass_terminal, start, target_options
+from servedebug.cli.options import FILE, ignore_option, output_options, pass_terminal, start, target_options
 from servedebug.cli.terminal import Terminal
 
 
@@ -23,13 +23,11 @@ from servedebug.cli.terminal import Terminal
     "--save", type=FILE, metavar="DIR", help="Keep failing requests there, without credentials, for `check` and `fix`."
 )
 @click.option("--save-all", is_flag=True, help="Keep sound requests there too.")
-@click.option("--ignore", multiple=True, metavar="CODE", help="Drop a finding code; may be repeated, or list several.")
+@ignore_option
 @target_options
 @output_options(file=False)
 @pass_terminal
-def command(
-    terminal: Terminal, /, listen: str, save: str | None, save_all: bool, ignore: tuple[str, ...], **arguments: Any
-) -> None:
+def command(terminal: Terminal, /, listen: str, save: str | None, save_all: bool, **arguments: Any) -> None:
     """Forward a client's traffic to the server at --url, unchanged, and diagnose each request.
 
     Point the client at --listen. --token and -H are for fetching signatures, and aren't added to its traffic.
@@ -38,5 +36,4 @@ def command(
     from servedebug.traffic.proxy.serving import serve
 
     start(terminal, arguments)
-    codes = [code for each in ignore for code in each.split(",")]
-    serve(Options(**arguments, ignore=codes), listen, save, save_all, type(terminal), terminal.json)
+    serve(Options(**arguments), listen, save, save_all, type(terminal), terminal.json)

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from servedebug.cli.help import Command
-from servedebug.cli.options import FILE, pass_terminal, target_options
+from servedebug.cli.options import FILE, ignore_option, pass_terminal, target_options
 from servedebug.cli.terminal import Terminal
 
 
@@ -20,11 +20,11 @@ from servedebug.cli.terminal import Terminal
     "--save", type=FILE, metavar="DIR", help="Keep failing requests there, without credentials, for `check` and `fix`."
 )
 @click.option("--save-all", is_flag=True, help="Keep sound requests there too.")
-@click.option("--ignore", multiple=True, metavar="CODE", help="Drop a finding code; may be repeated, or list several.")
+@ignore_option
 @click.option("--strict", is_flag=True, help="Exit 1 on warnings too.")
 @target_options
 @pass_terminal
-def command(terminal: Terminal, /, words: tuple[str, ...], ignore: tuple[str, ...], **arguments: Any) -> int:
+def command(terminal: Terminal, /, words: tuple[str, ...], **arguments: Any) -> int:
     """Run COMMAND, and explain each inference call at the line of Python that made it.
 
     Options end at COMMAND's first word. The client keeps its input, its output and its exit code; if that is 0, a
@@ -32,5 +32,4 @@ def command(terminal: Terminal, /, words: tuple[str, ...], ignore: tuple[str, ..
     """
     from servedebug.traffic.watch.api import watch
 
-    codes = [code for each in ignore for code in each.split(",")]
-    return watch(words, ignore=codes, say=terminal.say, **arguments).exit_code or 0
+    return watch(words, say=terminal.say, **arguments).exit_code or 0

@@ -1,9 +1,12 @@
 """Every finding code, with its documentation. Codes are added, and never renamed or removed."""
 
+from collections.abc import Collection
 from enum import IntEnum, auto
 from typing import NamedTuple
 
+from servedebug.core.errors import UsageError
 from servedebug.core.load_codes import LOAD_CODES
+from servedebug.core.text import quote, suggest
 
 
 class Stage(IntEnum):
@@ -305,3 +308,12 @@ CODES = {
 }
 # A model that won't load stops a request before its body is read.
 CODES |= {name: Code(Stage.ROUTE, *texts) for name, texts in LOAD_CODES.items() if name not in CODES}
+
+
+def ignored_codes(ignore: Collection[str]) -> frozenset[str]:
+    """The codes that --ignore names. A Python caller may pass one code alone."""
+    codes = frozenset([ignore] if isinstance(ignore, str) else ignore)
+    for code in codes - CODES.keys():
+        _, help = suggest(str(code), list(CODES), "code")
+        raise UsageError(f"{quote(code)} is no finding code. {help}")
+    return codes

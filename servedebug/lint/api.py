@@ -4,10 +4,9 @@ import os
 from collections.abc import Collection
 from dataclasses import replace
 
-from servedebug.core.catalogue import CODES
+from servedebug.core.catalogue import ignored_codes
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.options import needs_run, options_from
-from servedebug.core.text import quote, suggest
 from servedebug.lint.merging import reports_of
 from servedebug.lint.paths import lint_paths
 from servedebug.lint.result import LintReports
@@ -31,7 +30,7 @@ def lint(
     `server_version` is a release of Triton or its container's tag. `no_weights` excuses the weights that a checkout
     lacks. `run` starts each model, which runs its code, for at most `timeout` seconds.
     """
-    ignored = _known_codes(ignore)
+    ignored = ignored_codes(ignore)
     settings = _settings(server_version, no_weights)
     paths = list(dict.fromkeys(map(_existing, (path, *more))))
     if not run:
@@ -53,13 +52,6 @@ def _settings(server_version: str | None, no_weights: bool) -> Settings:
     release, image = stated_release(server_version), image_of(server_version)
     names_an_image = image is not None and image.backends is not None
     return Settings(release, image if names_an_image else None, no_weights)
-
-
-def _known_codes(ignore: Collection[str]) -> set[str]:
-    codes = {ignore} if isinstance(ignore, str) else set(ignore)
-    for code in codes - CODES.keys():
-        raise UsageError(f"{quote(code)} is no finding code. {suggest(str(code), list(CODES), 'code')[1]}")
-    return codes
 
 
 def _existing(path: str | os.PathLike[str]) -> str:
