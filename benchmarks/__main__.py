@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, comparing, lint, onnx_files, proxy, repairs, sending, tables, watch
+from benchmarks import answers, commands, comparing, lint, onnx_files, proxy, repairs, sending, tables, watch
 from tests.support.install import ROOT
 
 SUITES = {
@@ -23,6 +23,10 @@ SUITES = {
     "large-table": tables.large_table,
     "wide": tables.wide_requests,
     "send": sending.rows,
+    "calls": answers.calls,
+    "binary": answers.binary,
+    "strings": answers.strings,
+    "repositories": answers.repositories,
     "concurrency": sending.concurrency,
     "onnx": onnx_files.describe,
     "minilm": onnx_files.check,

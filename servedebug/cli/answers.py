@@ -12,7 +12,6 @@ from servedebug.core.result import Result
 from servedebug.core.text import plural
 from servedebug.formats.files import suffix_of
 from servedebug.formats.writing import is_stream
-from servedebug.render.report import finding_text
 from servedebug.render.safety import inert, paint, without_commands
 
 _WORKFLOW_COMMAND = re.compile(r"^\s*::[A-Za-z].*::.*|##\[", re.M)
@@ -37,8 +36,11 @@ class AnswerPrinter:
             terminal.require_output()
 
     def findings(self, result: Result, location: str) -> None:
-        if not self.terminal.json or (self.path and result.ok):
-            for finding in result.findings:
+        if result.findings and (not self.terminal.json or (self.path and result.ok)):
+            from servedebug.render.report import finding_text
+            from servedebug.render.results import worth_printing
+
+            for finding in worth_printing(result.findings):
                 self.terminal.say(f"{finding_text(finding, finding.file or location)}\n")
 
     def print(self, result: Result) -> int:

@@ -158,9 +158,10 @@ class Model:
     iterative_sequence: bool | None = None
     load_failure: str | None = None  # why the server is certain not to load this model on disk
     provisional: str | None = None  # why the signature that is served may differ from this one
-    # These two are for a model on disk, and no snapshot holds them.
+    # These are for a model on disk, and no snapshot holds them.
     file: str | None = field(default=None, compare=False, repr=False)  # a SavedModel's folder, or an ONNX file
     graph: Any = field(default=None, compare=False, repr=False)  # a graphs.walker.ModelGraph
+    code_file: str | None = field(default=None, compare=False, repr=False)  # a Python model's model.py
 
     def signature(self, name: str | None = None) -> Signature | None:
         """The signature of that name; for None, the default or only one."""
@@ -192,9 +193,11 @@ class Model:
 
     def to_dict(self) -> dict[str, Any]:
         """The snapshot that `describe --json` prints."""
-        apart = ("server", "name", "signatures", "file", "graph")
+        apart = ("server", "name", "signatures", "file", "graph", "code_file")
         names = [each.name for each in fields(self) if each.name not in apart]
         document = {"schema": SNAPSHOT_SCHEMA, "server": self.server, "model": self.name}
+        if main := self.signature():  # only for the reader, as with `jq .inputs`
+            document |= {"inputs": _plain(main.inputs), "outputs": _plain(main.outputs)}
         return document | {name: _plain(getattr(self, name)) for name in (*names, "signatures")}
 
 

@@ -10,7 +10,7 @@ from servedebug.core.output import Output
 from servedebug.core.request import Request
 from servedebug.core.result import ANSWER_MISMATCH
 from servedebug.core.shapes import fits
-from servedebug.core.text import closest, listing, plural, quote, shape_text
+from servedebug.core.text import closest, listing, plural, quote, shape_text, shorten
 
 # These TF Serving methods answer in a form of their own, whatever the signature's outputs are.
 _OWN_FORMS = ("classify", "regress")
@@ -36,7 +36,24 @@ def answer_mismatches(
         spec = signature.output(output.name)
         if spec is not None and output.top is None:  # Triton's classification strings replace the tensor
             findings += filter(None, [_wrong_dtype(output, spec), _wrong_size(output, spec, model, sent)])
+    if findings and model and model.code_file:
+        return [_in_the_code(finding, model.code_file) for finding in findings]
     return findings
+
+
+def _in_the_code(finding: Finding, path: str) -> Finding:
+    """The finding, at the line of a Python model that builds its tensor."""
+    import linecache
+
+    from servedebug.lint.triton.python.tensors import output_line
+
+    line = output_line(path, finding.tensor or "")
+    if line is None:
+        return finding
+    linecache.checkcache(path)
+    source = linecache.getline(path, line).rstrip().expandtabs(4)
+    indent = len(source) - len(source.lstrip())
+    return replace(finding, file=path, line=line, column=indent + 1, excerpt=(shorten(source, 200), min(indent, 100)))
 
 
 def _has_its_own_form(outputs: Sequence[Output], signature: Signature, request: Request | None) -> bool:

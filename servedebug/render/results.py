@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -121,10 +122,20 @@ def _kept_text(column: Kept) -> str:
     return f"{paint('strong', inert(column.name))}  beside {plural(len(column.items), 'row')}\n  {shown}{more}"
 
 
+def worth_printing(findings: list[Finding]) -> list[Finding]:
+    """The findings, with one in the place of several absent outputs."""
+    absent = [each for each in findings if each.code == ANSWER_MISMATCH and each.cause == "absent-output"]
+    others = [each for each in absent[1:] if (each.effect, each.line) == (absent[0].effect, absent[0].line)]
+    if not others:
+        return findings
+    together = replace(absent[0], also=tuple(str(each.tensor) for each in others))
+    return [together if each is absent[0] else each for each in findings if each not in others]
+
+
 def result_text(result: Result) -> str:
     """For Python, where nothing has been printed before it."""
     shown = [each for each in result.findings if each in result.mismatches or _is_of_a_run(each)]
-    return "\n\n".join([*(finding_text(each, each.file or "") for each in shown), answer_text(result)])
+    return "\n\n".join([*(finding_text(each, each.file or "") for each in worth_printing(shown)), answer_text(result)])
 
 
 def _is_of_a_run(finding: Finding) -> bool:

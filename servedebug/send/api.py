@@ -23,6 +23,7 @@ from servedebug.formats.images.drawing import Drawing, PicturePath, drawing
 from servedebug.formats.writing import refuse_if_written, will_write
 from servedebug.send.exchange import Delivery
 from servedebug.send.labels import label
+from servedebug.send.repeats import pipeline_for
 from servedebug.send.rows import set_aside
 from servedebug.send.sending import BatchSize, Sending, Sent, send_each
 
@@ -105,7 +106,7 @@ def send(
     with (
         will_write(*([file.path] if file else [])),
         drawing(picture, listener.say) as draw,
-        Pipeline(options, picks_among_several=False) as pipeline,
+        pipeline_for(options) as pipeline,
     ):
         for source in sources:
             refuse_if_written(source)

@@ -1,5 +1,7 @@
 """JSON values of a response, as an Output."""
 
+import json
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -8,14 +10,22 @@ from servedebug.core.binary import as_bytes, as_text
 from servedebug.core.limits import ELEMENTS
 from servedebug.core.output import Output
 from servedebug.core.values import BOOL, BYTES, EXACT_FLOAT, FLOAT, INT, NULL, TEXT, Values, object_array
+from servedebug.formats.files import first_undecoded
 from servedebug.formats.json.document import Document
 from servedebug.formats.json.nested import as_list, expanded, gather
 
+_SHORT, _BYTES_A_QUOTE = 1 << 14, 200
 _HARMLESS = {"bom", "loose-constant", "utf-16", "bytes-repr", "double-encoded", "python-repr"}
 
 
 def response_json(body: bytes) -> Any:
     """A response's JSON, also as a client printed it; None if it is none."""
+    # Document keeps a long array of numbers out of Python's objects. For a short body, or text, it only costs time.
+    if len(body) < _SHORT or body.count(b'"') * _BYTES_A_QUOTE > len(body):
+        with suppress(ValueError, RecursionError):
+            root = json.loads(body)
+            if isinstance(root, (dict, list)):
+                return root
     document = Document(body)
     return document.root if document.readable and all(flaw.cause in _HARMLESS for flaw in document.flaws) else None
 
@@ -31,7 +41,7 @@ def text_or_bytes(value: Any) -> Any:
 def output_from_json(name: str, value: Any, dtype: str | None = None, shape: tuple[int, ...] | None = None) -> Output:
     """The values as `dtype` if that holds them, and otherwise as their natural type."""
     if isinstance(value, list) and set(map(type, value)) == {str}:  # text needs no sorting into kinds
-        texts = value if "".join(value).isascii() else list(map(text_or_bytes, value))
+        texts = value if first_undecoded("".join(value)) is None else list(map(text_or_bytes, value))
         return Output(name, "bytes", object_array(texts).reshape(-1 if shape is None else shape), has_own_dtype=False)
     values = gather(value)
     if values.ragged and shape is None:

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import servedebug
+from tests.support import made
 from tests.support.cli import IRIS, cli, entry, infer_body
 from tests.support.mocks import answering, forward
 from tests.support.recordings import recorded
@@ -107,3 +108,12 @@ def test_a_triton_model_without_a_config(tmp_path):
     assert [model["name"] for model in cli("describe", tmp_path, "--json").json["models"]] == ["bare"]
     shutil.copytree(TRITON_MODELS / "iris", tmp_path / "iris")
     assert cli("check", "-", "--spec", tmp_path, "--json", stdin=IRIS).json["model"] == "iris"
+
+
+def test_the_default_signature_is_at_the_top_and_a_twin_is_shown_once(write):
+    inputs = [("features", "float32", (-1, 4))]
+    model = made.tfserving(*inputs, serve=inputs, other=[("text", "bytes", (-1,))])
+    spec = write("spec.json", json.dumps(model.to_dict()))
+    document, text = cli("describe", spec, "--json").json, cli("describe", spec).out
+    assert [[each["name"] for each in document[side]] for side in ("inputs", "outputs")] == [["features"], ["score"]]
+    assert text.count("features") == 1 and "the same as serving_default" in text and "text" in text

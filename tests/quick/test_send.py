@@ -1,11 +1,13 @@
 """Sending: whole, in chunks, and through a server that fails."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import servedebug
+from tests.support import made
 from tests.support.cli import cli
 from tests.support.mocks import answering, posts
 from tests.support.recordings import case_named
@@ -42,3 +44,25 @@ def test_tfserving_over_grpc(name, recorded_tfserving_grpc, write):
     call = case_named("tfserving", name, "grpc")
     sent = cli("send", write("request.pb", field(call, "request")), "--url", recorded_tfserving_grpc, "--json")
     assert sent.json["outputs"] == cli("decode", "--json", stdin=field(call, "response")).json["outputs"] != []
+
+
+def test_a_loop_sends_each_calls_own_values_and_checks_them():
+    model = made.triton(("a", "float32", (-1, 2)), ("b", "int64", (-1,)))
+    answer = b'{"model_name": "m", "outputs": [{"name": "score", "datatype": "FP32", "shape": [2, 1], "data": [1, 2]}]}'
+    payloads = [{"b": np.array([n, 7]), "a": np.full((2, 2), n, "float32")} for n in range(3)]
+    payloads += [
+        {"b": np.array([1, 2]), "a": np.array([[1, 2], [3, 4]], "float32").T},
+        {"b": np.array([1, 2]), "a": np.full((2, 2), np.nan, "float32")},
+        {"b": np.array([1, 2]), "a": np.ones((2, 2), ">f4")},
+        {"b": np.array([1, 2]), "a": np.ones((2, 3), "float32")},
+    ]
+    with answering(lambda call: (200, {}, answer)) as mock:
+        in_a_loop = [servedebug.send(payload, spec=model, url=mock.url) for payload in payloads]
+        bodies = [call.body for call in mock.calls]
+        apart = [servedebug.send(payload, spec=replace(model), url=mock.url) for payload in payloads]
+        assert bodies == [call.body for call in mock.calls[len(bodies) :]]
+        for token in ("first-token-1234", "second-token-5678"):
+            servedebug.send(payloads[0], spec=model, url=mock.url, token=token)
+            assert mock.calls[-1].headers["Authorization"] == f"Bearer {token}"
+    assert [result.findings for result in in_a_loop] == [result.findings for result in apart]
+    assert [finding.code for finding in in_a_loop[4].findings] == ["non-finite"] and not in_a_loop[-1]

@@ -135,7 +135,7 @@ def test_broken_characters_in_a_stream_are_noted():
 
 
 @pytest.mark.parametrize("model", [MATRIX, BY_NAME])
-@pytest.mark.parametrize("cell", ["nan"])
+@pytest.mark.parametrize("cell", ["nan", "1e39", "1e-60", "16777217"])
 def test_a_finding_about_a_cell_names_its_row_and_column(model, cell, send):
     table = f"id,a,b\nu,1.5,2\nv,3,4\nw,5,{cell}\n"
     assert 'rows.csv:4 (row 2, column "b")' in send(table, "--keep", "id", model=model).err

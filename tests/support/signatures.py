@@ -13,7 +13,7 @@ def essence(model):
     return {
         key: value
         for key, value in document.items()
-        if key not in ("source", "server_version", "versions", "preferred_batch_size")
+        if key not in ("source", "server_version", "versions", "preferred_batch_size", "inputs", "outputs")
     }
 
 

@@ -9,7 +9,7 @@ import base64
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, compress, count
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -47,7 +47,7 @@ _FORMULA = re.compile(r"'*(?![-+][0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?\Z)(?:\s*[-=
 # GitHub's runner acts on a line that starts like ::error::, and doesn't if the cell is in quotes.
 _WORKFLOW_COMMAND = re.compile(r"\s*::[A-Za-z].*::")
 # A cell that starts in any other way is none of the above.
-_TELLING_START = re.compile(r"[-+=@'(:\s0-9]|(?:nan|inf|True|False|)\Z|base64:")
+_TELLING_START = re.compile(r"[-+=@'(:\s]|[0-9][-+.0-9eE]*\Z|(?:nan|inf|True|False|)\Z|base64:")
 
 
 def write(result: Result, file: BinaryIO, delimiter: str = ",") -> None:
@@ -86,8 +86,10 @@ class _Writer:
         items = cells.reshape(-1).tolist()
         if as_json:
             texts = [self._quoted_if_needed(json_line(item)) for item in items]
+        elif set(map(type, items)) == {str}:
+            texts = self._texts(items)
         else:
-            texts = list(map(self.text if set(map(type, items)) == {str} else self._value, items))
+            texts = list(map(self._value, items))
         width = cells.shape[1]
         if width == 1:
             return texts
@@ -124,9 +126,20 @@ class _Writer:
             return self.text(value)
         return self._guarded(json_line(value) if isinstance(value, (list, dict)) else str(value))
 
+    def _texts(self, texts: list[str]) -> list[str]:
+        """Most text only needs quotes, or nothing, and a call for each cell would take most of the time."""
+        delimiter = self._delimiter
+        cells = [
+            '"' + text.replace('"', '""') + '"'
+            if delimiter in text or '"' in text or "\n" in text or "\r" in text
+            else text
+            for text in texts
+        ]
+        for place in compress(count(), map(_TELLING_START.match, texts)):
+            cells[place] = self.text(texts[place])
+        return cells
+
     def text(self, text: str) -> str:
-        if not _TELLING_START.match(text):
-            return _quoted(text) if self._breaks_a_cell(text) else text
         if _BARE_VALUE.fullmatch(text) and not _FORMULA.match(text):
             return _quoted(text)
         return self._guarded(text)

@@ -127,7 +127,7 @@ def _cast_note(name: str, source: str, wanted: str, about: Details) -> Finding:
 def _lost_in_cast(name: str, values: Values, wanted: str, loss: Loss, about: Details) -> Finding:
     """A fraction too small for its type is rounded as any fraction is. A whole number is rounded only when asked."""
     message, help = describe_loss(name, values, wanted, loss)
-    details: Details = {**about, "cause": loss.cause, "count": loss.total}
+    details: Details = {**about, "cause": loss.cause, "count": loss.total, "element": loss.at}
     if loss.cause == "large-integer":
         help = f"{help} If they are measurements, {switch('--unsafe')} rounds them."
         details["repair"] = repair(f"rounded the whole numbers of {quote(name)} to {wanted}", Rewrite(), safe=False)

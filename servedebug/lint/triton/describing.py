@@ -124,6 +124,8 @@ def _with_files(model: Model, subject: Subject) -> Model:
     # Triton flattens ragged inputs and joins those of several requests, so the graph doesn't get what was sent.
     if interface and not any(tensor["allow_ragged_batch"] for tensor in subject.config["input"]):
         model = replace(model, file=interface.file, graph=interface.graph)
+    if subject.backend == "python" and subject.folder and subject.served:
+        model = replace(model, code_file=subject.path(str(subject.served[-1]), subject.filename or "model.py"))
     return replace(model, signatures=(signature._replace(inputs=inputs, outputs=outputs),))
 
 
