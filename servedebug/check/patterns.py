@@ -16,6 +16,7 @@ from servedebug.check.pipeline import Pipeline
 from servedebug.check.report import Report
 from servedebug.core import dtypes
 from servedebug.core.findings import Finding
+from servedebug.core.model import Model
 from servedebug.core.payload import Payload
 from servedebug.core.repairs import Path
 from servedebug.core.request import Request, Tensor
@@ -64,6 +65,7 @@ class _Patterns:
 
     def __init__(self) -> None:
         self._known: list[_Pattern] = []
+        self._tried = 0
 
     def report_for(self, payload: Payload) -> Report | None:
         """None unless the line matches one that was judged. The report has no table of inputs."""
@@ -81,9 +83,12 @@ class _Patterns:
         return None
 
     def learn(self, case: Case, report: Report) -> None:
-        if case.payload.index < _FIRST_LEARNT or len(self._known) == _MOST_PATTERNS or not _can_stand_for_others(case):
+        if case.payload.index < _FIRST_LEARNT or self._tried == _MOST_PATTERNS or not _can_stand_for_others(case):
             return
         assert case.wire is not None and case.request is not None
+        self._tried += 1
+        if not _graph_ignores_values(case.request, case.target.model):
+            return
         offsets = sorted({finding.column - 1 for finding in report.findings if finding.column})
         expression = re.compile(_expression(case.wire.body, case.request, offsets))
         if expression.groups == len(offsets):
@@ -103,16 +108,24 @@ def _moved(finding: Finding, payload: Payload, body: bytes, offset: int) -> Find
 
 
 def _can_stand_for_others(case: Case) -> bool:
-    request, wire, model = case.request, case.wire, case.target.model
+    request, wire = case.request, case.wire
     if request is None or wire is None or not _is_bare_line(case.payload) or case.payload.located_in or case.earlier:
         return False
     if len(wire.body) > _LONGEST_LINE or not wire.body.isascii() or wire.to_grpc or request.binary:
         return False
     if request.form not in ("entries", "rows", "columns") or request.partial or case.target.error:
         return False
-    if model and (model.graph or (request.signature and request.signature.ragged_columns())):
-        return False  # what a graph does, and whether offsets fit, hangs on each value
+    if request.signature and request.signature.ragged_columns():
+        return False  # whether offsets fit hangs on each of them
     return all(finding.code in _ABOUT_THE_FORM or finding.cause in _ABOUT_AXES for finding in case.findings)
+
+
+def _graph_ignores_values(request: Request, model: Model | None) -> bool:
+    if model is None or model.graph is None:
+        return True
+    from servedebug.check.inside import graph
+
+    return graph.ignores_values(request, model)
 
 
 def _expression(body: bytes, request: Request, offsets: list[int]) -> bytes:

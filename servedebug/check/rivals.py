@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from servedebug.check.matching import compare
-from servedebug.core.advice import option
+from servedebug.core.advice import marked, option
 from servedebug.core.catalogue import Stage
 from servedebug.core.findings import Effect, Finding, has_errors
 from servedebug.core.wire import CONTENT_TYPE, Wire
@@ -15,7 +15,7 @@ _ABOUT_THE_FORMAT = ("wrong-envelope", "unsupported-dtype")
 
 
 def weighed(findings: list[Finding], wire: Wire, target: Target) -> list[Finding]:
-    """The findings about a body, with warnings in place of the errors if another server may take it as it is."""
+    """The findings about a body, with no errors among them if another server may take it as it is."""
     if target.front or wire.rpc or not has_errors(findings):
         return findings
     if _is_on_its_usual_port(target) or any(finding.stage is Stage.SYNTAX for finding in _errors(findings)):
@@ -24,7 +24,7 @@ def weighed(findings: list[Finding], wire: Wire, target: Target) -> list[Finding
         return findings  # nothing says that the body is meant as anything but JSON
     for rival in rivals_of(target.server):
         if _takes(rival, wire, target):
-            return [_as_warning(finding, rival.title) for finding in findings]
+            return [_in_doubt(finding, rival, target) for finding in findings]
     return findings
 
 
@@ -43,11 +43,18 @@ def _takes(rival: Rival, wire: Wire, target: Target) -> bool:
     return not has_errors(request.findings)
 
 
-def _as_warning(finding: Finding, rival: str) -> Finding:
+def _in_doubt(finding: Finding, rival: Rival, target: Target) -> Finding:
+    """A warning where the path or the body hints at a server that refuses it, and a note where nothing does."""
     if finding.severity != "error":
         return finding
     mend = finding.repair
     if mend and finding.code in _ABOUT_THE_FORMAT:
         mend = mend._replace(safe=False)
-    hedge = f"No server was seen, and {rival} may take this as it is. Name yours with {option('--server')}."
-    return replace(finding, effect=Effect.RISKY, hedge=hedge, repair=mend)
+    effect, guessed = Effect.UNKNOWN, "a server that takes only JSON"
+    if target.server:
+        effect, guessed = Effect.RISKY, target.server.title
+    help = (
+        f"No server was seen, and {rival.title} may take this as it is; {option('--server')} names yours. "
+        f"For {guessed}: {marked(finding.help)}"
+    )
+    return replace(finding, effect=effect, help=help, repair=mend)

@@ -41,7 +41,7 @@ class Ranking(NamedTuple):
         charset: str | None = None,
     ) -> Ranking:
         if top is not None and top < 1:
-            raise UsageError("--top must be 1 or more.")
+            raise UsageError(f"{option('--top')} must be 1 or more.")
         known = None
         if isinstance(labels, (str, os.PathLike)):
             known = read_labels(os.fspath(labels), charset)

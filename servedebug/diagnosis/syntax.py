@@ -1,7 +1,9 @@
 """Open a JSON body, and report what is wrong with its bytes."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from servedebug.core.advice import command, option
 from servedebug.core.catalogue import Stage
@@ -13,6 +15,9 @@ from servedebug.core.wire import CONTENT_ENCODING
 from servedebug.diagnosis.spelling import same_letters, words_of
 from servedebug.formats.json.blocks import Block
 from servedebug.formats.json.document import Document, Repeated
+
+if TYPE_CHECKING:
+    from servedebug.formats.json.recovery import Flaw
 
 
 class Parser(NamedTuple):
@@ -117,8 +122,14 @@ def open_json(
     flaws = {flaw.cause: flaw for flaw in document.flaws if flaw.cause not in parser.tolerates}
     if "trailing-text" in flaws and flaws["trailing-text"].text.startswith(b"{"):
         flaws["several-documents"] = flaws.pop("trailing-text")
-    if not flaws:
-        return document
+    if flaws:
+        _report_flaws(request, document, flaws, parser, rebuild)
+    return document
+
+
+def _report_flaws(
+    request: Request, document: Document, flaws: dict[str, Flaw], parser: Parser, rebuild: Callable[[bytes], Rewrite]
+) -> None:
     # One rewrite mends every flaw, so it is as risky as the worst of them.
     grades = {_FLAWS[cause][2] for cause in flaws}
     edit = None if NONE in grades else rebuild(document.clean)
@@ -142,7 +153,6 @@ def open_json(
             met_at=Stage.FRAMING if cause in _OTHER_KINDS_OF_BODY else None,
             repair=edit and repair(f"rewrote the body as JSON ({', '.join(flaws)})", edit, safe=UNSAFE not in grades),
         )
-    return document
 
 
 def report_repeated(request: Request, value: Any, path: Path, tensor: str | None = None, last: bool = False) -> None:

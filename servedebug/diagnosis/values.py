@@ -200,12 +200,8 @@ def _kind_cause(request: Request, values: Values, index: int, dtype: str) -> tup
         return "bytes-for-numbers", "The model takes numbers, not an encoded file. Decode it, and send the array."
     if kind == OBJECT:
         return "object", "Send plain nested lists, as array.tolist() gives."
-    if kind == TEXT and value.lstrip().startswith(("[", "{")) and holds_json(value):
-        return "stringified", "Put the list itself in the body, not str() or json.dumps() of it."
-    if kind == TEXT and convertible(gather(value), dtype) is not None:
-        return "quoted", "Remove the quotes."
     if kind == TEXT:
-        return "text-for-numbers", "The model takes numbers. Tokenize or encode the text first."
+        return _text_cause(value, dtype)
     if dtype == "bool":
         return "number-for-bool", "Write true and false."
     if kind == BOOL:
@@ -213,6 +209,14 @@ def _kind_cause(request: Request, values: Values, index: int, dtype: str) -> tup
     if float(value).is_integer():
         return "float-in-integer", "Write integers without a point or exponent, as astype(int) gives."
     return "fraction", "Round the values, or check that they haven't been scaled."
+
+
+def _text_cause(text: str, dtype: str) -> tuple[str, str]:
+    if text.lstrip().startswith(("[", "{")) and holds_json(text):
+        return "stringified", "Put the list itself in the body, not str() or json.dumps() of it."
+    if convertible(gather(text), dtype) is not None:
+        return "quoted", "Remove the quotes."
+    return "text-for-numbers", "The model takes numbers. Tokenize or encode the text first."
 
 
 def _report_kind(request: Request, tensor: Tensor, values: Values, dtype: str, wrong: Array) -> bool:

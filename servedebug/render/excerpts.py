@@ -14,7 +14,10 @@ _BRACKET_OR_STRING = rf"{_STRING}|[\[\]{{}}]"
 def underlined(
     excerpt: tuple[str, int], line: int | None, style: str, label: str, span: int | None = None
 ) -> list[str]:
-    """Two lines: the text, and under it the carets with their label. Without a `span`, they mark one value."""
+    """The text, and under it the carets. Their label stands beside them if there is room, or else below.
+
+    Without a `span`, they mark one value.
+    """
     gutter = f"{line:>4}"
     room = width() - len(gutter) - len(" | ")
     text, start = excerpt
@@ -25,12 +28,10 @@ def underlined(
 
     label = inert(label)
     if indent + len(f"{carets} {label}") <= room:
-        marks = " " * indent + paint(style, f"{carets} {label}".rstrip())
-    elif len(label) < indent:
-        marks = " " * (indent - len(label) - 1) + paint(style, f"{label} {carets}")
+        marks = [" " * indent + paint(style, f"{carets} {label}".rstrip())]
     else:
-        marks = " " * indent + paint(style, carets)
-    return [f"{gutter} | {text}", f"{' ' * len(gutter)} | {marks}"]
+        marks = [" " * indent + paint(style, carets), " " * min(indent, room - len(label)) + paint(style, label)]
+    return [f"{gutter} | {text}", *(f"{' ' * len(gutter)} | {each}" for each in marks)]
 
 
 def _cropped(text: str, caret: int, columns: int) -> tuple[str, int]:

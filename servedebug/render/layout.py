@@ -11,6 +11,7 @@ from servedebug.render.safety import as_escapes, as_marks, inert, visible_length
 _WIDTH = 100  # in a pipe or a file, and the most on any terminal, as longer lines are hard to read
 _NARROWEST = 40
 _NARROWEST_COLUMN = 6
+_NARROWEST_REMARK = 18
 _GAP = 2  # between columns
 
 
@@ -68,7 +69,7 @@ def table(
             columns = [column for column in columns if column[0] not in optional]
         limits = _limits(_widths(columns), _room(screen - indent, columns))
     cells = [list(map(as_escapes, row)) for row in zip(*columns)]
-    text = tabulate(cells, tablefmt="plain", disable_numparse=True, maxcolwidths=limits)
+    text = tabulate(cells, tablefmt="plain", disable_numparse=True, preserve_whitespace=True, maxcolwidths=limits)
     return "\n".join(" " * indent + line.rstrip() for line in as_marks(text).splitlines())
 
 
@@ -81,13 +82,15 @@ def _room(line: int, columns: list[list[str]]) -> int:
 
 
 def _limits(widths: list[int], room: int) -> list[int] | None:
-    """The widths with the widest cut until they fit. None if they do already."""
+    """The widths, cut until they fit: first the last, which holds remarks, then the widest. None if they fit."""
     if sum(widths) <= room:
         return None
+    *others, last = widths
+    last = min(last, max(room - sum(others), _NARROWEST_REMARK))
     limit = min(max(widths), room)
-    while limit > _NARROWEST_COLUMN and sum(min(size, limit) for size in widths) > room:
+    while limit > _NARROWEST_COLUMN and sum(min(size, limit) for size in (*others, last)) > room:
         limit -= 1
-    return [max(min(size, limit), 1) for size in widths]
+    return [max(min(size, limit), 1) for size in (*others, last)]
 
 
 def labelled(label: str, text: str, indent: int = 2) -> str:

@@ -82,7 +82,8 @@ def _remark(finding: Finding) -> str:
 def _label(finding: Finding) -> str:
     """What stands beside the carets."""
     if finding.expected and len(finding.expected) <= _LONGEST_EXPECTED and finding.code != "missing-input":
-        return f"expected {finding.expected}"
+        is_a_name = finding.code.startswith("unknown-") or finding.cause == "not-in-vocabulary"
+        return f"expected {quote(finding.expected) if is_a_name else finding.expected}"
     return _remark(finding)
 
 

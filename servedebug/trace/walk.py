@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from servedebug.core.advice import marked
+from servedebug.core.advice import command, marked
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.model import EnsembleStep, Model
 from servedebug.core.request import Request, Rules
@@ -216,7 +216,7 @@ def _in_a_steps_terms(model: Model, finding: Finding) -> Finding:
 
 def _unanswerable(query: Query, failure: Failure) -> Finding:
     """No step failed, and the ensemble still has no answer."""
-    help = "Run `servedebug lint` on the repository, and check the ensemble's config."
+    help = f"Run {command('lint')} on the repository, and check the ensemble's config."
     if failure.summary == DEADLOCK and query.outputs:
         help = "Ask for all of its outputs. Triton skips a step whose outputs aren't asked for, though others need it."
     message = f"{quote(failure.model)} gives no answer: {failure.summary}"

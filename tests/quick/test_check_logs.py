@@ -8,6 +8,7 @@ import pytest
 
 import servedebug
 from servedebug.check import patterns
+from tests.support.servers import FIXTURES
 from tests.support.signatures import model_with
 
 LINES = int(os.environ.get("SERVEDEBUG_LOG_LINES", "400"))
@@ -74,3 +75,15 @@ def test_a_pattern_gives_the_report_that_judging_would(server, inputs, write, mo
         assert [finding.excerpt for finding in ours.findings] == [finding.excerpt for finding in right.findings]
     from_patterns = [report for report, right in zip(quick, full) if right.rows and not report.rows]
     assert len(from_patterns) > LINES / 10 and not all(from_patterns)
+
+
+@pytest.mark.parametrize(
+    ("model", "ids", "is_blind"),
+    [("tfserving/models/keras_mlp", 4, True), ("tfserving-graphs/models/k3_lstm", 3, False)],
+)
+def test_a_graph_that_looks_at_values_gets_every_line(model, ids, is_blind, write):
+    rows = [[number] * ids for number in range(160, 210)]
+    log = write("log.jsonl", "".join(json.dumps({"instances": [row]}) + "\n" for row in rows))
+    reports = list(servedebug.check_each(log, spec=FIXTURES / model))
+    assert [report.ok for report in reports] == [is_blind or row[0] < 200 for row in rows]
+    assert (reports[30].rows == []) == is_blind

@@ -19,7 +19,7 @@ IRIS_SPEC = ("--spec", FIXTURES / "triton/models/iris")
 def test_the_carets_span_the_value_and_have_a_label():
     body = IRIS.replace("[1, 4]", "[4]").replace("features", "特徴")
     text = cli("check", "-", *IRIS_SPEC, stdin=body).out
-    assert f"| {' ' * 21}^^^^^^ expected features\n" in text  # each of the two characters takes two columns
+    assert f'| {" " * 21}^^^^^^ expected "features"\n' in text  # each of the two characters takes two columns
     assert "^^^ expected [-1, 4]\n" in text
 
 

@@ -48,6 +48,19 @@ def review(request: Request, model: Model | None) -> Proof:
     return proof._replace(refuted=meaning.refuted, borne_out=meaning.borne_out)
 
 
+def ignores_values(request: Request, model: Model) -> bool:
+    """Whether `review` would say the same of any other values: the graph is proved to run without knowing them."""
+    signature = request.signature
+    if signature is None or model.graph is None or not _reaches_the_model(request):
+        return True
+    plan = model.graph.plan(signature)
+    if plan is None:
+        return True
+    inputs = _inputs(request, signature, _tensors_by_input(request))
+    trace = follow(plan, {name: input_value(name, value.dtype, value.shape) for name, value in inputs.items()})
+    return trace.runs and not any(map(graph_facts.bears_on_values, trace.facts.values()))
+
+
 def _reaches_the_model(request: Request) -> bool:
     """Once the server refuses a body, what we read from it isn't what a model would get."""
     refusals = (finding for finding in request.findings if finding.effect is Effect.REFUSED)

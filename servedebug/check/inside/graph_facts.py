@@ -40,6 +40,15 @@ def check_meaning(request: Request, tensors: dict[str, Tensor], by_input: dict[s
     return Proof(refuted=tuple(refuted), borne_out=tuple(borne_out))
 
 
+def bears_on_values(facts: Facts) -> bool:
+    """Whether a fact may make some values suspect."""
+    return _scales_pixels(facts) or any((facts.id_range, facts.known_values, facts.parsed_as, facts.features))
+
+
+def _scales_pixels(facts: Facts) -> bool:
+    return facts.scaling is not None and _PIXEL_SCALES[0] <= facts.scaling[0] <= _PIXEL_SCALES[1]
+
+
 def id_fault(tensor: Tensor, facts: Facts, effect: Effect) -> Finding | None:
     """An id that is too large. Whether a negative one fails, or counts from the end, only the graph says."""
     values = tensor.values
@@ -106,7 +115,7 @@ def too_long(tensor: Tensor, axis: int, size: int, limit: int, effect: Effect) -
 def _check_scaling(request: Request, tensor: Tensor, facts: Facts) -> None:
     """Pixels that are small fractions already, for a graph that scales them down itself."""
     values, shape = tensor.values, tensor.shape
-    if facts.scaling is None or not _PIXEL_SCALES[0] <= facts.scaling[0] <= _PIXEL_SCALES[1]:
+    if facts.scaling is None or not _scales_pixels(facts):
         return
     if values is None or values.extent is None or shape is None or FLOAT not in values.present:
         return

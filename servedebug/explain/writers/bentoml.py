@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     Rows,
@@ -21,7 +22,7 @@ _MISSING = Cause(
     "missing-input",
     None,
     "a required field is missing or misspelt",
-    "Key the body by the names that `servedebug describe` lists.",
+    f"Key the body by the names that {command('describe')} lists.",
 )
 
 _header = Rows("wrong-header")
@@ -83,7 +84,7 @@ _FIELDS = (
             "wrong-envelope",
             "no-envelope",
             "the API takes an object keyed by parameter name",
-            "`servedebug example` prints one.",
+            f"{command('example')} prints one.",
         ),
     ),
     pattern(r"Invalid JSON(?::| input)|json_invalid|The browser \(or proxy\) sent a request", NOT_JSON),
@@ -100,7 +101,7 @@ _FIELDS = (
         r"Expecting ndarray of dtype|Input should be a valid (?:string|integer|number|boolean|date|UUID)|"
         r"value is not a valid (?:integer|float)",
         "a value has the wrong type",
-        "`servedebug check` names it.",
+        f"{command('check')} names it.",
     ),
     Rows("wrong-shape")(
         r"length of 'columns' \((?P<want>\d+)\) does not match the # of columns of incoming data(?: \((?P<got>\d+)\))?",
@@ -111,7 +112,7 @@ _FIELDS = (
         r"Input should be (?:greater|less|')|(?:String|List|Value|Tuple|Set|Dictionary) should have at (?:least|most)|"
         r"String should match pattern|Extra inputs are not permitted|extra fields not permitted",
         "a value breaks a constraint of the API's schema",
-        "`servedebug check` names it.",
+        f"{command('check')} names it.",
     ),
 )
 
@@ -152,7 +153,7 @@ PATTERNS = (
     ),
     wrapper(
         r"BentoService error handling API request: (?P<words>[^\"]{1,400})",
-        Cause("schema-violation", None, "the API refused the input: {words}", "`servedebug check` names the place."),
+        Cause("schema-violation", None, "the API refused the input: {words}", f"{command('check')} names the place."),
     ),
     wrapper(
         r"An unexpected error has occurred, please check the server log|error has occurred in BentoML user code|"
@@ -161,7 +162,8 @@ PATTERNS = (
             "model-failed",
             "log-only",
             "the service raised an exception, which only its log shows",
-            "`servedebug check` finds the usual causes: a file sent as JSON, an integer overflow, or null in a tensor.",
+            f"{command('check')} finds the usual causes: a file sent as JSON, an integer overflow, "
+            "or null in a tensor.",
         ),
         Cause("value-out-of-range", None, "a value doesn't fit the tensor's integer type", "Check the range."),
     ),

@@ -1,5 +1,6 @@
 """What CUDA and TensorRT say while a model runs."""
 
+from servedebug.core.advice import command, option
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     SHAPE,
@@ -54,7 +55,8 @@ PATTERNS = (
     Rows("batch-size")(
         _OUT_OF_MEMORY,
         "the model ran out of memory",
-        "Send fewer rows at a time, as `send --batch-size N` does, or run fewer instances and models on the device.",
+        f"Send fewer rows at a time, as {command('send', option('--batch-size', 'N'))} does, "
+        "or run fewer instances and models on the device.",
         cause="out-of-memory",
     ),
     _failed(

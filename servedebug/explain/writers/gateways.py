@@ -1,5 +1,6 @@
 """Failures on the way to a server: sockets, TLS, gateways, cloud endpoints, and bare statuses."""
 
+from servedebug.core.advice import command, option
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     Rows,
@@ -8,7 +9,7 @@ from servedebug.explain.patterns import (
 
 _connection = Rows("connection-failed")
 _url = Rows("wrong-url")
-_ASK = "`servedebug describe --url URL` says what is there."
+_ASK = f"{command('describe', option('--url', 'URL'))} says what is there."
 
 
 def _status(codes: str) -> str:
@@ -85,7 +86,7 @@ _CLOUDS = (
     Rows("model-unavailable")(
         r"did not pass the ping health check",
         "SageMaker's container never became ready, usually because the model didn't load",
-        "Pass the endpoint's CloudWatch log to `servedebug explain`.",
+        f"Pass the endpoint's CloudWatch log to {command('explain')}.",
     ),
     Rows("too-large")(
         r"Request (?:payload )?size (?:\(?\d+\)? ?(?:bytes )?)?exceeds (?:the )?(?:\S+ )?limit|"
@@ -254,7 +255,7 @@ _STATUSES = (
             "unchecked",
             "status-only",
             "the server refused the request, and its reason is in the body, or else in its log",
-            "Print response.text, and pass that to `servedebug explain`.",
+            f"Print response.text, and pass that to {command('explain')}.",
         ),
     ),
 )

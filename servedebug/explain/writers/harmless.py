@@ -1,5 +1,6 @@
 """Lines of a server's log that look like errors, and aren't."""
 
+from servedebug.core.advice import command
 from servedebug.explain.patterns import (
     Rows,
 )
@@ -10,7 +11,7 @@ LOGS = (
     _success(
         r"^(?!.*(?i:error|exception|fail|assert)).*(?:[Ss]uccessfully loaded|\| READY )",
         "this log shows models that loaded, and none that failed",
-        "If a request is refused, pass its error, or the request itself to `servedebug check`.",
+        f"If a request is refused, pass its error, or the request itself to {command('check')}.",
         cause="loaded",
     ),
 )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     pattern,
@@ -24,7 +25,7 @@ NOT_JSON = Cause(
     "invalid-json",
     None,
     "the body isn't valid JSON",
-    "`servedebug check` shows the line and column, and `fix` mends most such faults.",
+    f"{command('check')} shows the line and column, and `fix` mends most such faults.",
 )
 ENCODED_TWICE = Cause(
     "double-encoded", None, "the JSON is encoded twice", "Use json=body or data=json.dumps(body), not both."

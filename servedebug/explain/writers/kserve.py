@@ -1,5 +1,6 @@
 """The error texts of KServe's Python server, and of the runtimes that it is usually deployed with."""
 
+from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     Rows,
@@ -118,7 +119,7 @@ PATTERNS = (
     _unavailable(
         r"Nowhere available to load|ModelLoadException|Failed to (?:pull model from storage|load Model due to adapter)",
         "ModelMesh couldn't fetch the model, or no runtime could load it",
-        "Check the storage path and secret, and pass the runtime container's log to `servedebug explain`.",
+        f"Check the storage path and secret, and pass the runtime container's log to {command('explain')}.",
     ),
     Rows("unknown-model")(
         r"must include mm-model-id header",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from servedebug.core.advice import command, option
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     SHAPE,
@@ -12,7 +13,7 @@ from servedebug.explain.patterns import (
 )
 
 _shape = Rows("wrong-shape")
-_CHECK = "`servedebug check --spec MODEL` follows the request through the graph, and names the input."
+_CHECK = f"{command('check', option('--spec', 'MODEL'))} follows the request through the graph, and names the input."
 _PAD = "Build them from the same rows, and pad them alike."
 
 

@@ -1,5 +1,6 @@
 """The error texts that the Python servers of the Open Inference Protocol share, most of them FastAPI's."""
 
+from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     Rows,
@@ -18,7 +19,7 @@ PATTERNS = (
         r"Model (?:with name )?(?P<name>\S+) (?:not found|does not exist)|Model not found: (?P<name_2>[^\s\"]+)|"
         r"Model with requested name is not found",
         'the server has no model "{name}"',
-        "`servedebug describe` lists them. The name is the model's own, which needn't be the deployment's.",
+        f"{command('describe')} lists them. The name is the model's own, which needn't be the deployment's.",
     ),
     Rows("model-unavailable")(
         r"Model (?:with name )?(?P<name>\S+)(?: with version \S+)? is not ready",
@@ -48,13 +49,14 @@ PATTERNS = (
             "wrong-envelope",
             None,
             "an input, an output or the parameters aren't an object",
-            "`servedebug check` names which.",
+            f"{command('check')} names which.",
         ),
     ),
     Rows("wrong-envelope")(
         r"[\"']loc[\"']: ?[\[(][\"']body[\"'], ?(?:[\"']InferenceRequest[\"'], ?)?[\"']inputs[\"'][\])]",
         'the body has no list of "inputs", so it may be a V1 body at a V2 URL',
-        'Send {{"inputs": [{{"name", "shape", "datatype", "data"}}]}}; `servedebug fix` converts other formats.',
+        f'Send {{{{"inputs": [{{{{"name", "shape", "datatype", "data"}}}}]}}}}; '
+        f"{command('fix')} converts other formats.",
         cause="other-format",
     ),
     Rows("wrong-envelope")(

@@ -1,5 +1,6 @@
 """What NumPy, pandas, scikit-learn, the tree libraries and image decoders raise in a model's Python code."""
 
+from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     Rows,
@@ -9,7 +10,7 @@ from servedebug.explain.patterns import (
 _shape = Rows("wrong-shape")
 _name = Rows("unknown-input")
 _type = Rows("wrong-value-type")
-_SHAPE = "Compare the request with `servedebug describe`; `check` names the dimension at fault."
+_SHAPE = f"Compare the request with {command('describe')}; `check` names the dimension at fault."
 
 PATTERNS = (
     _shape(

@@ -1,5 +1,6 @@
 """What PyTorch says while it runs a model."""
 
+from servedebug.core.advice import command, option
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     SHAPE,
@@ -99,7 +100,8 @@ PATTERNS = (
     _failed(
         r"index out of range in self|srcIndex < srcSelectDimSize|indices element out of data bounds",
         "an id is beyond the model's embedding table",
-        "Encode ids with the training vocabulary, and truncate long sequences; `check --schema` tests them.",
+        "Encode ids with the training vocabulary, and truncate long sequences; "
+        f"{command('check', option('--schema'))} tests them.",
         _BY_POSITION,
         cause="id-out-of-range",
     ),

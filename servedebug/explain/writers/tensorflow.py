@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from servedebug.core.advice import command, option
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     SHAPE,
@@ -13,7 +14,7 @@ from servedebug.explain.patterns import (
     unexplained,
 )
 
-_LET_THROUGH = "The server let the shape through, so a layer failed instead. `servedebug check` names the input."
+_LET_THROUGH = f"The server let the shape through, so a layer failed instead. {command('check')} names the input."
 EXAMPLE_EXPECTED = Cause(
     "wrong-feature",
     "tf-example-expected",
@@ -211,7 +212,7 @@ _VALUES = (
     _failed(
         r"assertion failed: (?P<words>\[.{0,300}?)(?: \[\[|$)",
         "an assertion in the model refuses the request: {words}",
-        "`servedebug check --spec MODEL` follows the request through the graph, and names the input.",
+        f"{command('check', option('--spec', 'MODEL'))} follows the request through the graph, and names the input.",
     ),
     unexplained(
         r"(?:^|(?<=[\"{])|(?<=: ))(?P<words>[^\"{]{1,300}) \[\[(?:\{\{function_node [^}]*\}\})?(?:\{\{node|Node:) "

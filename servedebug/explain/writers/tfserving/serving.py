@@ -1,5 +1,6 @@
 """What TF Serving says of URLs, models, signatures, batching and loading."""
 
+from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     Rows,
@@ -62,7 +63,7 @@ _LOADING = (
             "model-unavailable",
             "log-only",
             "loading failed, and the rest of the server's log says why",
-            "Pass the whole log to `servedebug explain`, or run `servedebug lint` on the model's folder.",
+            f"Pass the whole log to {command('explain')}, or run {command('lint')} on the model's folder.",
         ),
     ),
 )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     Found,
@@ -51,7 +52,7 @@ _PYTHON = (
     Rows("missing-input")(
         r"'NoneType' object has no attribute '(?:as_numpy|to_dlpack|is_cpu)'",
         "the model read a tensor that isn't there: an optional input that wasn't sent, or a misspelt name",
-        "`servedebug check` names a missing input. In model.py, test the result of get_input_tensor_by_name().",
+        f"{command('check')} names a missing input. In model.py, test the result of get_input_tensor_by_name().",
     ),
     _failed(
         r"Tensor is stored in GPU and cannot be converted to NumPy",

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     Pattern,
@@ -78,7 +79,7 @@ PATTERNS = (
             "unsupported-dtype",
             "needs-binary",
             "{type} can't travel as JSON",
-            "Use the binary extension; `servedebug fix` writes it.",
+            f"Use the binary extension; {command('fix')} writes it.",
         ),
         Cause("wrong-dtype", None, "the model may not take {type} at all", DESCRIBE),
     ),
@@ -203,7 +204,7 @@ PATTERNS = (
             "invalid-parameter",
             None,
             "a parameter, or the id, has a type or name that Triton refuses",
-            "`servedebug check` names the type that it needs.",
+            f"{command('check')} names the type that it needs.",
         ),
     ),
     Rows("wrong-envelope")(
@@ -214,12 +215,12 @@ PATTERNS = (
     Rows("wrong-value-type")(
         r"attempt to access JSON non-(?P<kind>[\w-]+) as",
         "a value of the request isn't the {kind} that its place takes",
-        "`servedebug check` names it.",
+        f"{command('check')} names it.",
     ),
     Rows("wrong-envelope")(
         r"attempt to access non-existing object member '(?P<key>\w+)'",
         'a JSON object lacks "{key}"',
-        "`servedebug check` names the place.",
+        f"{command('check')} names the place.",
     ),
     pattern(
         r"Unsupported compression type|Unsupported content-encoding",

@@ -1,5 +1,6 @@
 """Why Triton refuses a config.pbtxt, or a repository's layout."""
 
+from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     Rows,
@@ -27,7 +28,7 @@ _SYNTAX = (
     Rows("placeholder")(
         _AT + r"(?:Expected [\w ]{1,30}|Invalid value[^:]{0,80}), got: (?P<mark>[${])",
         f"{_PLACE}: a template's placeholder stands there, starting with {{mark}}, and was never filled in",
-        "Fill in every placeholder before the server reads the file. `servedebug lint` lists those left.",
+        f"Fill in every placeholder before the server reads the file. {command('lint')} lists those left.",
     ),
     _syntax(
         _AT + r"Message type \"inference\.ModelParameter\" has no field named \"(?P<field>\w+)\"",

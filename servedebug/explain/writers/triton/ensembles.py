@@ -1,5 +1,6 @@
 """Why an ensemble doesn't load, or doesn't finish."""
 
+from servedebug.core.advice import command
 from servedebug.explain.patterns import (
     SHAPE,
     Rows,
@@ -117,7 +118,7 @@ PATTERNS = (
         "a step of the ensemble didn't return an output that a later step or the ensemble needs",
         "Have each step return every output in its output_map, under that name, and send every input that a step "
         "waits for. If the request names only some outputs, try it with all. "
-        "`servedebug lint` checks how the steps fit.",
+        f"{command('lint')} checks how the steps fit.",
         cause="ensemble",
     ),
     Rows("model-failed")(

@@ -1,5 +1,6 @@
 """What Triton says of models, sequences, queues and shared memory, whatever the tensors."""
 
+from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     UNEXPLAINED,
@@ -148,7 +149,7 @@ _SERVER = (
     Rows("model-failed")(
         r"Signal \((?:11|6)\) received",
         "the server crashed, in a backend or on a request that it should have refused",
-        "Start it with --log-verbose=1 to see the last request, and pass that to `servedebug check`.",
+        f"Start it with --log-verbose=1 to see the last request, and pass that to {command('check')}.",
     ),
     pattern(
         rf"unknown model:? {NAME} version (?P<version>\d+) is not (?:found|at ready)",
@@ -158,7 +159,7 @@ _SERVER = (
             '"{name}" has no version {version} ready',
             "Leave the version out, or check version_policy.",
         ),
-        Cause("model-unavailable", None, "that version failed to load", "`servedebug describe` shows why."),
+        Cause("model-unavailable", None, "that version failed to load", f"{command('describe')} shows why."),
     ),
     pattern(
         r"failed to get model version from",
@@ -170,7 +171,7 @@ _SERVER = (
             "model-unavailable",
             None,
             "the model failed to load, or is still loading",
-            "`servedebug describe` shows why.",
+            f"{command('describe')} shows why.",
         ),
     ),
     pattern(
@@ -179,7 +180,7 @@ _SERVER = (
             "unknown-model",
             None,
             'the server has no model "{name}"',
-            "The name is its folder's; `servedebug describe` lists them.",
+            f"The name is its folder's; {command('describe')} lists them.",
         ),
         Cause("model-unavailable", None, "it is in the repository, and isn't loaded", "Load it."),
     ),
@@ -189,7 +190,7 @@ _SERVER = (
             "model-unavailable",
             "log-only",
             "loading failed, and only the server's log says why",
-            "Pass the whole log to `servedebug explain`, or run `servedebug lint REPOSITORY`.",
+            f"Pass the whole log to {command('explain')}, or run `servedebug lint REPOSITORY`.",
         ),
     ),
     wrapper(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from servedebug.core.advice import command, option
 from servedebug.core.cause import Cause
 from servedebug.core.model import TensorSpec
 from servedebug.core.shapes import fits
@@ -17,7 +18,9 @@ from servedebug.explain.patterns import (
 
 NAME = r"'?(?P<name>[^'\s]{1,200})'?"
 DESCRIBE = "`servedebug describe MODEL` lists the right ones."
-FORMAT = 'Send {{"inputs": [{{"name", "shape", "datatype", "data"}}]}}; `servedebug fix` converts other formats.'
+FORMAT = (
+    f'Send {{{{"inputs": [{{{{"name", "shape", "datatype", "data"}}}}]}}}}; {command("fix")} converts other formats.'
+)
 COUNT = "Take the shape from the array itself, as list(array.shape)."
 _CAST = "Cast it with astype() before tobytes()."
 _HIGHEST_RANK = 32
@@ -108,7 +111,7 @@ PATTERNS = (
             "batch-size",
             "over-limit",
             "the batch really is over the limit of {limit}",
-            "Split it, as `servedebug send --batch-size auto` does, or raise max_batch_size.",
+            f"Split it, as {command('send', option('--batch-size', 'auto'))} does, or raise max_batch_size.",
         ),
         cause="missing-batch-dim",
     ),
