@@ -156,6 +156,9 @@ class _Worker:
             self._unfinished = response.raw
             body = b"".join(self._pieces(response, address, call))
             self._unfinished = None
+        if response.status_code == 500:
+            # uvicorn hangs up just after such an answer, without saying so, and the next call would be lost.
+            _connections().poolmanager.clear()
         return Reply(body, dict(response.headers), response.status_code)
 
     def _pieces(self, response: requests.Response, address: Address, call: Call) -> Iterator[bytes]:
