@@ -175,7 +175,9 @@ def saved_side(label: str, answer: Any, options: Options) -> Saved:
             raise
     if result.error is not None:
         raise RequestError(f"{label} holds an error, not an answer.\n\n{result}")
-    return Saved(label, result.outputs)
+    # An array from the user's own code is no server's answer, and needn't have the signature's names or types.
+    is_reference = label.lower().endswith((".npy", ".npz"))
+    return Saved(label, result.outputs, mismatches=() if is_reference else tuple(result.mismatches))
 
 
 def _is_array(value: Any) -> bool:

@@ -1,6 +1,6 @@
 """Get each side's answer to a payload, and compare them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
@@ -16,10 +16,10 @@ from servedebug.compare.causes import ignores_input
 from servedebug.compare.outputs import Criteria, compared, with_cause
 from servedebug.compare.pairing import chosen_pairs
 from servedebug.compare.result import Comparison, OutputComparison
-from servedebug.compare.sides import Saved, Served, inputs_of, needs_splitting
+from servedebug.compare.sides import BrokenAnswer, Saved, Served, inputs_of, needs_splitting
 from servedebug.core.advice import marked, option, public, switch
 from servedebug.core.errors import RequestError, UsageError
-from servedebug.core.findings import Finding
+from servedebug.core.findings import Finding, faults_in, has_errors
 from servedebug.core.output import Output
 from servedebug.core.payload import Payload
 from servedebug.core.text import listing, plural
@@ -124,23 +124,43 @@ def _of_payload(question: Question, payload: Payload) -> Comparison:
     if is_sequence and sends_several:  # by the request's own word, where the server doesn't show the model's kind
         raise UsageError(_LEFT_ALONE)
 
+    for side in cases:
+        side.mismatches = []
+    try:
+        comparison = _of_cases(question, cases, payload, is_sequence)
+    except BrokenAnswer:
+        b = None if question.b is None else _label(question.b, cases)
+        comparison = Comparison(_label(question.a, cases), b, payload.label, [])
+    if payload.one_of_many:
+        comparison.payload = f"{payload.label} #{payload.index}"
+    for side in cases:
+        comparison.findings += _said_of(side.name, side.mismatches) if question.b else side.mismatches
+    comparison.findings += _findings(cases)
+    if not comparison.ok or faults_in(comparison.findings):
+        comparison.help = None
+    return comparison
+
+
+def _of_cases(question: Question, cases: dict[Served, Case], payload: Payload, is_sequence: bool) -> Comparison:
     if question.b is None:
         ((side, case),) = cases.items()
         outputs, notes = against_itself(side, case, question.criteria)
-        comparison = Comparison(side.label(case), None, payload.label, outputs, notes)
-    elif question.find_cause:
-        comparison = _with_search(question, cases, payload)
-    else:
-        answers = [_answer(side, cases) for side in (question.a, question.b)]
-        comparison = of_answers(answers[0], answers[1], payload.label, question.criteria, len(cases) == 2)
-        if not is_sequence:
-            _look_for_ignored_input(comparison, question, cases, answers)
-    if payload.one_of_many:
-        comparison.payload = f"{payload.label} #{payload.index}"
-    comparison.findings = _findings(cases)
-    if not comparison.ok:
-        comparison.help = None
+        return Comparison(side.label(case), None, payload.label, outputs, notes)
+    if question.find_cause:
+        return _with_search(question, cases, payload)
+    answers = [_answer(side, cases) for side in (question.a, question.b)]
+    comparison = of_answers(answers[0], answers[1], payload.label, question.criteria, len(cases) == 2)
+    if not is_sequence:
+        _look_for_ignored_input(comparison, question, cases, answers)
     return comparison
+
+
+def _label(side: Side, cases: dict[Served, Case]) -> str:
+    return side.label if isinstance(side, Saved) else side.label(cases[side])
+
+
+def _said_of(name: str, mismatches: Iterable[Finding]) -> list[Finding]:
+    return [replace(finding, message=f"in {name}, {marked(finding.message)}") for finding in mismatches]
 
 
 def _answer(side: Side, cases: dict[Served, Case], retries: int | None = None) -> Saved:
@@ -159,13 +179,17 @@ def _findings(cases: dict[Served, Case]) -> list[Finding]:
 
 def of_answers(a: Saved, b: Saved, payload: str | None, criteria: Criteria, same_request: bool = False) -> Comparison:
     """`same_request` says that both are models' answers to this very payload."""
+    mismatches = _said_of("A", a.mismatches) + _said_of("B", b.mismatches)
+    if has_errors(mismatches):
+        return Comparison(a.label, b.label, payload, [], findings=mismatches)
     for side in (a, b):
         if not side.outputs:
             raise RequestError(f"the answer of {side.label} has no outputs, so there is nothing to compare.")
     pairs = chosen_pairs(a.outputs, b.outputs, criteria.names)
     comparison = Comparison(a.label, b.label, payload, compared(pairs, b.outputs, criteria.limits, same_request))
     comparison.of_inputs = a.is_request or b.is_request
-    if comparison.ok and not any(output.help for output in comparison.outputs):
+    comparison.findings = mismatches
+    if comparison.ok and not comparison.findings and not any(output.help for output in comparison.outputs):
         comparison.help = _SAME_INPUTS if comparison.of_inputs else _CLEARED
     used = {pair.b.name for pair in pairs if pair.b}
     extra = [output.name for output in b.outputs if output.name not in used]

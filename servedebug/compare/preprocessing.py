@@ -109,16 +109,24 @@ class _Mistakes(NamedTuple):
     rare: list[Variant]
 
 
-def _candidates(inputs: Inputs) -> Iterator[Variant]:
+def _subjects(inputs: Inputs) -> Inputs:
+    """The pictures, or where there is none, the floats."""
     numeric = {name: array for name, array in inputs.items() if array.dtype.kind in "iuf" and array.size}
     pictures = {name: array for name, array in numeric.items() if _layout(array.shape)}
-    subjects = pictures or {name: array for name, array in numeric.items() if array.dtype.kind == "f"}
-    each = [_mistakes(name, array) for name, array in subjects.items()]
-    swaps: list[Variant] = [
+    return pictures or {name: array for name, array in numeric.items() if array.dtype.kind == "f"}
+
+
+def _swaps(inputs: Inputs) -> list[Variant]:
+    return [
         (Change((one, other)),)
         for one, other in combinations(inputs, 2)
         if inputs[one].shape == inputs[other].shape and inputs[one].dtype.kind == inputs[other].dtype.kind
     ]
+
+
+def _candidates(inputs: Inputs) -> Iterator[Variant]:
+    each = [_mistakes(name, array) for name, array in _subjects(inputs).items()]
+    swaps = _swaps(inputs)
     # One program prepares all of a request's pictures, so they are first changed alike.
     layouts, channels, scalings, rare = (_alike([mine[kind] for mine in each]) for kind in range(4))
     groups = [swaps, layouts, channels, scalings]

@@ -16,6 +16,7 @@ from servedebug.core.model import Signature
 from servedebug.core.options import Options
 from servedebug.core.output import Output
 from servedebug.core.payload import Data, Payload
+from servedebug.core.result import Result
 from servedebug.core.shapes import fits
 from servedebug.core.text import quote
 from servedebug.core.values import Array
@@ -30,6 +31,11 @@ class Saved(NamedTuple):
     label: str
     outputs: list[Output]
     is_request: bool = False  # its tensors are a model's inputs
+    mismatches: tuple[Finding, ...] = ()  # where it differs from a signature that was given
+
+
+class BrokenAnswer(RequestError):
+    """An answer that has no outputs, or lacks one that was asked for. Its side's `mismatches` say which."""
 
 
 class Served:
@@ -38,6 +44,7 @@ class Served:
     def __init__(self, name: str, options: Options) -> None:
         self.name = name
         self.pipeline = Pipeline(options, picks_among_several=False)
+        self.mismatches: list[Finding] = []  # between the signature and the answers to the present payload
 
     def case(self, payload: Payload) -> Case:
         """The payload as this side takes it. Raises RequestError if it has errors."""
@@ -71,13 +78,21 @@ class Served:
     def with_wire(self, case: Case, wire: Wire) -> Case:
         return self.pipeline.judge(case.payload, case.target, wire, encoded=True)
 
-    def ask(self, case: Case, retries: int | None = None) -> list[Output]:
+    def answer(self, case: Case, may_split: bool = True, retries: int | None = None) -> Result:
+        """A request with errors isn't sent, and its result is an error too."""
         if case.payload.unsendable:
             raise UsageError(case.payload.unsendable)
-        how = Sending(batch_size="auto" if needs_splitting(case) else None, delivery=Delivery(retries))
-        result = send_case(self.pipeline, case, how).result
+        how = Sending(batch_size="auto" if may_split and needs_splitting(case) else None, delivery=Delivery(retries))
+        return send_case(self.pipeline, case, how).result
+
+    def ask(self, case: Case, retries: int | None = None) -> list[Output]:
+        """Raises RequestError if there is no answer to compare."""
+        result = self.answer(case, retries=retries)
+        known = {(finding.tensor, finding.cause) for finding in self.mismatches}
+        self.mismatches += [finding for finding in result.mismatches if (finding.tensor, finding.cause) not in known]
         if not result.ok:
-            raise RequestError(f"{self.name} gave no answer to {case.payload.label}.\n\n{result}")
+            failure = BrokenAnswer if result.error is None else RequestError
+            raise failure(f"{self.name} gave no answer to {case.payload.label}.\n\n{result}")
         return result.outputs
 
     def label(self, case: Case) -> str:
@@ -96,13 +111,6 @@ class Local(Served):
 
     def case(self, payload: Payload) -> Case:
         return super().case(replace(payload, url=None, curl=None))
-
-    def ask(self, case: Case, retries: int | None = None) -> list[Output]:
-        assert case.target.local is not None and case.request is not None
-        result = case.target.local.answer(case.request, lambda result: [])
-        if result.error is not None:
-            raise RequestError(f"{self.name} gave no answer to {case.payload.label}.\n\n{result}")
-        return result.outputs
 
     def label(self, case: Case) -> str:
         return f"{case.target.source}, run here"

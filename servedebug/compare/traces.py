@@ -115,7 +115,8 @@ def _of_step(one: SavedStep | None, other: SavedStep | None, labels: tuple[str, 
 
 
 def _of_files(ours: str, theirs: str, criteria: Criteria) -> Comparison:
-    return of_answers(*(Saved(path, decode(Path(path)).outputs) for path in (ours, theirs)), None, criteria)
+    a, b = (Saved(path, decode(Path(path)).outputs) for path in (ours, theirs))
+    return of_answers(a, b, None, criteria)
 
 
 def _parted(labels: tuple[str, str], step: SavedStep | None, message: str) -> Comparison:
