@@ -31,6 +31,8 @@ __all__ = [
     "ServerError",
     "Signature",
     "TensorSpec",
+    "TestResult",
+    "TestResults",
     "Trace",
     "UsageError",
     "check",
@@ -46,6 +48,7 @@ __all__ = [
     "lint",
     "load_model",
     "send",
+    "test",
     "trace",
     "watch",
 ]
@@ -79,6 +82,8 @@ if TYPE_CHECKING:
     from servedebug.trace.result import Trace
     from servedebug.traffic.watch.api import watch
     from servedebug.traffic.watch.result import Calls
+    from servedebug.verify.api import test
+    from servedebug.verify.result import TestResult, TestResults
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
@@ -98,6 +103,8 @@ _HOMES = {
     "send.api": ("send",),
     "trace.api": ("trace",),
     "trace.result": ("Trace",),
+    "verify.api": ("test",),
+    "verify.result": ("TestResult", "TestResults"),
     "core.cause": ("Cause",),
     "core.errors": ("ModelError", "RequestError", "ServedebugError", "ServerError", "UsageError"),
     "core.findings": ("Finding",),

@@ -29,6 +29,7 @@ COMMANDS = (
     "diff",
     "compare",
     "trace",
+    "test",
     "watch",
     "proxy",
     "completion",

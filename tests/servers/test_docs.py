@@ -100,6 +100,6 @@ def test_the_demo_succeeds_and_prints_the_first_example():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.M)
+        headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(errors="replace"), re.M)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
     assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()

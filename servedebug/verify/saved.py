@@ -1,0 +1,111 @@
+"""A request against its saved answer, and --update."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from servedebug.compare.comparing import of_answers
+from servedebug.compare.outputs import Criteria
+from servedebug.compare.result import Comparison
+from servedebug.compare.sides import Saved, Served
+from servedebug.core.advice import marked, switch
+from servedebug.core.errors import ModelError, RequestError, ServerError, UsageError
+from servedebug.core.output import Output
+from servedebug.core.result import Result
+from servedebug.core.text import listing, plural, quote
+from servedebug.decode.api import decode
+from servedebug.running.runner import CannotRun
+from servedebug.verify.folders import SavedTest
+from servedebug.verify.outcomes import stopped_by, with_answer
+from servedebug.verify.result import TestResult
+
+_UPDATE = switch("--update")
+_UNNAMED = "output"  # what an array that was saved without a name is read as
+
+
+def saved_test(files: SavedTest, side: Served, model: str, criteria: Criteria, update: bool) -> TestResult:
+    if files.request is None:
+        help = "Delete it, or put its request back beside it."
+        return TestResult(model, files.expected, "uncertain", "this saved answer has no request", help)
+    test = TestResult(model, files.request, "passed", "")
+    try:
+        test, outputs = _answered(files.request, side, test)
+    except (ModelError, ServerError) as error:
+        return stopped_by(error, test)
+    except CannotRun as error:
+        return replace(test, outcome="uncertain", message="only a real server can run it", help=marked(error))
+    except UsageError as error:
+        return replace(test, outcome="failed", message="the request can't be sent", help=marked(error))
+    if not test.ok:
+        return replace(test, message=f"{test.message}, so it wasn't saved") if update else test
+
+    is_new = not os.path.exists(files.expected)
+    if is_new:
+        help = f"If the model is right as it is, run this again with {_UPDATE}, and commit {files.expected}."
+        test = replace(test, outcome="failed", message=f"it has no saved answer, which {_UPDATE} writes", help=help)
+    else:
+        test = _compared(files.expected, outputs, criteria, test, update)
+    if test.ok or not update:  # An answer that agrees is left alone, so that its file has no needless history.
+        return test
+    Result(outputs).save(files.expected)
+    if is_new:
+        return replace(test, outcome="passed", message="the answer was saved", help=None, updated="created")
+    message = f"the new answer was saved, as {marked(test.message)}"
+    return replace(test, outcome="passed", message=message, help=None, updated="changed")
+
+
+def _answered(path: str, side: Served, test: TestResult) -> tuple[TestResult, list[Output]]:
+    """The outputs of each request in a file, in order. Those after the first have its number: "2/scores"."""
+    outputs: list[Output] = []
+    count = 0
+    for count, payload in enumerate(side.pipeline.payloads_in(path), 1):
+        case = side.pipeline.case(payload)
+        if case.target.error:
+            raise case.target.error
+        # A table has no batch size of its own. A body is sent as a client would send it, so a lower limit fails it.
+        result = side.answer(case, may_split=payload.data is not None)
+        test = with_answer(result, test)
+        if not test.ok:
+            return test, []
+        prefix = f"{count}/" if count > 1 else ""
+        outputs += [replace(output, name=prefix + output.name) for output in result.outputs]
+    if not count:
+        raise UsageError(f"{path} holds no request. Write one in it, or delete it.")
+    return test, outputs
+
+
+def _compared(expected: str, outputs: list[Output], criteria: Criteria, test: TestResult, update: bool) -> TestResult:
+    accept = f"If the change is intended, run this again with {_UPDATE}."
+    try:
+        saved = Saved(expected, decode(Path(expected)).outputs)
+        # A model without any of the outputs that --output names is compared in all of its own.
+        known = {output.name for output in (*saved.outputs, *outputs)}
+        criteria = criteria._replace(names=tuple(name for name in criteria.names if name in known))
+        comparison = of_answers(saved, Saved(test.model, outputs), test.payload, criteria, same_request=True)
+    except (UsageError, RequestError) as error:
+        help = f"{marked(error)} Or write it anew with {_UPDATE}."
+        return replace(test, outcome="failed", message="the saved answer can't be read", help=help)
+
+    _fail_renamed(comparison)
+    # The arrays of every test together may not fit in memory.
+    test = replace(test, outputs=[replace(output, arrays=None) for output in comparison.outputs])
+    if differing := [output.name for output in test.outputs if not output.ok]:
+        return replace(test, outcome="failed", message=f"the answer changed in {listing(differing, 3)}", help=accept)
+    paired = {output.paired_with for output in test.outputs}
+    added = [] if criteria.names else [output.name for output in outputs if output.name not in paired]
+    if added and update:
+        return replace(test, outcome="failed", message=f"the answer gained {listing(added, 3)}")
+    message = f"the answer is the same in {plural(len(test.outputs), 'output')}"
+    if added:
+        message += f", and has gained {listing(added, 3)}"
+    return replace(test, message=message)
+
+
+def _fail_renamed(comparison: Comparison) -> None:
+    """`compare` pairs outputs by shape where their names differ, but a client reads them by name."""
+    for place, output in enumerate(comparison.outputs):
+        is_unnamed = output.name == _UNNAMED and len(comparison.outputs) == 1
+        if output.ok and output.paired_with != output.name and not is_unnamed:
+            message = f"it has the same values, and is now called {quote(output.paired_with)}"
+            help = "Clients that read it by name will break."
+            comparison.outputs[place] = replace(output, ok=False, cause="renamed", message=message, help=help)
