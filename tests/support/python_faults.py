@@ -39,6 +39,7 @@ def changed(old, new):
 
 
 SETTING = "def setting(config, key):\n    return config['parameters'][key]['string_value']\n"
+REGISTERING = "D = {}\ndef register(f):\n    D['k'] = f\n@register\ndef k(): pass"
 # A name, the source, the outcome, and words of the only warning or error.
 START_UPS = [
     ("plain", model(), "loads", None),
@@ -64,6 +65,8 @@ START_UPS = [
     ),
     ("host", initialize("if args['model_instance_kind'] == 'GPU':", "    raise ValueError"), "uncertain", None),
     ("optional_import", model("try:\n    import absent\nexcept ImportError:\n    absent = None"), "uncertain", None),
+    ("registered", initialize("D['k']", top=REGISTERING), "uncertain", None),
+    ("made_by_name", initialize("made", top="globals()['made'] = 1"), "uncertain", None),
     ("annotation", model("def f(a: list[pb_utils.Tensor]): pass"), "fails", "no Tensor while"),
     ("top_logger", model("log = pb_utils.Logger"), "fails", "no Logger while"),
     ("from_import", model("from triton_python_backend_utils import Tensor"), "fails", "no Tensor while"),

@@ -16,6 +16,7 @@ from servedebug.lint.triton.python.values import (
     CONTAINERS,
     SCALARS,
     UNKNOWN,
+    UNKNOWN_TEXT,
     Class,
     Fault,
     Instance,
@@ -64,6 +65,9 @@ class Expressions:
         raise NotImplementedError
 
     def fail(self, fault: Fault, node: Located, source: Source) -> None:
+        if source.is_dynamic:
+            self.doubts.append((source, node))
+            return
         self.faults.append(source.finding(Effect.REFUSED, fault.code, node, fault.message, fault.help, fault.tensor))
 
     def take_step(self) -> None:
@@ -157,7 +161,7 @@ class Expressions:
                 return {self._key(key, inner): self.value(value, inner) for inner in self._rounds(loop, scope)}
             case ast.JoinedStr(values=parts):
                 texts = [self._formatted(part, scope) for part in parts]
-                return "".join(texts) if self.memory.is_plain(texts) else UNKNOWN
+                return "".join(texts) if self.memory.is_plain(texts) else UNKNOWN_TEXT
         raise Unproved
 
     def _each(self, nodes: list[ast.expr], scope: Scope) -> list[Any]:

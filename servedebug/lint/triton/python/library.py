@@ -10,7 +10,17 @@ from typing import Any
 
 from servedebug.core.text import quote, suggest
 from servedebug.lint.triton.python.source import PB_UTILS
-from servedebug.lint.triton.python.values import SCALARS, UNKNOWN, ConfigText, Fault, Library, Memory, Method, Unproved
+from servedebug.lint.triton.python.values import (
+    SCALARS,
+    UNKNOWN,
+    UNKNOWN_TEXT,
+    ConfigText,
+    Fault,
+    Library,
+    Memory,
+    Method,
+    Unproved,
+)
 from servedebug.lint.triton.schema import TYPE_NAMES
 
 _words = str.split
@@ -61,6 +71,11 @@ def is_installed(module: str) -> bool:
     return package in sys.stdlib_module_names and package not in _REMOVED_MODULES + _OPTIONAL_MODULES
 
 
+def is_known_module(module: str) -> bool:
+    """Of an installed package, a submodule may not exist."""
+    return "." not in module or module in (*_INSPECTED, "concurrent.futures", "numpy.typing", "urllib.request")
+
+
 def has_own_pb_utils(version_folder: str) -> bool:
     """A copy in the model's folders is found before the backend's, and may have any name."""
     return any(os.path.isfile(os.path.join(version_folder, up, f"{PB_UTILS}.py")) for up in (os.curdir, os.pardir))
@@ -88,7 +103,11 @@ class Libraries:
 
     def call(self, function: Library, args: list[Any], keywords: dict[str, Any]) -> Any:
         name = function.name
-        if name in _NEVER_FAIL:
+        if name.startswith(f"{PB_UTILS}.Logger."):
+            is_text = len(args) == 1 and (isinstance(args[0], str) or args[0] is UNKNOWN_TEXT)
+            if keywords or not is_text:
+                raise Unproved
+        if name in _NEVER_FAIL and keywords.keys() <= {"flush", "end", "sep"}:
             return UNKNOWN
         if name == "logging.getLogger":
             return Library("logging.root")

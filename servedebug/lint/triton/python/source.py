@@ -15,6 +15,7 @@ MODEL_CLASS = "TritonPythonModel"
 PB_UTILS = "triton_python_backend_utils"
 UNREADABLE = (UsageError, ValueError, RecursionError, MemoryError)
 LARGEST_SOURCE = 2 << 20  # bytes
+_REFLECTION = ("globals", "exec", "vars", "builtins", "__builtins__", "__dict__")
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Located = ast.stmt | ast.expr
@@ -82,6 +83,15 @@ class Source:
     def rebound(self) -> set[str]:
         """The names that a function may assign from outside their scope."""
         return {name for node in self.nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
+
+    @cached_property
+    def is_dynamic(self) -> bool:
+        """Whether it may change variables, or pb_utils, in ways that no reading of it shows."""
+        patches_backend = any(
+            isinstance(node, ast.Attribute) and not _is_read(node) and self.backend_name(node) for node in self.nodes
+        )
+        words = {node.id for node in self.nodes if isinstance(node, ast.Name)} | self.attributes
+        return patches_backend or not words.isdisjoint(_REFLECTION)
 
     @cached_property
     def has_lazy_annotations(self) -> bool:
@@ -165,6 +175,8 @@ class Source:
         from pyflakes.checker import Checker
         from pyflakes.messages import UndefinedName
 
+        if self.is_dynamic:
+            return []
         messages = Checker(self.tree, self.name).messages
         places = {(each.lineno, each.col) for each in messages if isinstance(each, UndefinedName)}
         return [node for node in self.nodes if isinstance(node, ast.Name) and (node.lineno, node.col_offset) in places]

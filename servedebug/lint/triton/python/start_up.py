@@ -11,7 +11,16 @@ from servedebug.lint.folders import file_fault
 from servedebug.lint.triton.python.completion import CompletingConfig, config_document
 from servedebug.lint.triton.python.source import MODEL_CLASS, Located, Source
 from servedebug.lint.triton.python.statements import Follower, bind
-from servedebug.lint.triton.python.values import UNKNOWN, Class, ConfigText, Fault, Instance, Routine, Unproved
+from servedebug.lint.triton.python.values import (
+    UNKNOWN,
+    UNKNOWN_TEXT,
+    Class,
+    ConfigText,
+    Fault,
+    Instance,
+    Routine,
+    Unproved,
+)
 from servedebug.lint.triton.schema import TYPE_NAMES
 from servedebug.lint.triton.subject import CONFIG, RUN_IT, Subject
 
@@ -51,7 +60,7 @@ class StartUp:
             self._note_doubt()
 
     def _follow(self) -> None:
-        model = self.follower.module(self.source).names.get(MODEL_CLASS)
+        model = self.follower.module(self.source, is_in_package=True).names.get(MODEL_CLASS)
         self.follower.libraries.importing = False
         if not isinstance(model, Class):
             self._without_class(model)
@@ -61,8 +70,9 @@ class StartUp:
         elif model.is_open and not (self.subject.config["input"] and self.subject.config["output"]):
             self._doubt_completion()
         instance = Instance(model)
-        self._call(instance, "__init__", [])
-        args = dict.fromkeys(_HOST_ARGS, UNKNOWN)
+        if self._call(instance, "__init__", []) not in (None, UNKNOWN):
+            self.follower.doubts.append((self.source, model.node))  # a constructor must return None
+        args = dict.fromkeys(_HOST_ARGS, UNKNOWN_TEXT)
         config = ConfigText(config_document(self.subject))
         self._call(instance, "initialize", [{"model_config": config, "model_name": self.subject.name, **args}])
         self._find_execute(instance)

@@ -11,7 +11,7 @@ from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import one_line
 from servedebug.lint.folders import contents
 from servedebug.lint.triton.python.expressions import Expressions
-from servedebug.lint.triton.python.library import is_installed
+from servedebug.lint.triton.python.library import is_installed, is_known_module
 from servedebug.lint.triton.python.source import PB_UTILS, UNREADABLE, Function, Located, Source, own_nodes
 from servedebug.lint.triton.python.values import (
     SCALARS,
@@ -26,6 +26,7 @@ from servedebug.lint.triton.python.values import (
 )
 
 _DEEPEST_CALL = 12
+_TYPE_ARGUMENTS = {"typing.Optional": 1, "typing.List": 1, "typing.Sequence": 1, "typing.Dict": 2}
 _CHANGES_ATTRIBUTES = {"__new__", "__slots__", "__setattr__", "__getattribute__", "__init_subclass__"}
 
 
@@ -46,8 +47,12 @@ class Follower(Expressions):
         self.warnings: list[Finding] = []
         self._depth = 0
 
-    def module(self, source: Source) -> Scope:
-        scope = Scope(source, names={"__name__": source.name.removesuffix(".py"), "__file__": UNKNOWN})
+    def module(self, source: Source, is_in_package: bool) -> Scope:
+        """The backend imports model.py as a module of a package, which is the version folder."""
+        name = source.name.removesuffix(".py")
+        if is_in_package:
+            name = f"{os.path.basename(self.folders[0])}.{name}"
+        scope = Scope(source, names={"__name__": name, "__file__": UNKNOWN})
         self.modules[source.path] = scope
         self._body(source.tree.body, scope)
         return scope
@@ -170,6 +175,8 @@ class Follower(Expressions):
         if isinstance(node, ast.Name | ast.Attribute):
             self.value(node, scope)
             return
+        if isinstance(node, ast.expr) and not _is_usual_annotation(node, scope.source):
+            self.doubts.append((scope.source, node))
         for child in ast.iter_child_nodes(node):
             self._annotation(child, scope)
 
@@ -182,28 +189,32 @@ class Follower(Expressions):
         pairs = [*zip(positional[::-1], arguments.defaults[::-1]), *zip(arguments.kwonlyargs, arguments.kw_defaults)]
         defaults = {each.arg: self.value(default, scope) for each, default in pairs if default}
         routine = Routine(node, _enclosing(scope), defaults)
-        match [self.value(each, scope) for each in node.decorator_list]:
+        decorators = [self.value(each, scope) for each in node.decorator_list]
+        match decorators:
             case []:
                 return routine
             case [Library(name="builtins.staticmethod" | "builtins.classmethod" as name)]:
                 routine.decorator = name.removeprefix("builtins.")
                 return routine
         self.doubts.append((scope.source, node.decorator_list[0]))
+        self.memory.lose(routine, *decorators)
         return UNKNOWN
 
     def _define_class(self, node: ast.ClassDef, scope: Scope) -> Any:
         bases = [self.value(base, scope) for base in node.bases if ast.unparse(base) != "object"]
         body = Scope(scope.source, _enclosing(scope), is_class=True)
         self._block(node.body, body)
-        if node.decorator_list or node.keywords or body.names.keys() & _CHANGES_ATTRIBUTES:
-            self.doubts.append((scope.source, node))
-            return UNKNOWN
+        is_plain = not (node.decorator_list or node.keywords or body.names.keys() & _CHANGES_ATTRIBUTES)
         match bases:
-            case []:
+            case [] if is_plain:
                 return Class(node, body.names, is_open=False)
-            case [Class(is_open=False) as base]:
+            case [Class(is_open=False) as base] if is_plain:
                 return Class(node, base.names | body.names, is_open=False)
         self.doubts.append((scope.source, node))
+        makers = [self.value(each, scope) for each in node.decorator_list + [each.value for each in node.keywords]]
+        self.memory.lose(*bases, *makers, *body.names.values())
+        if not is_plain:
+            return UNKNOWN
         # A base such as Enum changes what the other members are.
         methods = {name: each if isinstance(each, Routine) else UNKNOWN for name, each in body.names.items()}
         return Class(node, methods, is_open=True)
@@ -264,6 +275,8 @@ class Follower(Expressions):
         if is_installed(name) and not (own and package == PB_UTILS):
             if own and own.endswith(".py") and package in sys.stdlib_module_names:
                 self._warn_of_shadow(own, node, scope.source)
+            if not is_known_module(name):
+                self.doubts.append((scope.source, node))
             return Library(name)
         if own and own.endswith(".py") and name.removeprefix(".") == package != PB_UTILS:
             return self._own_module(own, node, scope)
@@ -286,7 +299,7 @@ class Follower(Expressions):
         if path in self.modules:
             return self.modules[path]
         try:
-            return self.module(Source(path))
+            return self.module(Source(path), is_in_package=bool(getattr(node, "level", 0)))
         except (SyntaxError, *UNREADABLE):
             self.doubts.append((scope.source, node))
             return UNKNOWN
@@ -297,6 +310,20 @@ class Follower(Expressions):
             return
         message = f"this imports Python's own {name}, and not the model's {name}.py, whose folder is searched last"
         self.warnings.append(source.finding(Effect.RISKY, "python-code", node, message, f"Rename {path}."))
+
+
+def _is_usual_annotation(node: ast.expr, source: Source) -> bool:
+    """Whether this part of an annotation is one that Python can evaluate, once its names are there."""
+    match node:
+        case ast.Subscript(value=ast.Name(id="list" | "dict" | "tuple" | "set" | "type")):
+            return True
+        case ast.Subscript(value=generic, slice=inner):
+            arguments = len(inner.elts) if isinstance(inner, ast.Tuple) else 1
+            name = source.full_name(generic)
+            return name in ("typing.Union", "typing.Tuple") or _TYPE_ARGUMENTS.get(name) == arguments
+        case ast.BinOp(left=left, op=ast.BitOr(), right=right):
+            return not any(isinstance(each, ast.Constant) and each.value is not None for each in (left, right))
+    return isinstance(node, ast.Constant | ast.Tuple)
 
 
 def _raises_again(handler: ast.ExceptHandler) -> bool:

@@ -16,6 +16,7 @@ class _Unknown:
 
 
 UNKNOWN = _Unknown()
+UNKNOWN_TEXT = _Unknown()  # it is at least known to be a string
 
 
 class Fault(Exception):
