@@ -38,6 +38,7 @@ def export(base, fault=None, untrained=lambda: tf.random.uniform([])):
             at_start.append(v1.tables_initializer())
         if fault == "reset":
             at_start.append(v1.global_variables_initializer())
+        session.run(v1.global_variables_initializer())
         session.run(weight.assign(TRAINED))
         builder = v1.saved_model.Builder(str(base / "1"))
         builder.add_meta_graph_and_variables(
