@@ -82,17 +82,20 @@ def _absences(
     for spec in signature.outputs:
         if spec.name in given or (asked and spec.name not in asked):
             continue
-        if not given:
-            message = f"the answer has no outputs at all, and the signature declares {quote(spec.name)}"
-        elif asked:
-            message = f"the request asks for {quote(spec.name)}, and the answer has only {listing(given)}"
-        else:
-            message = f"the signature declares {quote(spec.name)}, and the answer has only {listing(given)}"
+        message = _absence_message(spec.name, list(given), bool(asked))
         help = _absence_help(spec, strangers, model)
         if given and request is None:
             help = f"That is right if the request asked for those alone. {help}"
         sides = (spec.name, ", ".join(list(given)[:8]) or "no outputs")
         yield mismatch(spec.name, message, help, "absent-output", sides, is_error=bool(asked) or not given)
+
+
+def _absence_message(name: str, given: list[str], was_asked: bool) -> str:
+    if not given:
+        return f"the answer has no outputs at all, and the signature declares {quote(name)}"
+    if was_asked:
+        return f"the request asks for {quote(name)}, and the answer has only {listing(given)}"
+    return f"the signature declares {quote(name)}, and the answer has only {listing(given)}"
 
 
 def _absence_help(spec: TensorSpec, strangers: list[str], model: Model | None) -> str:

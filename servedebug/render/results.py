@@ -151,9 +151,8 @@ def answer_text(result: Result) -> str:
     ]
     if result.error is not None:
         status = f" ({result.status})" if result.status else ""
-        blocks += [
-            f"{paint('error', f'failed{status}')}: {inert(both_ends(marked(result.error), 900))}",
-        ]
-        if (result.causes or not result.mismatches) and not any(map(_is_of_a_run, result.findings)):
+        blocks.append(f"{paint('error', f'failed{status}')}: {inert(both_ends(marked(result.error), 900))}")
+        # Without a cause, the advice is to check the request, which `send` has done.
+        if (result.causes or not result.about) and not any(map(_is_of_a_run, result.findings)):
             blocks.append(causes_text(result.causes))
     return "\n\n".join(blocks) or "The response has no outputs."

@@ -1,7 +1,7 @@
 """The file that `send` writes: all the answers, or else those that came, under another name."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from servedebug.core.errors import UsageError
 from servedebug.core.result import Result
@@ -17,7 +17,7 @@ class AnswerFile:
     named: bool = False  # there are several requests, so a table says which one each row answers
     answers: list[Result] = field(default_factory=list)
     first_rows: Result | None = None  # of a request whose later chunks weren't answered
-    unanswered: int = 0
+    is_cut_short: bool = False  # one of the answers isn't whole
 
     @classmethod
     def at(cls, path: str | os.PathLike[str], asked: str | None) -> "AnswerFile":
@@ -32,16 +32,21 @@ class AnswerFile:
     def add(self, result: Result) -> None:
         if result.ok:
             self.answers.append(result)
-        else:
-            self.unanswered += 1
+        elif result.outputs:  # a stream that failed midway, or an answer that lacks an output
+            self.answers.append(replace(result, error=None, causes=[], findings=[]))
+            self.is_cut_short = True
 
     def write(self) -> None:
         save(self.answers, self.path, self.format_name, self.named)
 
+    @property
+    def is_empty(self) -> bool:
+        return not self.answers and self.first_rows is None
+
     def write_partial(self, inputs: tuple[str, ...]) -> str:
         """Keep what was answered, as a request may not be repeatable. Returns the words that say where it is."""
         answers = [*self.answers, *([] if self.first_rows is None else [self.first_rows])]
-        if not answers:
+        if self.is_empty:
             return f"{self.path} wasn't written."
         if is_stream(self.path):
             raise UsageError(f"{self.path} wasn't written.")
@@ -61,7 +66,9 @@ class AnswerFile:
 
     def _contents(self) -> str:
         parts = []
-        if self.answers:
+        if self.is_cut_short:
+            parts.append("what came of the answers" if self.named else "what came of the answer")
+        elif self.answers:
             parts.append(f"the answers to {plural(len(self.answers), 'request')}" if self.named else "the answer")
         if self.first_rows is not None:
             count = len(self.first_rows.outputs[0].data) if self.first_rows.outputs else 0

@@ -176,7 +176,8 @@ class _Session(NamedTuple):
             if self.file and outcome.ok:
                 self.file.write()
         except BaseException:
-            self._keep_partial(outcome)
+            if self.file and not self.file.is_empty:
+                self._keep_partial(outcome)
             raise
         if not outcome.ok:
             self._keep_partial(outcome)

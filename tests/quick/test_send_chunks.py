@@ -15,6 +15,7 @@ from servedebug import TensorSpec
 from tests.support import made
 from tests.support.cli import COMMAND, cli
 from tests.support.mocks import answering
+from tests.support.servers import TRITON_MODELS
 
 MODEL = made.tfserving(("x", "int64", (-1,)), outputs=(TensorSpec("y", "int64", (-1,)),))
 
@@ -143,3 +144,12 @@ def test_several_outputs_for_one_array_are_refused_before_sending(tmp_path):
     with answering(lambda call: None) as mock, pytest.raises(servedebug.UsageError, match="one array"):
         servedebug.send({"x": [1]}, spec=model, url=mock.url, out=tmp_path / "answers.npy")
     assert mock.calls == []
+
+
+def test_a_stream_that_fails_midway_keeps_its_pieces(tmp_path):
+    events = b'data: {"model_name": "m", "text_output": "one"}\n\ndata: {"error": "generation failed"}\n\n'
+    with answering(lambda call: (200, {}, events)) as mock:
+        keywords = {"spec": TRITON_MODELS / "word_stream", "url": mock.url, "out": tmp_path / "words.csv"}
+        assert not servedebug.send(set={"text_input": "a"}, **keywords)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["text_output\none\n"]
+    assert (tmp_path / "words.partial.csv").exists()

@@ -5,7 +5,7 @@ NumPy's strings can't hold the values, the member is NAME.json in place of NAME.
 """
 
 import io
-from typing import IO, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 import orjson
@@ -49,18 +49,22 @@ class _Strings:
         self.is_wasteful = self.padded > _MOST_WASTE * sum(lengths) + _PIECE
 
     def write(self, file: IO[bytes]) -> None:
-        header = {"descr": self.dtype.str, "fortran_order": False, "shape": self.shape}
-        np.lib.format.write_array_header_1_0(file, header)
+        _write_header(file, self.dtype, self.shape)
         step = max(_PIECE // self.dtype.itemsize, 1)
         for start in range(0, len(self.items), step):
             file.write(np.array(self.items[start : start + step], self.dtype).tobytes())
+
+
+def _write_header(file: IO[bytes], dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+    np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
 
 
 def write_array(result: Result, file: BinaryIO) -> None:
     require_one_output([output.name for output in result.outputs])
     (output,) = result.outputs
     if output.data.dtype != object:
-        np.save(file, output.data, allow_pickle=False)
+        _write_header(file, output.data.dtype, output.shape)  # np.save can't write to a pipe
+        file.write(np.ascontiguousarray(output.data).reshape(-1).view(np.uint8).data)
         return
     strings = _Strings(output.data)
     if not strings.fit:

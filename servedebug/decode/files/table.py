@@ -28,9 +28,15 @@ _VALUES_A_HEADING = 10  # a column's name takes about as much memory as this man
 _HEADING = re.compile(r"(.*)\[([0-9]{1,9}(?:,[0-9]{1,9})*)\]", re.S)
 
 
+def is_ranked(result: Result) -> bool:
+    """Whether its table is of rankings. A server's own `score:index` strings don't push its other outputs out."""
+    ranked = [output for output in result.outputs if output.top]
+    return bool(ranked) and (len(ranked) == len(result.outputs) or any(output.dtype != "bytes" for output in ranked))
+
+
 def as_table(result: Result) -> Result:
     """The result with a first axis of the same length on each output; once ranked, a row for each class."""
-    if any(output.top for output in result.outputs):
+    if is_ranked(result):
         return _ranked_table(result)
     outputs = [replace(output, data=np.atleast_1d(output.data)) for output in result.outputs]
     other_formats = f"Pick outputs with {option('--output')}, or write .npz or .json."

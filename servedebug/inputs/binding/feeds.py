@@ -48,8 +48,7 @@ def _bind_input(binding: Binding, given_name: str | None, value: Any, announce: 
         value = _from_files(value, spec)
     if isinstance(value, dict) and "b64" not in value and spec and spec.dtype == "bytes" and spec.name == name:
         value = _as_json_text(binding, value, spec)
-
-    if _are_texts(value) and spec and spec.dtype == "bytes" and spec.shape and spec.shape[0] == -1:
+    if _are_rows_of_text(value, spec):
         value = with_axis(value, spec)
 
     column = binding.ragged(name)
@@ -62,8 +61,10 @@ def _bind_input(binding: Binding, given_name: str | None, value: Any, announce: 
         binding.feeds.append(cast(binding, name + part.name.removeprefix(column.name), flat, part))
 
 
-def _are_texts(value: Any) -> bool:
-    """A flat list, array or Series of strings, each of which can only be a row."""
+def _are_rows_of_text(value: Any, spec: TensorSpec | None) -> bool:
+    """A flat list, array or Series of strings for a [-1, 1] input, so that each can only be a row."""
+    if spec is None or (spec.dtype, spec.shape) != ("bytes", (-1, 1)):
+        return False
     is_flat = isinstance(value, (list, tuple)) or (isinstance(value, np.ndarray) and value.ndim == 1)
     return is_flat and len(value) > 0 and all(isinstance(item, (str, bytes)) for item in value)
 

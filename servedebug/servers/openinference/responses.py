@@ -22,23 +22,31 @@ from servedebug.servers.outputs import output_from_json, response_json, text_or_
 __all__ = ["decode", "layout_changes", "review_result"]
 
 _CLASS = re.compile(r"(-?(?:[0-9]+(?:\.[0-9]+)?|nan|inf)):([0-9]{1,18})(?::(.*))?", re.S)
+_STARTS_AN_EVENT = re.compile(rb"\s*data:")
 _ABOUT = {"model_name", "model_version", "id", "parameters", "sequence_id", "sequence_start", "sequence_end"}
 
 
 def decode(reply: Reply, signature: Signature | None) -> Result | None:
-    body = reply.body
     if reply.rpc:
-        from servedebug.servers.openinference.rpc import RPC, response_parts
+        return _from_message(reply, signature)
+    if _STARTS_AN_EVENT.match(reply.body):
+        lines = map(bytes.strip, reply.body.splitlines())
+        return _events([response_json(line[5:]) for line in lines if line.startswith(b"data:")], signature)
+    return _from_body(reply, signature)
 
-        parts = response_parts(body) if reply.rpc in (RPC, "?") else None
-        return (
-            None if parts is None else Result([_ranked(_from_binary(entry, data), signature) for entry, data in parts])
-        )
-    if body.lstrip().startswith(b"data:"):
-        return _events(
-            [response_json(line[5:]) for line in map(bytes.strip, body.splitlines()) if line.startswith(b"data:")],
-            signature,
-        )
+
+def _from_message(reply: Reply, signature: Signature | None) -> Result | None:
+    from servedebug.servers.openinference.rpc import RPC, response_parts
+
+    parts = response_parts(reply.body) if reply.rpc in (RPC, "?") else None
+    if parts is None:
+        return None
+    return Result([_ranked(_from_binary(entry, data), signature) for entry, data in parts])
+
+
+def _from_body(reply: Reply, signature: Signature | None) -> Result | None:
+    """JSON, with the bytes of some tensors after it if the binary extension was used."""
+    body = reply.body
     framed = json_end(body) if b"binary_data_size" in body else None
     end = framed[0] if framed else len(body)
     root = response_json(body[:end])
@@ -49,10 +57,14 @@ def decode(reply: Reply, signature: Signature | None) -> Result | None:
         return _events([root], signature) if "model_name" in root and "outputs" not in root else None
     if not entries and "model_name" not in root:
         return None
-    sizes = [binary_size(entry) for entry in entries]
-    tail = _tail(reply, end, sum(size for size in sizes if size is not None)) if framed else memoryview(b"")
+    return Result([_ranked(output, signature) for output in _outputs(root, reply, end)])
+
+
+def _outputs(root: dict[str, Any], reply: Reply, json_end: int) -> list[Output]:
+    sizes = [binary_size(entry) for entry in root["outputs"]]
+    tail = _tail(reply, json_end, sum(size for size in sizes if size is not None))
     outputs = []
-    for entry, size in zip(entries, sizes):
+    for entry, size in zip(root["outputs"], sizes):
         if size is not None:
             outputs.append(_from_binary(entry, tail[:size], size))
             tail = tail[size:]
@@ -60,7 +72,7 @@ def decode(reply: Reply, signature: Signature | None) -> Result | None:
             outputs.append(_from_json(entry))
         else:
             outputs.append(_without_data(entry, root))
-    return Result([_ranked(output, signature) for output in outputs])
+    return outputs
 
 
 def _from_json(entry: dict[str, Any]) -> Output:

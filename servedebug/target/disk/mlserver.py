@@ -42,9 +42,7 @@ def load_folder(path: str, route: Route) -> Model | ModelList | None:
     if not models:
         return None
     if len(names) > 1 and route.model is None:
-        listed = tuple(Listing(str(model.name), model.version, "on disk") for model in models)
-        in_order = sorted(models, key=lambda each: (each.name, len(each.version or ""), each.version or ""))
-        return ModelList("mlserver", path, listed, described=tuple(in_order))
+        return _listed(models, path)
 
     named = [model for model in models if len(names) == 1 or model.name == route.model]
     if not named:
@@ -57,3 +55,9 @@ def load_folder(path: str, route: Route) -> Model | ModelList | None:
         help = f"Its versions are {listing(filter(None, versions))}."
         raise ModelError(f"the model has no version {quote(route.version)}", help, "unknown-version")
     return versions[route.version]
+
+
+def _listed(models: list[Model], path: str) -> ModelList:
+    listings = tuple(Listing(str(model.name), model.version, "on disk") for model in models)
+    in_order = sorted(models, key=lambda model: (model.name, len(model.version or ""), model.version or ""))
+    return ModelList("mlserver", path, listings, described=tuple(in_order))
