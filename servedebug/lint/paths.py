@@ -71,7 +71,8 @@ def _lint_folder(path: str, inspector: Inspector, settings: Settings) -> list[Ve
     if not is_project(path) or _holds_only_models(path, found):
         verdicts = _lint_as_served(path, found, inspector, settings)
         if verdicts:
-            return verdicts + [tfserving.lint_file(file) for file in found.serving_files]
+            verdicts += [tfserving.lint_file(file) for file in found.serving_files]
+            return verdicts + launch.lint_project(found.files, settings)
     verdicts = lint_found(found, settings) + launch.lint_project(found.files, settings)
     return _note_of_level(path, found) + verdicts or _lint_without_models(path, found, settings)
 
@@ -96,20 +97,26 @@ def _holds_only_models(path: str, found: Found) -> bool:
 
 def _lint_as_served(path: str, found: Found, inspector: Inspector, settings: Settings) -> list[Verdict]:
     """Nothing if the models lie deeper than a server would look."""
-    folders = [*found.triton_models, *found.bases, *found.exports]
-    is_near = [path in (each, parent_of(each)) for each in folders]
-    deeper = [each for each in found.triton_models if parent_of(each) != path]
-    if all(parent_of(parent_of(each)) == path and triton.is_nested_in_itself(inspector, each) for each in deeper):
-        is_tritons = found.triton_models or (triton.is_repository(path) and not folders and not found.foreign)
-        if is_tritons and all(parent_of(base) == path for base in found.bases):
-            return triton.lint_repository(inspector, path)
-    if found.triton_models or found.foreign:
+    if found.triton_models:
+        return triton.lint_repository(inspector, path) if _is_one_repository(path, found, inspector) else []
+    if found.foreign:
         return []
-    if (folders and all(is_near)) or tfserving.is_one_model(path):
+    if not found.has_models and triton.is_repository(path):
+        return triton.lint_repository(inspector, path)
+    are_near = all(path in (each, parent_of(each)) for each in found.bases + found.exports)
+    if (found.has_models and are_near) or tfserving.is_one_model(path):
         return tfserving.lint_folder(path, settings)
-    if not folders and not found.checkpoints and triton.is_model_without_config(path):
+    if not (found.has_models or found.checkpoints) and triton.is_model_without_config(path):
         return [triton.verdict_of(inspector.model(path))]
     return []
+
+
+def _is_one_repository(path: str, found: Found, inspector: Inspector) -> bool:
+    deeper = [each for each in found.triton_models if parent_of(each) != path]
+    are_misplaced = all(
+        parent_of(parent_of(each)) == path and triton.is_nested_in_itself(inspector, each) for each in deeper
+    )
+    return are_misplaced and all(parent_of(base) == path for base in found.bases)
 
 
 def _lint_without_models(path: str, found: Found, settings: Settings) -> list[Verdict]:

@@ -18,7 +18,7 @@ _PROJECT_FILES = re.compile(
 )
 # Without a config, only these tell a Triton model. A model.pt in a numbered folder is as often a training run's.
 _TRITON_FILES = {"model.onnx", "model.plan", "model.savedmodel", "model.graphdef"}
-_EXPORT_FILES = {*FILES, "keras_metadata.pb", "fingerprint.pb"}
+_EXPORT_FILES = {*FILES, "keras_metadata.pb", "fingerprint.pb", "variables"}
 _SERVING_FILE = re.compile(r".*(\.conf(ig)?|(config|batch|model)[^.]*(\.(txt|pbtxt|cfg))?)", re.I)
 _SERVING_ENDS = (".config", ".conf", ".txt", ".pbtxt", ".cfg", "config", "parameters")
 
@@ -63,24 +63,32 @@ def _visit(found: Found, folder: str, folders: list[str], files: list[str]) -> b
         return False
     versions = {name: contents(os.path.join(folder, name)) for name in folders if name.isdecimal()}
     marker = other_servers_file(files)
-    if CONFIG in files and (versions or kind_of(os.path.join(folder, CONFIG)) is Kind.TRITON_CONFIG):
-        found.triton_models.append(folder)
-    elif marker:
+    if marker and CONFIG not in files:
         found.foreign.append((folder, marker))
-        return marker == "bentofile.yaml"
-    elif any(_holds_triton_model(folder, version, names) for version, names in versions.items()):
-        found.triton_models.append(folder)
-    elif any(not _EXPORT_FILES.isdisjoint(names) for names in versions.values()):
-        found.bases.append(folder)
-    elif any(name in files for name in FILES):
-        found.exports.append(folder)
-    elif "checkpoint" in files and is_checkpoint(files):
-        found.checkpoints.append(folder)
-    if [folder] in (found.triton_models[-1:], found.bases[-1:]):
+        if not is_project(folder):
+            return False
+    models = _list_for(found, folder, versions, files)
+    if models is not None:
+        models.append(folder)
         folders[:] = [name for name in folders if name not in versions]
     found.files.append((folder, files))
     found.serving_files += _serving_files(folder, files)
     return True
+
+
+def _list_for(found: Found, folder: str, versions: dict[str, list[str]], files: list[str]) -> list[str] | None:
+    """The list of models that the folder belongs in, if any. `versions` has the contents of each numbered folder."""
+    if CONFIG in files and (versions or kind_of(os.path.join(folder, CONFIG)) is Kind.TRITON_CONFIG):
+        return found.triton_models
+    if any(_holds_triton_model(folder, version, names) for version, names in versions.items()):
+        return found.triton_models
+    if any(not _EXPORT_FILES.isdisjoint(names) for names in versions.values()):
+        return found.bases
+    if any(name in files for name in FILES) and not folder.endswith("model.savedmodel"):
+        return found.exports
+    if "checkpoint" in files and is_checkpoint(files):
+        return found.checkpoints
+    return None
 
 
 def _holds_triton_model(folder: str, version: str, names: list[str]) -> bool:

@@ -11,8 +11,8 @@ from servedebug.core.text import closest, quote, shorten
 from servedebug.lint.folders import file_fault
 from servedebug.lint.triton.python.expressions import UNDEFINED_HELP
 from servedebug.lint.triton.python.library import BACKEND_NAMES, has_own_pb_utils
-from servedebug.lint.triton.python.returns import check_returns
-from servedebug.lint.triton.python.source import PB_UTILS, UNREADABLE, Source, called_name
+from servedebug.lint.triton.python.returns import check_arguments, check_returns
+from servedebug.lint.triton.python.source import PB_UTILS, UNREADABLE, Source, argument, called_name
 from servedebug.lint.triton.python.start_up import StartUp
 from servedebug.lint.triton.python.tensors import check_inputs, check_outputs
 from servedebug.lint.triton.subject import CONFIG, RUN_IT, SIDES, Subject
@@ -59,11 +59,13 @@ def _check_source(subject: Subject, source: Source) -> None:
     start_up = StartUp(subject, source)
     start_up.check()
     sources = [module.source for module in start_up.follower.modules.values()]
+    _check_relative_paths(subject, source)
     execute = start_up.execute
     # A helper module is often a library, of which the model uses only a part.
     for each in dict.fromkeys([source, execute.scope.source if execute else source]):
         _check_names(subject, each)
         _check_backend_names(subject, each)
+        check_arguments(subject, each)
     if execute:
         # Code that we didn't read may have been handed the requests.
         has_unread_code = any(name.startswith(".") for name in source.imports.values()) and len(sources) == 1
@@ -108,6 +110,21 @@ def _check_backend_names(subject: Subject, source: Source) -> None:
             meant = closest(node.attr, BACKEND_NAMES, 0.9)
             help = f"Did you mean {meant}?" if meant else "The line raises AttributeError. Remove or replace it."
             subject.add(source.finding(Effect.ALTERED, "python-code", node, f"pb_utils has no {node.attr}", help))
+
+
+def _check_relative_paths(subject: Subject, source: Source) -> None:
+    """A file of the model's own that is opened as if the server worked in the model's folder."""
+    if "chdir" in source.attributes:
+        return
+    for call in source.calls:
+        name = source.text_of(argument(call, 0, "file")) if called_name(call) in ("open", "load", "loadtxt") else None
+        is_plain_call = isinstance(call.func, ast.Name) or source.full_name(call.func)
+        if not name or not is_plain_call or os.path.isabs(name):
+            continue
+        if os.path.isfile(os.path.join(os.path.dirname(source.path), name)):
+            message = f"{quote(name)} is sought in the server's working directory, and not beside {source.name}"
+            help = f"Write os.path.join(os.path.dirname(__file__), {quote(name, 200)})."
+            subject.add(source.finding(Effect.RISKY, "python-code", call, message, help))
 
 
 def _is_in_annotation(source: Source, node: ast.AST) -> bool:

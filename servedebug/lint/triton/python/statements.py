@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import sys
 from collections.abc import Sequence
 from inspect import Parameter, Signature
@@ -253,6 +254,7 @@ class Follower(Expressions):
                 self._find("." * node.level + (node.module or ""), node, scope)
                 raise Unproved
             else:
+                # The name stays unknown if the import fails.
                 scope.names[alias.asname or alias.name] = UNKNOWN
                 scope.names[alias.asname or alias.name] = self._import_name(node, alias.name, scope)
 
@@ -262,6 +264,8 @@ class Follower(Expressions):
         if node.module is None:
             return self._find("." * node.level + name, node, scope)
         module = self._find("." * node.level + node.module, node, scope)
+        if isinstance(module, Scope) and _never_defines(module.source, name):
+            raise Fault(f"{module.source.name} defines no {name}", "Define it there, or correct its spelling.")
         try:
             return self.attribute(module, name)
         except Unproved:
@@ -280,10 +284,17 @@ class Follower(Expressions):
             return Library(name)
         if own and own.endswith(".py") and name.removeprefix(".") == package != PB_UTILS:
             return self._own_module(own, node, scope)
+        if not own and name == f".{package}" and getattr(node, "module", None) and self._lacks(package):
+            message = f"there is no {package}.py in the version folder, where a relative import looks"
+            raise Fault(message, "Put it there. One beside config.pbtxt is imported without the dot.")
         self.doubts.append((scope.source, node))
         if not own and not name.startswith("."):
             self.packages.setdefault(package, (scope.source, node))
         return UNKNOWN
+
+    def _lacks(self, package: str) -> bool:
+        """Whether the version folder has nothing of that name, not even a compiled module."""
+        return not any(name.partition(".")[0] == package for name in contents(self.folders[0]))
 
     def _own_file(self, package: str, is_relative: bool) -> str | None:
         """The model's own module or package of that name."""
@@ -310,6 +321,11 @@ class Follower(Expressions):
             return
         message = f"this imports Python's own {name}, and not the model's {name}.py, whose folder is searched last"
         self.warnings.append(source.finding(Effect.RISKY, "python-code", node, message, f"Rename {path}."))
+
+
+def _never_defines(source: Source, name: str) -> bool:
+    is_open = source.is_dynamic or b"import *" in source.data or b"__getattr__" in source.data
+    return not is_open and not name.startswith("__") and not re.search(rf"\b{name}\b".encode(), source.data)
 
 
 def _is_usual_annotation(node: ast.expr, source: Source) -> bool:
