@@ -36,7 +36,7 @@ class Pattern(NamedTuple):
 
     regex: str
     causes: Sequence[Cause] | Callable[[Found], Sequence[Cause]]
-    sample: str = ""
+    sample: str
     last_resort: bool = False
 
     @property
@@ -54,16 +54,16 @@ class Pattern(NamedTuple):
         return [_filled(cause, found) for cause in causes]
 
 
-def pattern(regex: str, *causes: Cause, sample: str = "") -> Pattern:
+def pattern(regex: str, *causes: Cause, sample: str) -> Pattern:
     return Pattern(regex, causes, sample)
 
 
-def wrapper(regex: str, *causes: Cause, sample: str = "") -> Pattern:
+def wrapper(regex: str, *causes: Cause, sample: str) -> Pattern:
     """A text around another error, or one that follows from another. It counts only if that one isn't known."""
     return Pattern(regex, causes, sample, last_resort=True)
 
 
-def unexplained(regex: str, message: str, *, sample: str = "") -> Pattern:
+def unexplained(regex: str, message: str, *, sample: str) -> Pattern:
     """A wrapper that shows only who raised the error. Its help is written from the rest of the text."""
     return wrapper(regex, Cause("model-failed", UNEXPLAINED, message, ""), sample=sample)
 
@@ -75,7 +75,7 @@ class Rows(NamedTuple):
     cause: str | None = None
 
     def __call__(
-        self, regex: str, message: str, help: str, *others: Cause, cause: str | None = None, sample: str = ""
+        self, regex: str, message: str, help: str, *others: Cause, cause: str | None = None, sample: str
     ) -> Pattern:
         return Pattern(regex, (Cause(self.code, cause or self.cause, message, help), *others), sample)
 

@@ -35,6 +35,7 @@ _FILES = (
         "the image was sent without an image content type that the API allows",
         "Give it one, as curl -F 'image=@cat.jpg;type=image/jpeg' does, or a third item in requests' files=.",
         cause="content-type",
+        sample="no image file found in multipart form",
     ),
     _header(
         r"only accepts `multipart/form-data` as Content-Type|File should have Content-Type|no File found in multipart|"
@@ -42,22 +43,27 @@ _FILES = (
         "the API takes a file in a multipart form, with the content type that it names",
         "Use curl -F NAME=@FILE, or files= in requests, and don't set Content-Type by hand.",
         cause="content-type",
+        sample="no File found in multipart form",
     ),
     _header(
         r"Missing boundary in multipart|Did not find (?:boundary|CR at end of boundary)",
         "Content-Type was set by hand, so it lacks the multipart boundary",
         "Leave the header out: curl -F and requests' files= write it.",
         cause="content-type",
+        sample="Missing boundary in multipart.",
     ),
     _value(
         r"Invalid file type",
         "the API takes a file, and got a name or other JSON",
         "Send it in a multipart form, as curl -F NAME=@FILE does.",
+        sample="Invalid file type",
     ),
     Rows("unknown-input")(
         r"accepts the following keys: (?P<names>.{0,200}?)\. Given",
         "a part of the form has another name than {names}",
         "Name each part as the API does.",
+        sample="'Multipart' accepts the following keys: dict_keys(['image']). "
+        "Given Multipart has invalid fields: dict_keys(['file'])",
     ),
 )
 
@@ -66,8 +72,9 @@ _FIELDS = (
         r"[\"']loc[\"']: ?[\[(](?![\"']body)(?P<place>[^\])]{0,200})[\])], ?[\"']msg[\"']: ?[\"'][Ff]ield required",
         replace(_MISSING, message="the request has no {place}"),
         _FORM,
+        sample='{"type": "missing", "loc": ["text"], "msg": "Field required"}',
     ),
-    wrapper(r"[Ff]ield required", _MISSING, _FORM),
+    wrapper(r"[Ff]ield required", _MISSING, _FORM, sample="Field required"),
     pattern(
         r"Input should be a valid (?:array|list)|value is not a valid list",
         Cause(
@@ -77,6 +84,7 @@ _FIELDS = (
             "Send a list, and read one item's result from element 0.",
         ),
         Cause("wrong-envelope", None, "the API takes the list as the whole body", "Send it without a key."),
+        sample="Input should be a valid array",
     ),
     pattern(
         r"Input should be an object|expected dict not list",
@@ -86,8 +94,13 @@ _FIELDS = (
             "the API takes an object keyed by parameter name",
             f"{command('example')} prints one.",
         ),
+        sample="Input should be an object",
     ),
-    pattern(r"Invalid JSON(?::| input)|json_invalid|The browser \(or proxy\) sent a request", NOT_JSON),
+    pattern(
+        r"Invalid JSON(?::| input)|json_invalid|The browser \(or proxy\) sent a request",
+        NOT_JSON,
+        sample="Invalid JSON input received: Expecting value",
+    ),
     pattern(
         r"Expecting ndarray of shape \"?(?P<want>\([^)]{0,80}\))\"?, but \"?(?P<got>\([^)]{0,80}\))",
         Cause(
@@ -96,23 +109,27 @@ _FIELDS = (
             "the array is {got}, and the API takes {want}",
             "Send that shape, batch dimension included.",
         ),
+        sample='NumpyNdarray: Expecting ndarray of shape "(-1, 4)", but "(4,)" was received.',
     ),
     _value(
         r"Expecting ndarray of dtype|Input should be a valid (?:string|integer|number|boolean|date|UUID)|"
         r"value is not a valid (?:integer|float)",
         "a value has the wrong type",
-        f"{command('check')} names it.",
+        "`servedebug check` names it.",
+        sample="Input should be a valid string",
     ),
     Rows("wrong-shape")(
         r"length of 'columns' \((?P<want>\d+)\) does not match the # of columns of incoming data(?: \((?P<got>\d+)\))?",
         "the API takes a table of {want} columns, and got another number {got}",
         "Send each of its columns once.",
+        sample="length of 'columns' (4) does not match the # of columns of incoming data (3).",
     ),
     Rows("schema-violation")(
         r"Input should be (?:greater|less|')|(?:String|List|Value|Tuple|Set|Dictionary) should have at (?:least|most)|"
         r"String should match pattern|Extra inputs are not permitted|extra fields not permitted",
         "a value breaks a constraint of the API's schema",
-        f"{command('check')} names it.",
+        "`servedebug check` names it.",
+        sample="Input should be greater than 0",
     ),
 )
 
@@ -124,36 +141,44 @@ PATTERNS = (
         "a batchable API can't answer within its max_latency_ms",
         "Raise max_latency_ms, or add workers.",
         cause="unavailable",
+        sample="process is overloaded",
     ),
     Rows("connection-failed")(
         r"Not able to process the request in (?P<seconds>[\d.]+) seconds",
         "the service gave up on the request after {seconds} s",
         "Raise traffic={{'timeout': ...}} in @bentoml.service, or make the API a task.",
         cause="timeout",
+        sample="Not able to process the request in 60.0 seconds",
     ),
     Rows("model-unavailable")(
         r"no Models with name '(?P<name>[^']{1,200})' exist|"
         r"Model '(?P<name_2>[^']{1,200})' is not found in BentoML store",
         'the model store has no "{name}"',
         "Save or pull it there, and list it among the Bento's models.",
+        sample="Model 'iris:latest' is not found in BentoML store /home/bentoml/models",
     ),
     Rows("model-unavailable")(
         r"Failed to import (?:service|module) \"(?P<name>[\w.]{1,200})(?::[\w.]+)?\": No module named '(?P=name)'|"
         r"Attribute \"[\w.]{1,200}\" not found in module \"(?P<name_2>[\w.]{1,200})",
         'BentoML finds no module "{name}" in its working folder, or no service of that name in it',
         "Name the service as MODULE:NAME, and run it from that module's folder or pass --working-dir.",
+        sample='Attribute "svc" not found in module "service".',
     ),
     Rows("model-failed")(
         r"'Runner' object has no attribute '(?P<name>\w+)'",
         'the service calls "{name}" on a runner that has no such method',
         "Name the method in signatures= when saving the model, or mark it with @bentoml.Runnable.method.",
+        sample="AttributeError: 'Runner' object has no attribute 'predict'",
     ),
     unexplained(
-        r"Exception happened in API function: (?P<words>[^\"]{1,400})", "the API's own code raised an error: {words}"
+        r"Exception happened in API function: (?P<words>[^\"]{1,400})",
+        "the API's own code raised an error: {words}",
+        sample="Exception happened in API function: division by zero",
     ),
     wrapper(
         r"BentoService error handling API request: (?P<words>[^\"]{1,400})",
-        Cause("schema-violation", None, "the API refused the input: {words}", f"{command('check')} names the place."),
+        Cause("schema-violation", None, "the API refused the input: {words}", "`servedebug check` names the place."),
+        sample="BentoService error handling API request: Invalid input",
     ),
     wrapper(
         r"An unexpected error has occurred, please check the server log|error has occurred in BentoML user code|"
@@ -166,5 +191,6 @@ PATTERNS = (
             "or null in a tensor.",
         ),
         Cause("value-out-of-range", None, "a value doesn't fit the tensor's integer type", "Check the range."),
+        sample="An unexpected error has occurred, please check the server log.",
     ),
 )

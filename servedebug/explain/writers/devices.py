@@ -22,6 +22,7 @@ WHILE_LOADING = (
         "it ran out of memory while loading",
         "Load fewer models or instances on the device, or lower the largest batch.",
         cause="out-of-memory",
+        sample="onnx runtime error 6: Failed to allocate memory for requested buffer of size 3221225472",
     ),
 )
 
@@ -32,12 +33,14 @@ PATTERNS = (
         r"to be between (?P<low>\d+) and (?P<high>\d+) but received (?P<got>-?\d+)",
         "dimension {axis} of the input {quoted} is {got}, and the TensorRT engine's profile allows {low} to {high}",
         f"Send a size in that range, and keep max_batch_size and dims within it, {_REBUILD}",
+        sample="model expected the shape of dimension 1 to be between 1 and 128 but received 200",
     ),
     _shape(
         r"Tensor '(?P<tensor>[^']{1,200})' has invalid shape (?P<got>\([-\d, ]*\)), expected "
         r"(?P<want>.{0,150}?\))(?: \(/|\.|$)",
         '"{tensor}" is {got}, and the engine takes a shape {want}',
         "Send a shorter input or fewer rows, or build the engine again with larger limits.",
+        sample="Tensor 'input_ids' has invalid shape (9000), expected in range min (1), max (8192)",
     ),
     _shape(
         r"does not satisfy any optimization profiles|failed to find any Optimization Profile|profileM(?:ax|in)Dims|"
@@ -45,12 +48,14 @@ PATTERNS = (
         rf"request specifies invalid shape for input",
         "an input's shape {got} is outside the TensorRT engine's optimization profile",
         f"Send a size within it, {_REBUILD}",
+        sample="request specifies invalid shape for input 'x' for net_0.",
     ),
     Rows("inputs-disagree")(
         r"failed to specify the dimensions of all input (?:tensors|bindings)|Condition '==' violated",
         "TensorRT can't settle the inputs' shapes: one is missing, or sizes that must be equal differ",
         "List every input of the engine in the config, and send them with the same rows and length. An image's size "
         "may have to be a multiple of the network's stride.",
+        sample="failed to specify the dimensions of all input tensors or values of all input shape tensors",
     ),
     Rows("batch-size")(
         _OUT_OF_MEMORY,
@@ -58,22 +63,27 @@ PATTERNS = (
         f"Send fewer rows at a time, as {command('send', option('--batch-size', 'N'))} does, "
         "or run fewer instances and models on the device.",
         cause="out-of-memory",
+        sample="RuntimeError: [enforce fail at alloc_cpu.cpp:127] err == 0. DefaultCPUAllocator: can't allocate "
+        "memory: you tried to allocate 281474976710656 bytes. Error code 12 (Cannot allocate memory)",
     ),
     _failed(
         r"device-side assert triggered",
         "a check in a GPU kernel failed, most often for an id beyond an embedding table",
         "Run the request on the CPU for the real error. Every later request fails too, until the server restarts.",
         cause="id-out-of-range",
+        sample="CUDA error: device-side assert triggered",
     ),
     _failed(
         r"an illegal memory access was encountered|CUDA_ERROR_ILLEGAL_ADDRESS",
         "a GPU kernel read outside its memory, and every later request fails too",
         "Restart the server, and look in its log for the first error. Check that request's ids and sizes.",
+        sample="CUDA error: an illegal memory access was encountered",
     ),
     Rows("model-unavailable")(
         r"no kernel image is available for execution|PTX was compiled with an unsupported toolchain",
         "the server's libraries weren't built for this GPU or driver",
         "Use an image that supports the GPU's compute capability, or upgrade the driver.",
+        sample="no kernel image is available for execution on the device",
     ),
     Rows("model-unavailable")(
         # At start-up, the warning on pinned memory has the same words, and is harmless.
@@ -81,11 +91,14 @@ PATTERNS = (
         r"Found no NVIDIA driver",
         "the model needs a GPU, and the server sees none, or its driver is too old for the image",
         "Start the container with --gpus all and a driver that the image supports, or export the model for the CPU.",
+        sample='E1225 14:49:19.851863 27105 ensemble_scheduler.cc:1468] "unable to create stream for siamese: CUDA '
+        'driver version is insufficient for CUDA runtime version"',
     ),
     Rows("model-unavailable")(
         r"Could not run '(?P<op>[\w:.]{1,100})' with arguments from the 'CUDA' backend",
         "the server's PyTorch or torchvision has no GPU code for {op}: it is a CPU build, or the op is for CPUs only",
         "Install builds for CUDA, or run the model on the CPU. A quantized model runs only there.",
+        sample="Could not run 'torchvision::nms' with arguments from the 'CUDA' backend.",
     ),
     _failed(
         r"Failed to get convolution algorithm|CUDNN_STATUS_(?:INTERNAL_ERROR|NOT_INITIALIZED|EXECUTION_FAILED)|"
@@ -93,5 +106,6 @@ PATTERNS = (
         "cuDNN or cuBLAS failed, usually as the GPU's memory is taken",
         "Free the GPU or limit each model's share, and send fewer rows.",
         Cause("model-unavailable", None, "the CUDA libraries don't fit the driver", "Use an image that supports it."),
+        sample="Failed to get convolution algorithm. This is probably because cuDNN failed to initialize",
     ),
 )

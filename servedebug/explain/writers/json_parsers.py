@@ -40,6 +40,7 @@ PATTERNS = (
             "the body is empty",
             "Check that the file after curl's @ exists, and that the client sends a body.",
         ),
+        sample="JSON Parse error: The document is empty",
     ),
     pattern(
         r"Invalid value\.? at (?:offset: )?0\b",
@@ -56,30 +57,40 @@ PATTERNS = (
             "the body is compressed, and Content-Encoding doesn't say so",
             "Send the header, or a plain body.",
         ),
+        sample="JSON Parse error: Invalid value. at offset: 0",
     ),
     pattern(
         r"Missing a name for object member",
         _REPR,
         _SHELL,
         Cause("invalid-json", "trailing-comma", "there is a trailing comma or a comment", "Remove it."),
+        sample="JSON Parse error: Missing a name for object member. at offset: 1",
     ),
     pattern(
         r"Number too big to be stored",
         Cause("invalid-json", "number-too-big", "a number is beyond the range of a double", "Scale it down."),
+        sample="JSON Parse error: Number too big to be stored in double. at offset: 44",
     ),
     pattern(
         r"Invalid escape character|hex digit after|surrogate pair|closing quotation mark|Invalid encoding in string",
         Cause("invalid-json", "backslash", "a string has a raw line break, a lone backslash or half an emoji", _DUMPS),
+        sample="JSON Parse error: Invalid escape character in string. at offset: 24",
     ),
     pattern(
         r"Expecting property name enclosed in double quotes",
         _REPR,
         _SHELL,
+        sample="JSONDecodeError: Expecting property name enclosed in double quotes: line 1 column 2 (char 1)",
     ),
     pattern(
         r"(?:JSON Parse error|parse the request JSON buffer).{0,90}? at (?:offset: )?(?P<at>\d+)",
         replace(NOT_JSON, message="the body stops being JSON at byte {at}"),
         _REPR,
+        sample="JSON Parse error: Invalid value. at offset: 22",
     ),
-    pattern(r"JSON Parse error|parse the request JSON|Missing a (?:comma|colon)|Miss (?:fraction|exponent)", NOT_JSON),
+    pattern(
+        r"JSON Parse error|parse the request JSON|Missing a (?:comma|colon)|Miss (?:fraction|exponent)",
+        NOT_JSON,
+        sample="Missing a comma or '}' after an object member.",
+    ),
 )

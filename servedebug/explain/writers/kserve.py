@@ -20,34 +20,40 @@ PATTERNS = (
         'Post {{"instances": [...]}} to /v1/models/NAME:predict, or deploy with protocolVersion: v2 and a runtime '
         "that speaks it.",
         cause="other-protocol",
+        sample="TypeError : 'InferRequest' object is not subscriptable",
     ),
     _url(
         r"'dict' object has no attribute '(?:inputs|model_name|get_input_by_name)'",
         "a V1 request went to a model that reads only the V2 protocol",
         'Post {{"inputs": [...]}} to /v2/models/NAME/infer.',
         cause="other-protocol",
+        sample="AttributeError : 'dict' object has no attribute 'inputs'",
     ),
     _envelope(
         r"validation errors? for InferenceResponse id (?:none is not an allowed|Input should be a valid string|"
         r"[Ff]ield required)",
         'the request has no "id", and this release of KServe copies it into a response that requires one',
         'Add "id": "1" to the request, or upgrade KServe.',
+        sample="1 validation error for InferenceResponse id Input should be a valid string",
     ),
     Rows("model-failed")(
         r"validation errors? for (?:InferenceResponse|ResponseOutput) (?P<words>.{0,200})",
         "the model's answer isn't a V2 response: {words}",
         "Return the server's response type, with a name, a shape, a datatype and data for each output.",
+        sample="1 validation error for InferenceResponse outputs Field required",
     ),
     _envelope(
         r"Expected \"(?P<key>instances|inputs)\" (?:or \"inputs\" )?to be a list",
         'KServe\'s V1 protocol takes a list of "{key}"',
         'Send {{"instances": [one item a sample]}}.',
+        sample='Expected "inputs" to be a list',
     ),
     _envelope(
         r"KeyError ?: '(?P<key>instances|inputs)'",
         'the model reads "{key}" from the body, which has no such key',
         'V1 takes {{"instances": [...]}} at :predict, and V2 {{"inputs": [...]}} at /infer.',
         cause="other-format",
+        sample="KeyError: 'instances'",
     ),
     Rows("wrong-header")(
         r"received byte inputs, but the ?'inference-header-content-length' header is missing|"
@@ -55,81 +61,97 @@ PATTERNS = (
         "the body wasn't read as JSON, so the model got its raw bytes",
         "Send exactly -H 'Content-Type: application/json', with no charset.",
         cause="content-type",
+        sample="TypeError : byte indices must be integers or slices, not str",
     ),
     Rows("invalid-dtype")(
         r"invalid datatype (?:\S+ )?in the input|invalid input datatype",
         "a datatype is misspelt",
         "Write FP32, INT64 or BYTES.",
         cause="spelling",
+        sample="invalid input datatype",
     ),
     Rows("unsupported-dtype")(
         r"(?:Receiving|Sending) FP16 data via JSON is not supported",
         "FP16 can't travel as JSON",
         "Use the binary extension, or FP32.",
         cause="needs-binary",
+        sample="Sending FP16 data via JSON is not supported. Please use the binary data format for input x",
     ),
     Rows("unknown-output")(
         r"Unexpected inference output '(?P<tensor>[^']{1,200})'",
         'the model has no output "{tensor}"',
         "Leave the outputs out, to get them all.",
+        sample="Unexpected inference output 'y' for model 'iris'",
     ),
     _envelope(
         r"'data' field is missing for input '(?P<tensor>[^']{1,200})'|input data is not a List|"
         r"'binary_data_size' is not specified for input '(?P<tensor_2>[^']{1,200})'",
         "the input {quoted} has no list of data",
         'Give it "data", or a binary_data_size with the binary extension.',
+        sample="input data is not a List",
     ),
     Rows("wrong-count")(
         r"does not match the expected number of raw input contents",
         "raw_input_contents hasn't one entry for each input",
         "Add one for each, in their order.",
+        sample="the number of inputs (2) does not match the expected number of raw input contents "
+        "(1) for model 'iris'.",
     ),
     Rows("unknown-version")(
         r"Model versioning not supported yet",
         "KServe's Python server has no model versions",
         "Take /versions/N out of the URL.",
+        sample="Model versioning not supported yet.",
     ),
     _url(
         r"Could not find (?:explainer|predictor)_host|PredictorConfig is required|does not support inference",
         "the model doesn't implement this call, and has no predictor or explainer to pass it to",
         "Implement predict() or explain(), or deploy the missing component.",
+        sample="Could not find predictor_host.",
     ),
     _unavailable(
         r"[Ff]ail(?:ed)? to locate model file for model|Missing Model File|More than one model file is detected|"
         r"Failed to fetch model\. No model found in|Cannot recognize storage type for",
         "the storageUri doesn't lead to exactly one model file of the runtime's format",
         "Name the folder that holds the file, such as model.joblib, and check the storage credentials.",
+        sample="Cannot recognize storage type for ftp://store/iris",
     ),
     _envelope(
         r"json: cannot unmarshal \w+ into Go (?:struct field|value of type) (?P<place>[\w.\[\]]{1,100})",
         "a gateway that turns REST into gRPC found the wrong JSON type at {place}",
         'Send {{"inputs": [{{"name", "shape", "datatype", "data"}}]}}, with data of the declared type.',
+        sample="json: cannot unmarshal string into Go struct field RESTRequest.inputs of type []main.InputTensor",
     ),
     Rows("connection-failed")(
         r"ConnectError : |HTTP 599",
         "the transformer can't reach its predictor",
         "Check that the predictor is ready, and the transformer's --predictor_host and protocol.",
         cause="unavailable",
+        sample="ConnectError : All connection attempts failed",
     ),
     Rows("model-failed")(
         r"'message': 'Prediction failed|\"message\": ?\"(?:Prediction failed|Worker died\.?)\"|^Prediction failed$",
         "TorchServe's handler raised an exception, which only its log shows",
         "Read the log. The usual cause is a body in another form than the handler's, or the wrong service_envelope.",
+        sample='{"code": 503, "type": "InternalServerException", "message": "Prediction failed"}',
     ),
     _unavailable(
         r"Nowhere available to load|ModelLoadException|Failed to (?:pull model from storage|load Model due to adapter)",
         "ModelMesh couldn't fetch the model, or no runtime could load it",
-        f"Check the storage path and secret, and pass the runtime container's log to {command('explain')}.",
+        "Check the storage path and secret, and pass the runtime container's log to `servedebug explain`.",
+        sample="Nowhere available to load",
     ),
     Rows("unknown-model")(
         r"must include mm-model-id header",
         "ModelMesh can't tell which model the request is for",
         "Put the inference service's name in model_name, or in the header mm-vmodel-id.",
+        sample="must include mm-model-id header",
     ),
     _unavailable(
         r"Models with names .{0,200} are not ready|Server is not (?:ready|live)",
         "a model is still loading, or failed to",
         "Look in the server's log. A custom model must set self.ready in load().",
+        sample="Server is not ready after 60 seconds",
     ),
     wrapper(
         r"(?:^|[\"\]] ?)Internal server error(?:\"|$)",
@@ -139,10 +161,16 @@ PATTERNS = (
             "the model raised an exception, whose text the server keeps to its log",
             "Read the server's log. Over gRPC, KServe hides the exception that its HTTP port returns.",
         ),
+        sample="Internal server error",
     ),
-    unexplained(r"Failed to predict (?P<words>[^\"]{1,400})", "the model's predict() raised an error: {words}"),
+    unexplained(
+        r"Failed to predict (?P<words>[^\"]{1,400})",
+        "the model's predict() raised an error: {words}",
+        sample="Failed to predict 'dict' object has no attribute 'shape'",
+    ),
     unexplained(
         r"(?:^|\"error\": ?\")(?P<words>[A-Z]\w*(?:Error|Exception) : .{0,400}?)(?:\" ?\}|$)",
         "the model's own code raised {words}",
+        sample='{"error":"ZeroDivisionError : division by zero"}',
     ),
 )

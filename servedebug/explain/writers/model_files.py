@@ -17,7 +17,9 @@ PLACEHOLDERS = (
     Rows("placeholder")(
         r"^(?!.*\b(?:curl|grpcurl|docker run|fill_template\S*) ).*?(?P<name>\$\{[a-z][a-z0-9_]{0,80}\})",
         "config.pbtxt is still a template: the placeholder {name} was never filled in",
-        f"Fill in every placeholder, as TensorRT-LLM's fill_template.py does. {command('lint')} lists those left.",
+        "Fill in every placeholder, as TensorRT-LLM's fill_template.py does. `servedebug lint` lists those left.",
+        sample="unable to find backend library for backend '${triton_backend}', try specifying runtime "
+        "on the model configuration.",
     ),
 )
 
@@ -26,22 +28,34 @@ _ONNX = (
         r"Unsupported model IR version: (?P<got>\d+), max supported IR version: (?P<want>\d+)",
         "the ONNX file has IR version {got}, and the server's ONNX Runtime reads up to {want}",
         "Set model.ir_version = {want} with the onnx package and save it, or upgrade the server.",
+        sample="/onnxruntime_src/onnxruntime/core/graph/model.cc:256 onnxruntime::Model::Model(onnx::ModelProto&&, "
+        "const onnxruntime::PathString&, const onnxruntime::IOnnxRuntimeOpSchemaRegistryList*, const "
+        "onnxruntime::logging::Logger&, const onnxruntime::ModelOptions&) Unsupported model IR version: 99, max "
+        "supported IR version: 14",
     ),
     _file(
         r"Unknown model file format version|Opset \d+ is under development|ValidateOpsetForDomain",
         "the ONNX file's IR version or opset is newer than the server's ONNX Runtime",
         "Export it with an older opset_version and ir_version, or upgrade the server.",
+        sample="/onnxruntime_src/onnxruntime/core/graph/model_load_utils.h:46 void "
+        "onnxruntime::model_load_utils::ValidateOpsetForDomain(const "
+        "std::unordered_map<std::__cxx11::basic_string<char>, int>&, const onnxruntime::logging::Logger&, bool, const "
+        "std::string&, int) ONNX Runtime only *guarantees* support for models stamped with official released onnx "
+        "opset versions.",
     ),
     _file(
         rf"(?:Load model from (?P<path>{_PATH}) failed: ?)?(?:Protobuf|protobuf) parsing failed",
         "the model file {path} isn't ONNX: it is a Git LFS pointer, a web page, another format, or cut short",
         "Compare its size with the original's, and fetch it again, as with `git lfs pull`.",
+        sample="onnx runtime error 7: Load model from /models/wget_blob/1/model.onnx failed:Protobuf parsing failed.",
     ),
     _file(
         rf"(?:Load model from (?P<path>{_PATH}) failed:.{{0,400}}?)?(?:ModelProto does not have a graph|No graph "
         rf"was found)",
         "the model file {path} is empty, or holds no ONNX graph",
         "Copy or export it again.",
+        sample="InvalidArgument: [ONNXRuntimeError] : 2 : INVALID_ARGUMENT : Load model from /tmp/ex/model.onnx "
+        "failed:No graph was found in the protobuf.",
     ),
     Rows("missing-model-file")(
         rf"cannot get file size: No such file or directory \[(?P<path>{_PATH})\]|"
@@ -49,27 +63,37 @@ _ONNX = (
         rf"\"?(?P<path_3>{_PATH})",
         "the ONNX file keeps its weights in {path}, which isn't there",
         "Copy the external data file next to the model file, under the name that it had at export.",
+        sample="onnx runtime error 6: Exception during initialization: filesystem error: cannot get file size: No "
+        "such file or directory [/models/bge_m3/1/model.onnx_data]",
     ),
     _file(
         r"External initializer: (?P<name>\S+) offset.{0,200}out of bounds",
         "the file with the ONNX model's external weights is cut short, or from another export: \"{name}\" isn't in it",
         "Copy the model file and its external data again, together.",
+        sample="tensorprotoutils.cc:1085 GetExtDataFromTensorProto External initializer: classifier.weight offset: "
+        "1056 size to read: 16 given file_length: 300 are out of bounds or can not be read in full.",
     ),
     _file(
         r"(?<![\w:.])(?P<op>[\w:.]{1,100})(?:\(-?\d+\))? is not a registered function/op|"
         r"No Op registered for (?P<op_2>\w+)",
         "the model uses the operator {op}, which the server's ONNX Runtime doesn't have",
         "Export without it, or register its library in model_operations. A TRT operator needs a TensorRT engine.",
+        sample="Fail: [ONNXRuntimeError] : 1 : FAIL : Fatal error: TRT:EfficientNMS_TRT(-1) is "
+        "not a registered function/op",
     ),
     _file(
         r"Could not find an implementation for (?:the node )?(?P<op>\S+)",
         "the server's ONNX Runtime has no {op} for that opset, data type or device",
         "Export with another opset or with float32, or upgrade the server.",
+        sample="NotImplemented: [ONNXRuntimeError] : 9 : NOT_IMPLEMENTED : Could not find an implementation for "
+        "Relu(14) node with name ''",
     ),
     _file(
         r"This is an invalid model\.(?P<words>.{0,300})|Type Error: (?P<words_2>Type .{0,250})",
         "ONNX Runtime finds the graph invalid: {words}",
         "Run onnx.checker on the file, and export it again.",
+        sample="InvalidGraph: [ONNXRuntimeError] : 10 : INVALID_GRAPH : This is an invalid model. "
+        "Type Error: Type 'tensor(int64)' of input parameter (x) of operator (Sigmoid) in node () is invalid.",
     ),
 )
 
@@ -78,21 +102,25 @@ _PYTORCH = (
         r"failed locating file (?:\S*/)?(?:constants\.pkl|bytecode\.pkl)",
         "the file is a checkpoint from torch.save(), and the server needs TorchScript",
         "Export it with torch.jit.trace() or torch.jit.script(), and save that as model.pt.",
+        sample="RuntimeError: PytorchStreamReader failed locating file constants.pkl:",
     ),
     _file(
         r"PytorchStreamReader failed reading zip archive",
         "the PyTorch file is cut short, a Git LFS pointer, or in the old format of torch.save()",
         "Fetch it again, and check that it is TorchScript, saved with torch.jit.save().",
+        sample="RuntimeError: PytorchStreamReader failed reading zip archive:",
     ),
     _file(
         r"Unknown builtin op: (?P<op>[\w:]+)|Unknown type name '(?P<op_2>[^']{1,200})'",
         "the TorchScript file uses {op}, which the server's PyTorch doesn't have",
         "Export with the server's release of PyTorch. For an extension such as torchvision, preload its library.",
+        sample="Unknown builtin op: torchvision::nms.",
     ),
     _file(
         r"Attempted to read a PyTorch file with version (?P<got>\d+)",
         "the file was saved by a newer PyTorch than the server's",
         "Export with the server's release of PyTorch, or upgrade the server.",
+        sample="Attempted to read a PyTorch file with version 11, but the maximum supported version for reading is 10.",
     ),
 )
 
@@ -102,21 +130,27 @@ _TENSORRT = (
         r"stdVersionRead == \w*[sS]erializationVersion|kSERIALIZATION_VERSION",
         "the engine was built with another release of TensorRT than the server's",
         "Build it again with the server's release, as with trtexec in the container of the same tag.",
+        sample="Serialization assertion stdVersionRead == kSERIALIZATION_VERSION failed.Version tag does not match. "
+        "Note: Current Version: 236, Serialized Engine Version: 239",
     ),
     _file(
         r"generated on an incompatible device|expecting compute [\d.]+ got compute",
         "the TensorRT engine was built for another kind of GPU",
         "Build it again on the GPU that serves it.",
+        sample="The engine plan file is generated on an incompatible device, expecting compute 7.5 got compute 8.6, "
+        "please rebuild.",
     ),
     _file(
         r"[Mm]agic ?[Tt]ag (?:does not match|==)",
         "the file isn't a plain TensorRT engine of this release: some exporters put their own metadata before it",
         "Build it from the ONNX file with the server's trtexec.",
+        sample="Serialization assertion magicTagRead == kMAGIC_TAG failed.Magic tag does not match",
     ),
     _file(
         r"could not find plugin:? (?P<name>\w+)|Cannot (?:find|deserialize) plugin|not found in Plugin Registry",
         "the engine needs a TensorRT plugin {name} that the server hasn't loaded",
         "Start the server with the plugin's library in LD_PRELOAD.",
+        sample="getPluginCreator could not find plugin: EfficientNMS_TRT version: 1",
     ),
     wrapper(
         r"unable to create TensorRT engine|unable to load plan file to auto complete|Failed to deserialize cuda engine",
@@ -126,6 +160,7 @@ _TENSORRT = (
             "TensorRT can't read the engine, which works only with the release and kind of GPU that built it",
             "Build it again in the server's container, on the same GPU. The log's earlier lines give the reason.",
         ),
+        sample="unable to create TensorRT engine",
     ),
 )
 
@@ -136,26 +171,31 @@ _TENSORFLOW = (
         r"Wordpiece\w+|WhitespaceTokenize\w+)'",
         "the model uses {op} from TensorFlow Text, which this server's binary lacks",
         "Use a server of the release that exported the model, built with those ops, or tokenize outside the model.",
+        sample="Op type not registered 'CaseFoldUTF8' in binary running on host.",
     ),
     _file(
         r"(?:Op type not registered|No OpKernel was registered to support Op) '(?P<op>[^']{1,100})'",
         "the model uses the op {op}, which this server's binary lacks, or has for other types or devices only",
         "Use a server as new as the TensorFlow that exported the model. An add-on's op must be built into it.",
+        sample="Op type not registered 'StatelessRandomGetKeyCounter' in binary running on host.",
     ),
     _file(
         r"NodeDef mentions attr '(?P<name>\w+)'",
         "the model was exported by a newer TensorFlow than the server's, which doesn't know \"{name}\"",
         "Upgrade the server, or export with its release of TensorFlow.",
+        sample="NodeDef mentions attr 'grad_a' not in Op<name=MatMul>",
     ),
     _file(
         r"No (?:registered '|OpKernel .{0,40})(?:Eager)?PyFunc|callback pyfunc_\d+ is not found",
         "the model calls Python code through tf.py_function, which a SavedModel doesn't hold",
         "Write that step with TensorFlow's own ops, or move it to the client.",
+        sample="ValueError: callback pyfunc_0 is not found",
     ),
     _file(
         r"Can't parse (?P<path>\S{1,300}) as binary proto",
         "{path} is cut short, a Git LFS pointer, or no protobuf of that kind",
         "Copy or export it again. A frozen graph isn't a SavedModel, even under that name.",
+        sample="Can't parse /models/churn/1/saved_model.pb as binary proto",
     ),
     _file(
         r"FeedInputs: unable to find feed output (?P<name>[^\s\"]+)|"
@@ -163,22 +203,26 @@ _TENSORFLOW = (
         r"feed_devices or fetch_devices was not found",
         "the signature names the tensor {name}, which isn't in the exported graph",
         "Export again, with the signature built from the tensors of the graph that is saved.",
+        sample="Tensor image:0, specified in either feed_devices or fetch_devices was not found in the Graph",
     ),
     Rows("no-serving-signature")(
         r"Could not find meta graph def matching",
         "the SavedModel has no graph whose tags are exactly `serve`",
         "Export it for serving, with model.export(path) or tf.saved_model.save().",
+        sample="Could not find meta graph def matching supplied tags: { serve }.",
     ),
     Rows("wrong-layout")(
         r"Could not find SavedModel \.pb or \.pbtxt|SavedModel file does not exist at|does not appear to contain a",
         "the version folder has no saved_model.pb",
         "Put the SavedModel's files directly in it. A .h5, .keras or frozen graph must be exported as a SavedModel.",
+        sample="Could not find SavedModel .pb or .pbtxt at supplied export directory path: /models/churn/1",
     ),
     Rows("missing-model-file")(
         r"Failed to find any matching files for \S*variables|variables\.(?:index|data-\S+);? No such file|"
         r"not an sstable|Read less bytes than requested",
         "the SavedModel's variables are absent or cut short",
         "Copy the whole folder. Copy it under another name and then rename it, so that it isn't loaded half-way.",
+        sample="Failed to find any matching files for /models/churn/1/variables/variables",
     ),
     Rows("model-failed")(
         r"Could not find variable (?P<name>[^\s\"]{0,200}[^\s\".])",
@@ -186,6 +230,7 @@ _TENSORFLOW = (
         "A Keras 3 model saved with tf.saved_model.save() does this. Export it with model.export(path), or with "
         "keras.export.ExportArchive for a signature of your own.",
         cause="export",
+        sample="Could not find variable dense/bias. This could mean that the variable has been deleted.",
     ),
     Rows("model-failed")(
         r"Table not initialized|Attempting to use uninitialized value|Error while reading resource variable|"
@@ -193,6 +238,7 @@ _TENSORFLOW = (
         "the export lacks a table's initialiser or a variable; the request isn't at fault",
         "Export the model again, with every table and variable kept as an attribute of the saved object.",
         cause="export",
+        sample="Table not initialized.",
     ),
 )
 
@@ -202,49 +248,61 @@ _HOST = (
         r"numpy\.core\.multiarray failed to import",
         "a package or a pickle was made with another major release of NumPy than the server has",
         "Install the NumPy release that the model was built with.",
+        sample="numpy.dtype size changed, may indicate binary incompatibility. "
+        "Expected 96 from C header, got 88 from PyObject",
     ),
     _host(
         r"Illegal instruction",
         "the server's binary uses instructions that this CPU or emulator lacks, such as AVX",
         "Use an image built for the machine: an x86 image fails like this on Apple silicon.",
+        sample="Illegal instruction (core dumped)",
     ),
     _host(
         r"failed to get the Python codec of the filesystem encoding|No module named 'encodings'",
         "Python can't find its own library: the packed environment is of another Python release than the server's",
         "Build the environment with the server's Python release, and pack it with conda-pack.",
+        sample="failed to get the Python codec of the filesystem encoding",
     ),
     _host(
         r"No module named '?(?P<name>[\w.]+)",
         "the model's Python code imports \"{name}\", which the server's environment lacks",
         "Install it where the server runs: in its image, or in the packed environment that the model names.",
+        sample="ModuleNotFoundError: No module named 'tokenizers_x'",
     ),
     _host(
         r"cannot import name '(?P<name>\w+)' from '(?P<package>[\w.]+)'",
         'the server\'s release of {package} has no "{name}"',
         "Install the release that the model was written for.",
+        sample="ImportError: cannot import name 'float_x' from 'numpy' "
+        "(/tmp/ex/env/lib/python3.11/site-packages/numpy/__init__.py)",
     ),
     _host(
         r"Can't get attribute '(?P<name>\w+)' on|node array from the pickle has an incompatible dtype|"
         r"Trying to unpickle estimator|unsupported pickle protocol",
         "the model's pickle needs a class {name} or a library release that the server doesn't have",
         "Serve it with the releases that trained it, and keep its own classes in a module that the server can import.",
+        sample="AttributeError: Can't get attribute 'Scaler' on <module '__main__' from '/tmp/ex/real.py'>",
     ),
     _host(
         r"(?P<name>lib[\w.+-]{1,80}): cannot open shared object file",
         "the library {name} isn't on the server's machine, or not on LD_LIBRARY_PATH",
         "Install it, or use a backend and image of the same release.",
+        sample="OSError: libGL.so.7: cannot open shared object file: No such file or directory",
     ),
     _host(
         r"version [`'](?P<name>(?:GLIBC|CXXABI)[\w.]+)' not found|undefined symbol: (?P<name_2>\S{1,80})",
         "a library was built against other libraries than the server has, and lacks {name}",
         "Build or install it inside the server's own image, at the server's release.",
+        sample="libstdc++.so.6: version `GLIBCXX_3.4.30' not found (required by triton_python_backend_stub)",
     ),
     _host(
         r"Incorrect path_or_model_id|Repo id must be in the form|is not a local folder and is not a valid model id|"
         r"Can't load tokenizer for|Cannot access gated repo",
         "Hugging Face's library finds no model or tokenizer at that path, and can't download one",
         "Give the folder's path as the server sees it, inside its container. A gated model needs HF_TOKEN.",
-        Cause("placeholder", None, "the path is a placeholder of the config", f"{command('lint')} lists those left."),
+        Cause("placeholder", None, "the path is a placeholder of the config", "`servedebug lint` lists those left."),
+        sample="OSError: Repo id must be in the form 'repo_name' or 'namespace/repo_name': '/models/a/1/tokenizer'. "
+        "Use `repo_type` argument if needed.",
     ),
 )
 

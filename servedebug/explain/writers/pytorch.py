@@ -23,12 +23,14 @@ PATTERNS = (
         "the TorchScript model returns a dictionary, and the server takes only a tensor or a tuple of tensors",
         "Wrap the model so that it returns a tuple, and trace it again. In transformers, pass return_dict=False.",
         cause="export",
+        sample="Expected Tensor but got GenericDict",
     ),
     _failed(
         r"Expected Tensor but got (?P<kind>\w+)|must be of type Tensor(?: or|,) List\[str\]",
         "the TorchScript model returns something other than a tensor or a flat tuple of tensors {kind}",
         "Wrap the model so that it returns a flat tuple of tensors, and trace it again.",
         cause="export",
+        sample="output 'y' must be of type Tensor or List[str].",
     ),
     Rows("model-mismatch")(
         r"forward\(\) (?:is missing value for argument '(?P<name>\w+)'|[eE]xpected (?:at most \d+ argument|a value "
@@ -36,18 +38,23 @@ PATTERNS = (
         "the inputs in the config aren't the arguments of the model's forward() {name}",
         "List one input for each argument, and wrap a model that takes lists or dictionaries in one that takes "
         "tensors.",
+        sample="RuntimeError: forward() is missing value for argument 'input'. "
+        "Declaration: forward(__torch__.torch.nn.modules.linear.Linear self, Tensor input) -> Tensor",
     ),
     _shape(
         r"mat1 and mat2 shapes cannot be multiplied \((?P<a>\w+) and (?P<b>\w+)\)|"
         r"size mismatch, m1: (?P<a_2>\[[\dx ]+\]), m2: (?P<b_2>\[[\dx ]+\])",
         "a layer got {a} and multiplies by {b}, so a row has the wrong number of features",
         _COMPARE,
+        sample="RuntimeError: mat1 and mat2 shapes cannot be multiplied (1x4 and 5x3)",
     ),
     _shape(
         r"expected input ?\[[\d, ]+\] to have (?P<want>\d+) channels, but got (?P<got>\d+)",
         "the model takes {want} channels first, and got {got}",
         "Transpose the image to NCHW, and convert grey or RGBA to RGB.",
         cause="channels-last",
+        sample="RuntimeError: Given groups=1, weight of size [4, 3, 3, 3], expected input[1, 8, 8, 3] to have 3 "
+        "channels, but got 8 channels instead",
     ),
     _shape(
         r"Expected \d-dimensional input for|Expected \dD \(unbatched\) or \dD \(batched\) input|"
@@ -58,28 +65,35 @@ PATTERNS = (
         "a layer got a tensor of the wrong rank: the batch dimension is missing, or there twice",
         f"{_COMPARE} A server that batches adds that dimension to the config's.",
         cause="missing-batch-dim",
+        sample="RuntimeError: Expected 3D (unbatched) or 4D (batched) input to conv2d, but got input of size: [8, 8]",
     ),
     _shape(
         r"input\.size\(-1\) must be equal to input_size\. Expected (?P<want>\d+), got (?P<got>\d+)|"
         rf"Given normalized_shape=(?P<want_2>{SHAPE}).{{0,80}}but got input of size ?(?P<got_2>{SHAPE})",
         "a layer takes {want} as the last dimension, and got {got}",
         _COMPARE,
+        sample="RuntimeError: input.size(-1) must be equal to input_size. Expected 3, got 4",
     ),
     _shape(
         r"Kernel size can't be greater than actual input size",
         "an image or a sequence is too small for one of the model's convolutions",
         "Resize or pad it to the size that the model was trained with, and check the order of the axes.",
+        sample="RuntimeError: Calculated padded input size per channel: (2 x 2). Kernel size: (5 x 5). "
+        "Kernel size can't be greater than actual input size",
     ),
     _shape(
         rf"shape '(?P<want>{SHAPE})' is invalid for input of size (?P<got>\d+)",
         "the model reshapes {got} values to {want}: an input has another size than it was traced with",
         _COMPARE,
+        sample="RuntimeError: shape '[2, 3]' is invalid for input of size 5",
     ),
     _shape(
         r"expanded size of the tensor \((?P<got>\d+)\) must match the existing size \((?P<want>\d+)\)",
         "an input has the length {got}, where the model has room for {want}",
         "Truncate it to the model's longest sequence.",
         cause="too-long",
+        sample="RuntimeError: The expanded size of the tensor (600) must match the existing size (512) at "
+        "non-singleton dimension 1. Target sizes: [1, 600]. Tensor sizes: [1, 512]",
     ),
     Rows("inputs-disagree")(
         r"size of tensor a \((?P<a>\d+)\) must match the size of tensor b \((?P<b>\d+)\)",
@@ -91,11 +105,15 @@ PATTERNS = (
             "an input is longer than the model's longest sequence, or not of the size that it was traced with",
             "Truncate or resize it.",
         ),
+        sample="RuntimeError: The size of tensor a (3) must match the size of tensor b (4) "
+        "at non-singleton dimension 0",
     ),
     Rows("inputs-disagree")(
         r"Sizes of tensors must match except in dimension|stack expects each tensor to be equal size",
         "tensors that are joined differ in size",
         "Pad the inputs alike. An image's size may have to be a multiple of the network's stride.",
+        sample="RuntimeError: Sizes of tensors must match except in dimension 0. "
+        "Expected size 2 but got size 3 for tensor number 1 in the list.",
     ),
     _failed(
         r"index out of range in self|srcIndex < srcSelectDimSize|indices element out of data bounds",
@@ -104,12 +122,15 @@ PATTERNS = (
         f"{command('check', option('--schema'))} tests them.",
         _BY_POSITION,
         cause="id-out-of-range",
+        sample="index out of range in self",
     ),
     Rows("wrong-dtype")(
         r"Expected tensor for argument #1 'indices' to have",
         "an embedding got floats, where it takes integer ids",
         "Declare and send that input as INT64.",
         _BY_POSITION,
+        sample="RuntimeError: Expected tensor for argument #1 'indices' to have one of the following scalar types: "
+        "Long, Int; but got torch.FloatTensor instead (while checking arguments for embedding)",
     ),
     _failed(
         r"Expected all tensors to be on the same device|Input type \(torch\.(?:cuda\.)?(?P<kind>\w+)\) and weight type "
@@ -117,6 +138,7 @@ PATTERNS = (
         "the model's tensors are on two devices: tracing fixed one of them; the request isn't at fault",
         "Trace the model on the device that serves it, or script it, and pin its instances to that device.",
         cause="export",
+        sample="Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!",
     ),
     Rows("wrong-dtype")(
         r"[Ee]xpected (?:object of )?scalar type (?P<a>\w+) but (?:found|got scalar type) (?P<b>\w+)|"
@@ -124,5 +146,6 @@ PATTERNS = (
         r"must have the same dtype, but got (?P<a_3>\w+) and (?P<b_3>\w+)",
         "an input and the model's weights differ in type: {a} and {b}",
         "Declare and send the input in the weights' type. PyTorch's Float is FP32, Half FP16 and Double FP64.",
+        sample="RuntimeError: mat1 and mat2 must have the same dtype, but got Double and Float",
     ),
 )

@@ -44,11 +44,14 @@ _SHAPES = (
     pattern(
         r"Matrix size-incompatible: In\[0\]: (?P<got>\[[\d, ]*\]), In\[1\]: (?P<weights>\[[\d, ]*\])",
         _shape(None, "a dense layer got {got}, and its weights are {weights}, so an input has the wrong shape"),
+        sample="Matrix size-incompatible: In[0]: [1,2], In[1]: [3,2] [[{{function_node "
+        "__inference_<lambda>_1628}}{{node MatMul}}]]",
     ),
     pattern(
         r"Matrix size-incompatible|In\[0\] (?:is not a matrix|ndims must be|and In\[1\] has different ndims|"
         r"mismatch In\[1\])",
         _shape("missing-batch-dim", "a dense layer got the wrong shape, usually a batch dimension too few or too many"),
+        sample="In[0] ndims must be >= 2 [[{{node dense/MatMul}}]]",
     ),
     pattern(
         r"(?:must be|input must be) (?P<rank>\d)-dimensional:? ?(?P<got>\[[\d, ]*\])?",
@@ -57,6 +60,8 @@ _SHAPES = (
             "a layer takes {rank} dimensions, and got others {got}: a batch or channel dimension is missing, "
             "or there twice",
         ),
+        sample="convolution input must be 4-dimensional: [8,8,3] [[{{function_node __inference___call___373}}{{node "
+        "functional/conv2d/Relu}}]]",
     ),
     pattern(
         r"(?:same depth|divisible by filter depth): (?P<got>\d+) vs (?P<want>\d+)",
@@ -65,10 +70,14 @@ _SHAPES = (
             "the image has {got} channels in its last dimension, and the model takes {want}: it is grey, "
             "RGBA or channels-first",
         ),
+        sample="input depth must be evenly divisible by filter depth: 8 vs 3 [[{{function_node "
+        "__inference___call___373}}{{node functional/conv2d/Relu}}]]",
     ),
     pattern(
         r"does not support grouped convolutions|Depth of input .{0,30}not a multiple",
         _shape("channel-count", "the image has too many channels"),
+        sample="Fused conv implementation does not support grouped convolutions for now. "
+        "[[{{function_node __inference___call___373}}{{node functional/conv2d/Relu}}]]",
     ),
     pattern(
         r"Input to reshape is a tensor with (?P<got>\d+) values, but the requested shape (?:has|"
@@ -76,12 +85,21 @@ _SHAPES = (
         _shape(
             "not-resized", "a layer got {got} values for {want}: the image isn't resized, or the batch size is fixed"
         ),
+        sample="Input to reshape is a tensor with 12 values, but the requested shape has 6 [[{{function_node "
+        "__inference_<lambda>_1148}}{{node Reshape}}]]",
     ),
-    Pattern(rf"Incompatible shapes: ?(?P<a>{SHAPE}) vs\.? (?P<b>{SHAPE})", _incompatible),
+    Pattern(
+        rf"Incompatible shapes: ?(?P<a>{SHAPE}) vs\.? (?P<b>{SHAPE})",
+        _incompatible,
+        sample="Incompatible shapes: [1,64,4] vs. [1,5,4] [[{{node Embedding-Position/add}}]]",
+    ),
     pattern(
         rf"must have the same size and shape\. Input 0: (?P<a>{SHAPE}) != input \d+: (?P<b>{SHAPE})",
         _shape(None, "an op got {a} and {b}, which must be equal: an input has a size that the graph can't take"),
         _DISAGREE,
+        sample="InvalidArgumentError: {{function_node "
+        "__wrapped__AddN_N_2_device_/job:localhost/replica:0/task:0/device:CPU:0}} Inputs to operation AddN of type "
+        "AddN must have the same size and shape. Input 0: [2] != input 1: [3] [Op:AddN] name:",
     ),
     pattern(
         r"required broadcastable shapes|ConcatOp ?: (?:Dimension|Ranks|Expected)|transpose expects a vector|"
@@ -93,6 +111,7 @@ _SHAPES = (
         r"is incompatible with (?:the )?layer|Cannot feed value of shape|Incompatible shapes",
         _shape(None, "an op got a tensor of the wrong shape"),
         _DISAGREE,
+        sample="Expected input_shape to be a vector; got shape: [1,2] [[{{node SparseReduceSum}}]]",
     ),
 )
 
@@ -108,24 +127,30 @@ _VALUES = (
             "Send ids from 0 to below {size}, and pad with the model's own padding id.",
         ),
         cause="unknown-string",
+        sample="indices = -1 is not in [0, 12) [[{{function_node __inference_<lambda>_3919}}{{node Gather}}]]",
     ),
     _failed(
         r"indices(?:\[[\d, ]*\])? = (?P<id>-?\d+) is not in \[0, (?P<size>\d+)\)",
         "the id {id} is outside the model's table of {size}",
         "Use the training vocabulary, and check that inputs aren't swapped. If the table is of positions, truncate.",
         cause="id-out-of-range",
+        sample="indices[0,0] = 101 is not in [0, 2) [[{{node Embedding-Segment/Gather}}]]",
     ),
     _failed(
         r"All inputs should be in vocabulary|When `num_oov_indices=0` all inputs",
         "an unknown string or id reached a lookup that has no place for one",
         "Send a value that the model was trained with.",
         cause="unknown-string",
+        sample="assertion failed: [When `num_oov_indices=0` all inputs should be in vocabulary, found OOV values "
+        "[15], consider setting `num_oov_indices=1`.] [[{{function_node __inference___call___404}}{{node "
+        "functional/integer_lookup/Assert/Assert}}]]",
     ),
     _failed(
         r"Input is empty\..{0,300}(?i:decode_?(?:image|jpeg|png|gif|bmp))|Invalid (?:JPEG|PNG) data.{0,40}size 0\b",
         "the image file is empty: the decoder got a string of no bytes",
         "Check that the client read the file, and didn't read it twice without rewinding.",
         cause="empty-image",
+        sample="Input is empty. [[{{node decode_image/DecodeImage}}]]",
     ),
     pattern(
         r"Unknown image file format|Expected image \(JPEG, PNG, or GIF\)|Invalid (?:PNG|JPEG|GIF)|"
@@ -136,6 +161,7 @@ _VALUES = (
             "the model got no whole image file: base64 text, a path, or a file cut short",
             'Send the file as {{"b64": ...}}, encoded once.',
         ),
+        sample="Invalid PNG data, size 45 [[{{function_node map_while_body_835}}{{node map/while/DecodePng}}]]",
     ),
     pattern(
         r"Invalid character found in base64",
@@ -145,29 +171,46 @@ _VALUES = (
             "the model decodes base64 itself, in the URL-safe alphabet",
             "Send base64.urlsafe_b64encode() text as a plain string.",
         ),
+        sample="Invalid character found in base64. [[{{function_node __inference_<lambda>_911}}{{node DecodeBase64}}]]",
     ),
     Rows("wrong-value-type")(
         r"StringToNumberOp could not correctly convert string: ?(?P<value>[^\[]{0,80})|"
         r"Field \d+ in record \d+ is not a valid \w+: ?(?P<value_2>[^\[]{0,80})",
         'the model parses a string as a number, and "{value}" isn\'t one',
         "Send digits only, and fill in missing values.",
+        sample="InvalidArgumentError: {{function_node "
+        "__wrapped__StringToNumber_device_/job:localhost/replica:0/task:0/device:CPU:0}} StringToNumberOp could not "
+        "correctly convert string: red [Op:StringToNumber]",
     ),
     Rows("wrong-count")(
         r"Expect (?P<want>\d+) fields but have (?P<got>\d+) in record",
         "the model parses a CSV line of {want} fields, and got {got}",
         "Send every column that it was exported with, in order.",
+        sample="InvalidArgumentError: {{function_node "
+        "__wrapped__DecodeCSV_OUT_TYPE_3_device_/job:localhost/replica:0/task:0/device:CPU:0}} Expect 3 fields but "
+        "have 2 in record 0 [Op:DecodeCSV]",
     ),
     Rows("wrong-dtype")(
         r"Cast string to \w+ is not supported",
         "a string reached a layer that takes numbers",
         "Send numbers, or export the model with its text preprocessing.",
+        sample="UnimplementedError: {{function_node "
+        "__wrapped__Cast_device_/job:localhost/replica:0/task:0/device:CPU:0}} Cast string to float is not supported "
+        "[Op:Cast] name:",
     ),
-    pattern(r"Could not parse (?:example input|serialized Example)", EXAMPLE_EXPECTED),
+    pattern(
+        r"Could not parse (?:example input|serialized Example)",
+        EXAMPLE_EXPECTED,
+        sample='Could not parse example input, value: \'{"sqft": 678.0, "rooms": 1}\' [[{{node '
+        "ParseExample/ParseExampleV2}}]]",
+    ),
     pattern(
         r"Feature: (?P<name>\S+) \(data type: \w+\) is required",
         Cause(
             "wrong-feature", "missing", 'the required feature "{name}" is missing', "Add it to every example.", "{name}"
         ),
+        sample="Name: <unknown>, Feature: age (data type: float) is required but could not be found. "
+        "[[{{node ParseExample/ParseExampleV2}}]]",
     ),
     pattern(
         r"Key: (?P<name>[^,\s]+)[,.].{0,40}Data types don't match",
@@ -178,6 +221,8 @@ _VALUES = (
             "In JSON, 39 is an int64 feature and 39.0 a float one.",
             "{name}",
         ),
+        sample="Name: <unknown>, Key: age, Index: 0. Data types don't match. "
+        "Data type: int64 but expected type: float [[{{node ParseExample/ParseExampleV2}}]]",
     ),
     pattern(
         r"Key: (?P<name>[^,\s]+)[,.].{0,40}(?:Number of \w+ values != expected|Can't parse serialized)",
@@ -188,36 +233,48 @@ _VALUES = (
             "`describe` on the SavedModel lists its shape.",
             "{name}",
         ),
+        sample="Name: <unknown>, Key: xy, Index: 0. Number of float values != expected. "
+        "Values size: 1 but output shape: [2] [[{{node ParseExample/ParseExampleV2}}]]",
     ),
     pattern(
         r"input must have at least k columns",
         Cause("model-failed", None, "k is larger than the number of scores", "Ask for fewer."),
+        sample="input must have at least k columns. Had 8, needed "
+        "50 [[{{function_node __inference_top_3955}}{{node TopKV2}}]]",
     ),
     Rows("missing-input")(
         r"You must feed a value for placeholder tensor '(?P<tensor>[^']{1,200})'",
         'the graph needs "{tensor}", which the signature leaves out',
         "Export it as an input, or give it a default.",
+        sample="You must feed a value for placeholder tensor 'keep_prob' with dtype float",
     ),
     Rows("wrong-dtype")(
         r"Expects arg\[\d+\] to be (?P<want>\w+) but (?P<got>\w+) is provided",
         "an input is {got}, and the model takes {want}",
         "Pass dtype= to tf.make_tensor_proto(); arg[N] isn't the order of your inputs.",
+        sample="Expects arg[0] to be float but int32 is provided",
     ),
     _failed(
         r"only supports? (?:the )?NHWC|Cannot assign a device for operation",
         "the model was exported for a GPU, in its layout or with fixed devices; the request isn't at fault",
         "Serve it on a GPU, or export it channels-last and without device placements.",
         cause="export",
+        sample="UnimplementedError: {{function_node "
+        "__wrapped__Conv2D_device_/job:localhost/replica:0/task:0/device:CPU:0}} The Conv2D op currently only "
+        "supports the NHWC tensor format on the CPU.",
     ),
     _failed(
         r"assertion failed: (?P<words>\[.{0,300}?)(?: \[\[|$)",
         "an assertion in the model refuses the request: {words}",
-        f"{command('check', option('--spec', 'MODEL'))} follows the request through the graph, and names the input.",
+        "`servedebug check --spec MODEL` follows the request through the graph, and names the input.",
+        sample="assertion failed: [Condition x == y did not hold element-wise:] [[{{node Assert}}]]",
     ),
     unexplained(
         r"(?:^|(?<=[\"{])|(?<=: ))(?P<words>[^\"{]{1,300}) \[\[(?:\{\{function_node [^}]*\}\})?(?:\{\{node|Node:) "
         r"(?P<node>[^\s}]{1,200})",
         "the graph's node {node} failed: {words}",
+        sample="Expected serialized to be a scalar or vector, got shape: [1,0] [[{{node "
+        "ParseExample/ParseExampleV2}}]]",
     ),
 )
 

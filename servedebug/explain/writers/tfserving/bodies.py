@@ -72,7 +72,11 @@ def _names_differ(found: Found) -> Sequence[Cause]:
 
 
 PATTERNS = (
-    Pattern(r"Type: (?P<got>\w+) is not of expected type: (?P<want>\w+)", _value_type),
+    Pattern(
+        r"Type: (?P<got>\w+) is not of expected type: (?P<want>\w+)",
+        _value_type,
+        sample="JSON Value: 7 Type: Number is not of expected type: string",
+    ),
     pattern(
         r"Conversion of JSON Value: .{0,200}?to type: (?P<type>\w+)",
         Cause(
@@ -81,6 +85,7 @@ PATTERNS = (
             "the input's type ({type}) can't travel over REST",
             "Use gRPC, or export the model with a plain dense input.",
         ),
+        sample="Conversion of JSON Value: 0.5 to type: half",
     ),
     pattern(
         r"Failed to write JSON value for tensor type: (?P<type>\w+)",
@@ -90,6 +95,7 @@ PATTERNS = (
             "an output is {type}, which REST can't write",
             "Use gRPC, or cast the output when exporting.",
         ),
+        sample="Failed to write JSON value for tensor type: half",
     ),
     pattern(
         r"does not have named input: ?(?P<name>[^\"\n]{0,200})",
@@ -99,29 +105,38 @@ PATTERNS = (
             code="unknown-input",
             message='"{name}" is a feature, and the model takes all its features in one input',
         ),
+        sample="Failed to process element: 0 key: x of 'instances' list. "
+        "Error: INVALID_ARGUMENT: JSON object: does not have named input: x",
     ),
     pattern(
         r"Missing named input: (?P<name>\S+)",
         replace(_MISSING, message='the request has no "{name}"', tensor="{name}"),
         _NAME,
+        sample="Missing named input: rt_1 in 'inputs' object.",
     ),
     pattern(
         r"keys must be equal to: (?P<names>[^\"\n]{0,300})",
         replace(_MISSING, message="an instance lacks one of {names}"),
         _NAME,
+        sample="Failed to process element: 0 of 'instances' list. JSON object: {} keys must be equal to: features",
     ),
     Pattern(
-        r"Sen[td] extra: \{(?P<extra>[^}]{0,400})\}\. Missing but required: \{(?P<missing>[^}]{0,400})\}", _names_differ
+        r"Sen[td] extra: \{(?P<extra>[^}]{0,400})\}\. Missing but required: \{(?P<missing>[^}]{0,400})\}",
+        _names_differ,
+        sample="input size does not match signature: 0!=1 len({}) != len({features}). Sent extra: {}. "
+        "Missing but required: {features}.",
     ),
     pattern(
         r"input tensor alias not found in signature: (?P<tensor>[^\s\"]{0,200}[^\s\".])",
         replace(_NAME, message='the signature has no input "{tensor}"'),
         _MISSING,
+        sample="input tensor alias not found in signature: pic. Inputs expected to be in the set {image}.",
     ),
     pattern(
         r"Inputs expected to be in the set \{(?P<names>[^}]{0,300})\}",
         replace(_NAME, message="an input's name isn't one of {names}"),
         _MISSING,
+        sample="Inputs expected to be in the set {image}.",
     ),
     pattern(
         r"input size does not match signature|not found in request and no default|"
@@ -129,14 +144,18 @@ PATTERNS = (
         _MISSING,
         _NAME,
         _ENVELOPE,
+        sample="Inputs contains invalid name. Used request inputs: x, request input: scal,x",
     ),
     pattern(
         r"output tensor alias not found in signature: (?P<name>\S+)",
         Cause("unknown-output", None, 'the signature has no output "{name}"', DESCRIBE, "{name}"),
+        sample="output tensor alias not found in signature: probabilities Outputs expected to be "
+        "in the set {output_0}.",
     ),
     pattern(
         r"duplicate output tensor alias",
         Cause("duplicate-name", None, "an output is in output_filter twice", "List it once."),
+        sample="duplicate output tensor alias: output_0",
     ),
     pattern(
         r"is a plain (?:value/)?list, but expecting",
@@ -147,6 +166,8 @@ PATTERNS = (
             "Send an object with a key for each, even one used only in training.",
         ),
         _MISSING,
+        sample="inputs is a plain value/list, but expecting an object as multiple input tensors "
+        "required as per tensorinfo_map",
     ),
     pattern(
         r"Expecting (?:tensor size:|shape) (?P<first>\d+|\[[\d, ]*\]) but got: (?P<got>\d+|\[[\d, ]*\])",
@@ -156,10 +177,13 @@ PATTERNS = (
             "the first row has {first} and a later one {got}; the {first} comes from the first row, not from the model",
             "Pad or resize every row to one size.",
         ),
+        sample="Failed to process element: 1 of 'instances' list. "
+        "Error: INVALID_ARGUMENT: Expecting shape [4] but got: [1,4]",
     ),
     pattern(
         r"Encountered list at unexpected (?:size|level)|found at incorrect level",
         Cause("ragged-rows", None, "the nested lists differ in length or depth", "Pad them to a rectangle."),
+        sample="Encountered list at unexpected size: 3 at level: 1 expected size: 4",
     ),
     pattern(
         r"Expecting (?:object but got list|value/list but got object)",
@@ -169,6 +193,7 @@ PATTERNS = (
             "some instances are objects and some aren't",
             "Write them all in the same way.",
         ),
+        sample="Expecting object but got list at item 1 of input list",
     ),
     pattern(
         r"Unable to base64 decode",
@@ -178,6 +203,7 @@ PATTERNS = (
             "a b64 value is URL-safe, has a data: or b' prefix, or is padded wrongly",
             "Use base64.b64encode(data).decode().",
         ),
+        sample="Unable to base64 decode",
     ),
     pattern(
         r"not formatted correctly for base64 data",
@@ -189,21 +215,25 @@ PATTERNS = (
         ),
         _ENVELOPE,
         EXAMPLE_EXPECTED,
+        sample='JSON Value: { "value": "hi" } not formatted correctly for base64 data',
     ),
-    pattern(r"Is not object", ENCODED_TWICE, _ENVELOPE),
+    pattern(r"Is not object", ENCODED_TWICE, _ENVELOPE, sample="JSON Value: 5.1 Is not object"),
     pattern(
         r"Expecting '(?P<key>\w+)' (?:value )?to be an list",
         Cause("wrong-envelope", None, '"{key}" must be a list', 'An object of whole tensors goes under "inputs".'),
         ENCODED_TWICE,
+        sample="JSON Value: { \"instances\": 3.5 } Expecting 'instances' to be an list/array",
     ),
     pattern(
         r"No values in 'instances'|'examples' value is an empty|ExampleList is empty|Input is empty(?!\..{0,300}node)",
         Cause("wrong-envelope", "empty", "the request has no samples", "Send at least one."),
+        sample="Input is empty.",
     ),
     pattern(
         r"Missing 'inputs' or 'instances' key|Missing 'instances' key|only one of 'inputs' or 'instances'",
         replace(_ENVELOPE, message='the body needs exactly one of "instances" and "inputs"'),
         Cause("wrong-method", "wrong-verb", '"examples" was posted to :predict', "Post it to :classify or :regress."),
+        sample="Missing 'inputs' or 'instances' key",
     ),
     pattern(
         r"'signature_name' key must be a string|Example must be JSON object",
@@ -213,6 +243,7 @@ PATTERNS = (
             "signature_name or an example has the wrong JSON type",
             "signature_name is a string, and an example an object.",
         ),
+        sample="Example must be JSON object but got JSON Array",
     ),
     pattern(
         r"key 'examples' is expected",
@@ -223,6 +254,8 @@ PATTERNS = (
             'Send {{"examples": [{{"FEATURE": value}}]}}.',
         ),
         Cause("wrong-method", "wrong-verb", "the body is meant for :predict", "Change the verb."),
+        sample='JSON Value: { "instances": ["u10"] } When method is classify, key \'examples\' is '
+        "expected and was not found",
     ),
     pattern(
         r"Unexpected element type in feature: (?P<name>\S+)|Feature: "
@@ -234,6 +267,7 @@ PATTERNS = (
             "Give it a flat list of one type: 2 is an int64, 2.0 a float.",
         ),
         Cause("value-out-of-range", None, "a feature is beyond int64", "Send it as a string."),
+        sample="Feature: job has element with unexpected JSON type: Null",
     ),
     pattern(
         r"tensor parsing error: (?P<name>[^\s\"]+)",
@@ -246,5 +280,6 @@ PATTERNS = (
         ),
         Cause("invalid-shape", "wildcard", "its shape has a -1", "List its real sizes."),
         Cause("invalid-dtype", None, "its dtype isn't set", "Set it."),
+        sample="tensor parsing error: x",
     ),
 )

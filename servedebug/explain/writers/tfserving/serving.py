@@ -16,46 +16,55 @@ _LOADING = (
         r"No versions of servable (?P<model>\S+) found under base path|Unable to find a numerical version path",
         "the base path has no numbered version folder",
         "Put the SavedModel in BASE_PATH/1/, and give the server BASE_PATH itself, not the version's folder.",
+        sample="No versions of servable churn found under base path /models/churn",
     ),
     Rows("wrong-layout")(
         r"Could not find base path (?P<path>\S+)",
         "the server can't see the base path {path}",
         "In Docker, mount the model's folder by its absolute path at /models/NAME, and set MODEL_NAME to that name.",
+        sample="Could not find base path /models/churn for servable churn",
     ),
     Rows("wrong-layout")(
         r"to have an absolute path or URI",
         "the model's base path is relative",
         "Give --model_base_path or base_path as an absolute path.",
+        sample="Expected model churn to have an absolute path or URI; got base_path()=models/churn",
     ),
     _unavailable(
         r"File system scheme '(?P<scheme>\w+)' not implemented",
         "this build of the server can't read {scheme}:// paths",
         "Copy the model to a local folder first.",
+        sample="File system scheme 's3' not implemented (file: 's3://store/churn')",
     ),
     _unavailable(
         r"Error parsing text-format tensorflow\.serving\.(?P<kind>\w+): (?P<words>.{1,200})|Invalid protobuf file: ",
         "the server's configuration file can't be parsed: {kind} {words}",
         'Write it as model_config_list {{ config {{ name: "..." base_path: "..." model_platform: "tensorflow" }} }}.',
+        sample="Error parsing text-format tensorflow.serving.ModelServerConfig: 1:1: Expected identifier, got: {",
     ),
     _unavailable(
         r"Request to assign label to version (?P<version>\d+) of model",
         "a label is given to version {version} before that is loaded",
         "Start the server with --allow_version_labels_for_unavailable_models.",
+        sample="Request to assign label to version 2 of model churn, which is not currently available for inference",
     ),
     _unavailable(
         r"Failed to parse warmup record|verify your warmup data|Number of warmup records exceeds|log_type for warmup",
         "assets.extra/tf_serving_warmup_requests isn't a TFRecord file of at most 1,000 PredictionLog messages",
         "Write it again, or remove it.",
+        sample="Unsupported log_type for warmup: 0",
     ),
     _unavailable(
         r"allowed_batch_sizes (?:entries )?must",
         "allowed_batch_sizes doesn't rise, or doesn't end with max_batch_size",
         "Correct it in the batching parameters file.",
+        sample="allowed_batch_sizes entries must be monotonically increasing",
     ),
     Rows("bad-model-file")(
         r"Session was not created with a graph",
         "the SavedModel's graph is empty; the request isn't at fault",
         "Export it again, from the session that the graph and its checkpoint were loaded into.",
+        sample="Session was not created with a graph before Run()!",
     ),
     wrapper(
         r"servable\(s\) did not become available",
@@ -65,6 +74,7 @@ _LOADING = (
             "loading failed, and the rest of the server's log says why",
             f"Pass the whole log to {command('explain')}, or run {command('lint')} on the model's folder.",
         ),
+        sample="1 servable(s) did not become available",
     ),
 )
 
@@ -78,16 +88,19 @@ _REQUESTS = (
             "the URL's verb doesn't fit the signature",
             "Use :predict, or the verb of the signature's method, which `describe` shows.",
         ),
+        sample="Expected one input Tensor.",
     ),
     pattern(
         r"Serving signature (?:name:|key) \"?(?P<name>[^\"\s]*)\"? not found|"
         r"No signature was found with the name|Default serving signature key not found",
         Cause("unknown-signature", None, "the model has no such signature {name}", f"Set signature_name. {DESCRIBE}"),
+        sample='Serving signature key "predict" not found.',
     ),
     pattern(
         r"Failed to get input map for signature",
         Cause("unknown-signature", None, "the signature is internal", DESCRIBE),
         Cause("wrong-method", "no-inputs", "the signature has no inputs, which REST can't call", "Call it over gRPC."),
+        sample="Failed to get input map for signature: info",
     ),
     pattern(
         r"Malformed request: GET \S*:(?:predict|classify|regress)",
@@ -98,17 +111,20 @@ _REQUESTS = (
             "Use POST.",
         ),
         Cause("wrong-url", None, "the path is wrong", "Use /v1/models/NAME:predict."),
+        sample="Malformed request: GET /v1/models/versioned:predict",
     ),
     Rows("wrong-url")(
         r"Malformed request: POST \S*/v1/models/[^\s:\"]+(?=[\s\"]|$)",
         "the URL is wrong, not the body: it has no :predict",
         "Use /v1/models/NAME[/versions/N]:predict, with a colon before the verb.",
         cause="missing-verb",
+        sample="Malformed request: POST /v1/models/keras_mlp",
     ),
     Rows("wrong-url")(
         r"Malformed request(?:: [A-Z]+ |$)|Missing model name in request|Failed to convert version",
         "the URL is wrong, not the body",
         "Use /v1/models/NAME[/versions/N]:predict, with no trailing slash or query.",
+        sample="Malformed request: GET /v1/",
     ),
     pattern(
         r"Servable not found for request: Specific\((?P<name>[^,]{1,200}), (?P<version>\d+)\)",
@@ -119,6 +135,7 @@ _REQUESTS = (
             "Leave the version out; only the latest is served by default.",
         ),
         Cause("unknown-model", None, 'the server has no model "{name}"', "Check --model_name."),
+        sample="Servable not found for request: Specific(keras_mlp, 2)",
     ),
     pattern(
         r"(?:Servable not found for request: Latest\(|Could not find any versions of model )(?P<name>[^)\s\"]{1,200})",
@@ -134,6 +151,7 @@ _REQUESTS = (
             "the model failed to load",
             "Its base path needs a numbered version folder; the server's log has more.",
         ),
+        sample="Could not find any versions of model nope",
     ),
     pattern(
         r"Unrecognized servable version label|Could not find version \d+ of model",
@@ -143,10 +161,12 @@ _REQUESTS = (
             "the model has no such version or label",
             "Leave it out, or set it in the model config.",
         ),
+        sample="Unrecognized servable version label: nope",
     ),
     pattern(
         r"Missing ModelSpec|ModelSpec has no name",
         Cause("unknown-model", "no-model", "the request names no model", "Set model_spec.name."),
+        sample="Missing ModelSpec",
     ),
     pattern(
         r"Tensor name: (?P<name>\S+) has (?:no shape information|inconsistent batch size)",
@@ -157,12 +177,14 @@ _REQUESTS = (
             'Send it under "inputs".',
             "{name}",
         ),
+        sample="Tensor name: loss has no shape information",
     ),
     Rows("model-failed")(
         r"Batched output tensor has 0 dimensions",
         "--enable_batching needs every output to have a row for each sample, and one of the model's is a scalar",
         "Export the model with the batch as the first dimension of each output, or turn batching off.",
         cause="server-batching",
+        sample="Batched output tensor has 0 dimensions",
     ),
     pattern(
         r"Batching (?:Run\(\)|session Run\(\)) input tensors|Batched output tensor|"
@@ -173,6 +195,7 @@ _REQUESTS = (
             "--enable_batching needs every input and output to share a first dimension",
             "Send no scalars and equal rows, or turn batching off.",
         ),
+        sample="Batching Run() input tensors must have at least one dimension",
     ),
     pattern(
         r"Task size (?P<size>\d+) is larger than maximum (?:input )?batch size (?P<limit>\d+)",
@@ -182,18 +205,21 @@ _REQUESTS = (
             "the request has {size} rows, and the server batches at most {limit}",
             "Split it with `send --batch-size {limit}`.",
         ),
+        sample="Task size 64 is larger than maximum batch size 32",
     ),
     Rows("connection-failed")(
         r"scheduling queue .{0,60}is full",
         "the server's batching queue is full",
         "Try again with backoff, or raise max_enqueued_batches.",
         cause="unavailable",
+        sample="The batch scheduling queue to which this task was submitted is full",
     ),
     Rows("wrong-method")(
         r"Expected (?:output Tensor (?:shape|of)|(?:classes|scores) (?:Tensor|output)|Tensor shape: \[batch_size)",
         "the model's output hasn't the shape or type that :classify or :regress returns",
         "Use :predict, which returns any output.",
         cause="wrong-verb",
+        sample="Expected scores Tensor of DT_FLOAT. Got: int64",
     ),
     pattern(
         r"(?<![^\s:]:\d, )specified in either feed_devices or fetch_devices",
@@ -204,6 +230,7 @@ _REQUESTS = (
             "Export its components as dense inputs.",
         ),
         Cause("unwritable-output", "sparse", "an output is sparse or ragged", "Return dense tensors."),
+        sample="Tensor :0, specified in either feed_devices or fetch_devices was not found in the Graph",
     ),
 )
 

@@ -39,25 +39,36 @@ def _string_length(found: Found) -> Sequence[Cause]:
 
 _PYTHON = (
     Pattern(
-        r"unpack_from requires a buffer of at least \d+ bytes for unpacking (?P<length>\d{1,12}) bytes", _string_length
+        r"unpack_from requires a buffer of at least \d+ bytes for unpacking (?P<length>\d{1,12}) bytes",
+        _string_length,
+        sample="error: unpack_from requires a buffer of at least 4 bytes for unpacking 4 bytes at offset 0 (actual "
+        "buffer size is 2)",
     ),
-    Pattern(r"unpack_from requires a buffer of at least|Invalid bytes tensor data", (_NO_LENGTHS, _NUMPY_2)),
+    Pattern(
+        r"unpack_from requires a buffer of at least|Invalid bytes tensor data",
+        (_NO_LENGTHS, _NUMPY_2),
+        sample="Invalid bytes tensor data: incomplete length field",
+    ),
     Pattern(
         r"cannot reshape array of size 0 into shape",
         (
             Cause("wrong-count", "empty", "a tensor has a shape and no data", "Check that the data is set and sent."),
             replace(_NUMPY_2, message="NumPy 2 in Triton's Python backend emptied the model's output"),
         ),
+        sample="ValueError: cannot reshape array of size 0 into shape (1,3)",
     ),
     Rows("missing-input")(
         r"'NoneType' object has no attribute '(?:as_numpy|to_dlpack|is_cpu)'",
         "the model read a tensor that isn't there: an optional input that wasn't sent, or a misspelt name",
-        f"{command('check')} names a missing input. In model.py, test the result of get_input_tensor_by_name().",
+        "`servedebug check` names a missing input. In model.py, test the result of get_input_tensor_by_name().",
+        sample="Failed to process the request(s) for model 'grey_level_0', message: AttributeError: 'NoneType' object "
+        "has no attribute 'as_numpy' At: /models/grey_level/1/model.py(10): execute",
     ),
     _failed(
         r"Tensor is stored in GPU and cannot be converted to NumPy",
         "model.py calls as_numpy() on a tensor that is on the GPU, as another model's output can be",
         "Read it with from_dlpack(tensor.to_dlpack()), or ask for CPU memory with the request's preferred_memory.",
+        sample="Tensor is stored in GPU and cannot be converted to NumPy.",
     ),
     _failed(
         r"Number of InferenceResponse objects do not match|Expected a list in the execute return|"
@@ -65,6 +76,8 @@ _PYTHON = (
         "execute() in model.py doesn't return a list with one InferenceResponse for each request",
         "Append a response for every request, and return the list after the loop. A model that streams needs "
         "decoupled: true.",
+        sample="Failed to process the request(s) for model 'sign_of_0_0', message: Expected a list in the execute "
+        "return, found type '<class 'c_python_backend_utils.InferenceResponse'>'.",
     ),
     _failed(
         r"using the decoupled mode and the execute function must return None|Non-decoupled model cannot send|"
@@ -72,67 +85,84 @@ _PYTHON = (
         "model.py and model_transaction_policy disagree on how responses are sent",
         "A decoupled model sends through get_response_sender(), ends with the final flag once, and returns None. Any "
         "other returns a list.",
+        sample="Unable to send response. Response sender has been closed.",
     ),
     _failed(
         r"BLS request call doesn't support models using the decoupled",
         "model.py calls a decoupled inner model as if it gave one answer",
         "Call exec(decoupled=True), and iterate over the responses.",
+        sample="Model words is using the decoupled. The current BLS request call doesn't support models using the "
+        "decoupled transaction policy.",
     ),
     _failed(
         r"BLS is only supported during the 'execute' function",
         "model.py calls another model from initialize() or finalize()",
         "Move the call into execute().",
+        sample="BLS is only supported during the 'execute' function.",
     ),
     _host(
         rf"Failed for execute the inference request\. Model '(?P<model>{_NAME})' is not ready",
         'model.py calls the inner model "{model}", which isn\'t loaded',
         "Check that name, and load the model: one that is called from code isn't loaded along with its caller.",
+        sample="Failed for execute the inference request. Model 'helper' is not ready.",
     ),
     _failed(
         r"incompatible constructor arguments.{0,200}?c_python_backend_utils\.(?P<kind>\w+)",
         "model.py builds a pb_utils.{kind} from values of the wrong type",
         "A Tensor takes a name and a NumPy array, with dtype=object for strings, and a response a list of Tensors.",
+        sample="TypeError: __init__(): incompatible constructor arguments. The following argument types are "
+        "supported: 1. c_python_backend_utils.Tensor(arg0: str, arg1: numpy.ndarray)",
     ),
     _failed(
         r"(?:triton|c)_python_backend_utils'? has no attribute '(?P<name>\w+)'",
         "pb_utils has no {name} here: it is newer than the server, or the code runs outside the backend",
         "Use it only in model.py's own process, and check the server's release.",
+        sample="AttributeError: module 'triton_python_backend_utils' has no attribute 'InferenceRequest' At:",
     ),
     _host(
         r"Failed to increase the shared memory pool|Unable to initialize shared memory key",
         "the Python backend has run out of /dev/shm, through which it passes tensors",
         "Start the container with a larger --shm-size, or mount a memory-backed /dev/shm in Kubernetes.",
+        sample="Failed to increase the shared memory pool size for key 'triton_python_backend_shm_region_1' to "
+        "67108864 bytes.",
     ),
     _failed(
         r"Stub process (?:'\S+' )?is (?:not healthy|unhealthy)|stub process has exited unexpectedly",
         "the process that runs model.py died: it ran out of memory or /dev/shm, or a native library crashed",
         "Look in the server's log and for an out-of-memory kill, and raise the container's memory and --shm-size.",
+        sample="Stub process 'words_0' is not healthy.",
     ),
     _host(
         r"Failed to get the canonical path for (?P<path>[^\s\"]{0,300}[^\s\".;])|"
         r"Path (?P<path_2>\S+) does not exist\. The Python environment should",
         "EXECUTION_ENV_PATH leads to {path}, which isn't there or is no packed environment",
         "Pack it with conda-pack, and name it as $$TRITON_MODEL_DIRECTORY/NAME.tar.gz.",
+        sample="Failed to get the canonical path for /opt/envs/py311.tar.gz.",
     ),
     _host(
         r"(?:has no attribute|must contain|does not have) '?TritonPythonModel|does not implement `execute`",
         "model.py has no class TritonPythonModel with an execute() method",
         "Give the class exactly that name.",
+        sample="Failed to process the request(s) for model 'abs_error_0', message: Python model "
+        "/models/abs_error/1/model.py does not implement `execute` method.",
     ),
     _host(
         r"(?P<words>(?:Syntax|Indentation|Tab)Error: .{0,200}?\(\S+\.py, line \d+\))",
         "the model's code doesn't compile: {words}",
         "Mend that line. The server's Python may be older than yours.",
+        sample="SyntaxError: expected ':' (model.py, line 6)",
     ),
     Rows("model-mismatch")(
         r"(?P<words>(?:[Cc]onfiguration specified|(?:in|out)put \S*) .{0,80}auto-complete-config function.{0,200})",
         "auto_complete_config() in model.py is wrong, or contradicts config.pbtxt: {words}",
         "State each setting in one of the two places.",
+        sample="input in auto-complete-config function for model 'words' is missing 'name' property.",
     ),
     Rows("config-field")(
         r"model configuration is missing the parameter (?P<name>[\w.-]+)",
         'config.pbtxt lacks the parameter "{name}", which the backend needs',
         'Add parameters {{ key: "{name}" value: {{ string_value: "..." }} }}.',
+        sample="model configuration is missing the parameter tokenizer_dir",
     ),
 )
 
@@ -143,12 +173,15 @@ _OUTPUTS = (
         rf"output tensor shape does not match size of output(?: for '(?P<tensor_3>{_NAME})')?",
         "the model's output {quoted} hasn't the shape or type that config.pbtxt gives, or no row for each sample",
         "Return it in the declared type, with the batch as its first dimension, or set max_batch_size: 0.",
+        sample="failed to split the output tensor 'y' in responses: expected batch size of at least "
+        "2 in model output, got 1",
     ),
     Rows("batch-size")(
         r"batch size (?P<got>\d+) for '\S+', max allowed is (?P<limit>\d+)",
         "the batch has {got} rows, and max_batch_size is {limit}",
         "Send fewer rows, with no -1 in the shape, or raise max_batch_size.",
         cause="over-limit",
+        sample="batch size 9 for 'net', max allowed is 8",
     ),
 )
 
@@ -163,10 +196,13 @@ PATTERNS = (
         r"failed): (?:The following operation failed.*(?=RuntimeError))?(?P<words>.{0,400}?)(?: At: |\"?\}|$|"
         r"(?<=.{400}))",
         "the request passed Triton's checks, and the model raised an error: {words}",
+        sample="Failed to process the request(s) for model 'shout_0', message: TritonModelException: NumPy dtype is "
+        "not supported. At: /models/shout/1/model.py(11): execute",
     ),
     unexplained(
         r"Failed to process the request\(s\) for model|PyTorch execute failure|onnx runtime error|"
         r"unable to enqueue for inference|failed to run TRT inference|failed to run model '",
         "the request passed Triton's checks, and failed inside the model",
+        sample="net_0: unable to enqueue for inference net_0",
     ),
 )

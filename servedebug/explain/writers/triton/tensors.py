@@ -92,16 +92,20 @@ PATTERNS = (
         rf"unexpected shape for input {NAME} for model \S+ Expected \[(?P<want>[-\d, ]*)\], "
         r"got \[(?P<got>[-\d, ]*)\]\.?\s*(?P<note>NOTE)?",
         _shape,
+        sample="[request id: <id_unknown>] unexpected shape for input 'points' for model 'var_rows'. "
+        "Expected [-1,3], got [3].",
     ),
     pattern(
         rf"unexpected shape for input {NAME}",
         Cause("wrong-shape", None, '"{name}" has the wrong shape', DESCRIBE, "{name}"),
+        sample="unexpected shape for input 'x' for model 'net'.",
     ),
     Rows("batch-size")(
         r"(?:infer_trtis|nvinferserver|NVDSINFER|triton_err_str).{0,300}batch[- ]size must be <= (?P<limit>\d+)",
         "DeepStream always sends a batch dimension, so its batch really is over the model's limit of {limit}",
         "Raise max_batch_size in config.pbtxt, or lower the batch size of nvinferserver and nvstreammux.",
         cause="over-limit",
+        sample="triton_err_str:Invalid argument, err_msg:inference request batch-size must be <= 2 for 'cars'",
     ),
     Rows("wrong-shape")(
         r"batch[- ]size must be <= (?P<limit>\d+)",
@@ -114,6 +118,7 @@ PATTERNS = (
             f"Split it, as {command('send', option('--batch-size', 'auto'))} does, or raise max_batch_size.",
         ),
         cause="missing-batch-dim",
+        sample="[request id: <id_unknown>] inference request batch-size must be <= 8 for 'iris'",
     ),
     pattern(
         rf"(?<!\S){NAME} batch size does not match other inputs",
@@ -124,6 +129,7 @@ PATTERNS = (
             "Give every input the same number of rows.",
         ),
         Cause("wrong-shape", "missing-batch-dim", "one input has no batch dimension", "Add one, as array[None] does."),
+        sample="[request id: <id_unknown>] input 'input_ids' batch size does not match other inputs for 'bert_like'",
     ),
     pattern(
         rf"input {NAME} has no shape but model requires batch",
@@ -134,6 +140,7 @@ PATTERNS = (
             "Send it as [1, 1].",
             "{name}",
         ),
+        sample="[request id: <id_unknown>] input 'features' has no shape but model requires batch dimension for 'iris'",
     ),
     pattern(
         rf"All input dimensions should be specified for input {NAME}",
@@ -144,6 +151,8 @@ PATTERNS = (
             COUNT,
             "{name}",
         ),
+        sample="[request id: <id_unknown>] All input dimensions should be specified for input 'grid' for model "
+        "'var_grid', got [1,-1,2]",
     ),
     pattern(
         rf"input {NAME} data-?type is '(?:<invalid>|INVALID)'|invalid datatype for input (?P<name_2>\S*)",
@@ -153,6 +162,7 @@ PATTERNS = (
             "a datatype is misspelt",
             "Write FP32, INT64 or BYTES: not TYPE_FP32, float32 or STRING.",
         ),
+        sample="invalid datatype for input text",
     ),
     pattern(
         rf"input (?:{NAME} )?data-?type is '(?P<got>\w+)',? (?:but )?model (?:\S+ )?expects '(?P<want>\w+)'",
@@ -163,16 +173,21 @@ PATTERNS = (
             "Cast it with astype(), and declare {want}; Triton doesn't convert.",
             "{name}",
         ),
+        sample="[request id: <id_unknown>] inference input 'features' data-type is 'FP64', but "
+        "model 'iris' expects 'FP32'",
     ),
     Pattern(
         rf"input byte size mismatch for input {NAME} for model \S+ Expected (?P<want>\d{{1,20}}), "
         rf"got (?P<got>\d{{1,20}})",
         _byte_size,
+        sample="[request id: <id_unknown>] input byte size mismatch for input 'features' for model 'iris'. "
+        "Expected 16, got 0",
     ),
     Pattern(
         rf"unexpected (?:total byte )?size (?P<got>\d{{1,20}}) for (?:inference )?input {NAME}, "
         rf"expecting (?P<want>\d{{1,20}})",
         _byte_size,
+        sample="unexpected total byte size 96 for input 'x', expecting 48",
     ),
     pattern(
         r"(?:unexpected inference input|unknown request input name|unexpected input(?= '\S+' in request header)) "
@@ -180,28 +195,36 @@ PATTERNS = (
         Cause(
             "unknown-input", None, 'the model has no input "{name}"', f"Names are case-sensitive. {DESCRIBE}", "{name}"
         ),
+        sample="unexpected inference input 'echo' for model 'iris'",
     ),
     pattern(
         rf"input {NAME} does not exist in request",
         replace(_MISSING, message='the model reads "{name}", and the request has no such input', tensor="{name}"),
+        sample="input 'mask' does not exist in request",
     ),
     pattern(
         rf"(?:unexpected inference output|unknown request output name) {NAME}",
         Cause("unknown-output", None, 'the model has no output "{name}"', DESCRIBE, "{name}"),
+        sample="unexpected inference output 'y' for model 'iris'",
     ),
     pattern(
         r"missing required input\(s\) \[(?P<names>'[^\]]{1,500})\]",
         replace(_MISSING, message="the request has no {names}"),
         replace(_EXTRA, cause="other-name", message="{names} was sent under another name"),
         Cause("wrong-envelope", None, "the body is empty, or in another format", FORMAT),
+        sample="[request id: <id_unknown>] expected 1 inputs but got 0 inputs for model 'iris'. "
+        "Got input(s) [], but missing required input(s) ['features']. Please provide all required input(s).",
     ),
     Pattern(
         r"expected (?:number of inputs between \d+ and )?(?P<want>\d{1,9}) (?:inputs )?but got (?P<got>\d{1,9}) inputs",
         _input_count,
+        sample="[request id: <id_unknown>] expected 1 inputs but got 2 inputs for model 'iris'. Got input(s) "
+        "['label','features'], but missing required input(s) ]. Please provide all required input(s).",
     ),
     pattern(
         rf"(?:in|out)put {NAME} already exists in request",
         Cause("duplicate-name", None, '"{name}" is in the request twice', "Name it once.", "{name}"),
+        sample="[request id: <id_unknown>] input 'features' already exists in request",
     ),
     Rows("wrong-count")(
         r"[Ss]hape does not match true shape|'data' field: output buffer unavailable",
@@ -214,6 +237,7 @@ PATTERNS = (
             "it went to /generate on a Triton older than 2.51, which refuses any list of several numbers",
             "Use /infer for it, or upgrade the server.",
         ),
+        sample="Unable to parse 'data': Shape does not match true shape of 'data' field",
     ),
     pattern(
         r"expected (?P<want>\d+) string elements|unexpected number of string elements|"
@@ -224,5 +248,7 @@ PATTERNS = (
             "the number of strings isn't what the shape declares",
             "A shape counts strings, not their characters.",
         ),
+        sample="[request id: <id_unknown>] expected 2 string elements for inference input 'text' for model "
+        "'text_echo', got 1",
     ),
 )

@@ -13,12 +13,15 @@ _DALI = (
         r"but such input is not present in the pipeline|Got unexpected input with name",
         "an input of config.pbtxt is no external_source of the DALI pipeline",
         "Give each fn.external_source the input's name, and use its result.",
+        sample="Got unexpected input with name image",
     ),
     _mismatch(
         r"(?P<words>Mismatch (?:in number of dimensions|of data_type config|in dims) for .{0,200}|"
         r"[Nn]umber of outputs (?:specified in the DALI|expt?ected by the requests).{0,150})",
         "config.pbtxt and the DALI pipeline disagree: {words}",
         "List every output of the pipeline, in its order, and leave the batch dimension out of dims.",
+        sample="Number of outputs exptected by the requests (2) does not match the number of outputs "
+        "in the config (1).",
     ),
     wrapper(
         r"Error when executing \w+ operator (?P<operator>\w+)",
@@ -28,11 +31,14 @@ _DALI = (
             "the DALI operator {operator} failed on the request's data",
             "For a decoder, send each file's own bytes as UINT8, not pixels or base64.",
         ),
+        sample="Error when executing Mixed operator decoders__Image",
     ),
     Rows("wrong-layout")(
         r"Failed to load model file\. The program looked in the following locations",
         "the DALI backend finds no pipeline",
         "Put model.dali, or dali.py with @autoserialize, in the version folder.",
+        sample="Failed to load model file. The program looked in the following locations: /models/a/1/model.dali, "
+        "/models/a/1/dali.py.",
     ),
 )
 
@@ -41,11 +47,14 @@ _PYTRITON = (
         r"Unicode inputs are not supported|with dtype=object should contain encoded strings",
         "PyTriton's client takes strings only as bytes",
         "Encode them with np.char.encode(array, 'utf-8').",
+        sample="Unicode inputs are not supported. Encode numpy array for text input (ex. "
+        "with np.char.encode(array, 'utf-8')).",
     ),
     Rows("wrong-method")(
         r"doesn't support batching - use infer_sample|Model config is (?:de)?coupled\. Use",
         "the client's class or method doesn't fit the model",
         "Use infer_sample() for a model that doesn't batch, and DecoupledModelClient for one that streams.",
+        sample="Model config is coupled. Use ModelClient instead.",
     ),
     Rows("model-failed")(
         r"(?P<words>Returned output `[^`]{1,200}` (?:is not defined|for model \S+ has invalid).{0,200}|"
@@ -53,12 +62,14 @@ _PYTRITON = (
         r"Number of outputs returned by \S+ inference callable|Outputs length different than config outputs length)",
         "the inference function's result isn't what bind() declares: {words}",
         "Return a NumPy array for each declared output, of its type, with the batch as the first dimension.",
+        sample="Outputs length different than config outputs length",
     ),
     Rows("model-unavailable")(
         r"Waiting for (?:server|model \S+) to be ready timed out|Timed out waiting for tritonserver to become ready|"
         r"Tritonserver failed to start",
         "the server or the model never became ready",
         "Check the model's name and the port, and pass the server's log to `servedebug explain`.",
+        sample="Waiting for server to be ready timed out.",
     ),
 )
 
@@ -68,16 +79,19 @@ _PERF_ANALYZER = (
         r"variable-sized tensor \"(?P<tensor_2>[^\"]{1,200})\".{0,100}needs to have its shape fully defined",
         '"{tensor}" has a variable size, and perf_analyzer wasn\'t told which to send',
         "Pass --shape {tensor}:SIZES, without the batch dimension.",
+        sample="input x contains dynamic shape, provide shapes to send along with the request",
     ),
     Rows("wrong-count")(
         r"mismatch in the data provided for (?P<tensor>\S{0,200}[^\s.])",
         'perf_analyzer\'s data for "{tensor}" has more or fewer values than its shape holds',
         "Give one sample, flat and without the batch dimension. `servedebug check` reads that file.",
+        sample="mismatch in the data provided for x. Expected: 16 bytes, Got: 12 bytes",
     ),
     Rows("wrong-envelope")(
         r"json file doesn't contain data field|missing content field\. \( Location",
         "the file isn't in perf_analyzer's format",
         'Write {{"data": [{{"NAME": {{"content": [...], "shape": [...]}}}}]}}.',
+        sample="The json file doesn't contain data field",
     ),
     wrapper(
         r"Failed to maintain requested inference load|Failed to retrieve results from inference request",
@@ -87,6 +101,7 @@ _PERF_ANALYZER = (
             "the server refused perf_analyzer's requests, whose data is random unless it is given",
             "Pass the line that starts with `Thread [0] had error`, or give real data with --input-data.",
         ),
+        sample="Failed to retrieve results from inference request.",
     ),
 )
 
