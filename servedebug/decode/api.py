@@ -21,7 +21,7 @@ from servedebug.decode.files.formats import format_for
 from servedebug.decode.mismatches import answer_mismatches
 from servedebug.decode.ranking import Ranking, label_from_disk, rank
 from servedebug.decode.replies import decode_saved, failure
-from servedebug.explain.context import text_of
+from servedebug.explain.sources import text_of
 from servedebug.formats.files import read_bytes, suffix_of
 from servedebug.formats.http.responses import bare_output, unwrap
 from servedebug.formats.images.drawing import PicturePath, drawing

@@ -7,7 +7,7 @@ from math import prod
 from servedebug.core import limits
 from servedebug.core.advice import option
 from servedebug.core.errors import unreadable
-from servedebug.core.model import Signature
+from servedebug.core.model import Model, Signature
 from servedebug.core.output import Output
 from servedebug.core.result import Result
 from servedebug.core.text import one_line, quote, shape_text
@@ -32,8 +32,10 @@ _LOOKED_AT = 1 << 16
 _BYTES_AN_EMPTY_ROW = 256  # as a list, on its way into JSON
 
 
-def failure(message: str, status: int | None = None, server: Server | None = None) -> Result:
-    causes = causes_of(message, server.kind if server else None)
+def failure(
+    message: str, status: int | None = None, server: Server | None = None, model: Model | None = None
+) -> Result:
+    causes = causes_of(message, server.kind if server else None, model)
     if not causes and status not in _SELF_EXPLAINING:
         causes = causes_of(f"<Response [{status}]>")
     words = words_in(message.encode(errors="replace"))
@@ -59,7 +61,7 @@ def decode_saved(reply: Reply, server: Server | None, signature: Signature | Non
     refuse_request(reply.body)
     if printed := _printed_message(reply.body):
         return decode_reply(printed, None, signature)
-    result = _answer_or_error(reply, server, signature)
+    result = _answer_or_error(reply, server, signature, model)
     if result is None and (embedded := embedded_answer(reply.body)):
         remember_quoted(_around(reply.body, embedded).decode(errors="replace"))
         return decode_saved(reply._replace(body=embedded, status=None), server, signature)
@@ -97,24 +99,28 @@ def _from_own_file(data: bytes, suffix: str, signature: Signature | None) -> Res
     return result
 
 
-def decode_reply(reply: Reply, server: Server | None, signature: Signature | None) -> Result:
+def decode_reply(
+    reply: Reply, server: Server | None, signature: Signature | None, model: Model | None = None
+) -> Result:
     reply = unwrap(reply)
     result = _answer_or_error(reply, server, signature)
     return _error_text(reply) if result is None else result
 
 
-def _answer_or_error(reply: Reply, server: Server | None, signature: Signature | None) -> Result | None:
+def _answer_or_error(
+    reply: Reply, server: Server | None, signature: Signature | None, model: Model | None
+) -> Result | None:
     """None if the body is in no server's format."""
     by_schema = bool(signature and signature.body_schema is not None and reply.status == 200)  # may return any JSON
     error = None if by_schema or (reply.rpc and reply.status == 200) else error_in(reply.body)
     if error or (reply.status or 200) >= 300:
-        return failure(error or _error_words(reply.body), reply.status, server)
+        return failure(error or _error_words(reply.body), reply.status, server, model)
     answer = _decoded(reply, server, signature)
     if answer is None:
         return None
     for output in answer.outputs:
         _limit_empty_rows(output)
-    result = failure(answer.error, reply.status, server) if answer.error else Result(status=reply.status)
+    result = failure(answer.error, reply.status, server, model) if answer.error else Result(status=reply.status)
     result.outputs, result.notes = answer.outputs, answer.notes
     return result
 

@@ -17,6 +17,7 @@ from servedebug.core.text import quote
 from servedebug.explain.causes import Reading, Setting
 from servedebug.explain.logs import Failure, read_text
 from servedebug.explain.places import placed
+from servedebug.explain.releases import as_tag
 from servedebug.explain.result import Explanation
 from servedebug.explain.sources import blocks_of
 from servedebug.servers.registry import SERVERS
@@ -68,7 +69,9 @@ def _setting(options: Options) -> Setting:
 
         Resolver(options)  # refuses an unknown kind of server, or release
     kind = options.server if options.server in SERVERS else None
-    release = options.server_version if kind in (None, "triton") else None
+    release = options.server_version
+    if release and kind == "triton":
+        release = as_tag(release)
     return Setting(kind, release, cache(lambda name: _ensemble(name, options)))
 
 

@@ -23,6 +23,7 @@ _NEVER_THE_REQUEST = (MODEL_CODE, RELEASES_DIFFER, "export", "numpy-2", "client"
 # Only a body that came over HTTP can have these faults.
 _OF_HTTP = ("invalid-json", "double-encoded", "trailing-data", "wrong-header")
 _OF_THE_WIRE = (*_OF_HTTP, "wrong-envelope", "wrong-url", "wrong-method")
+_IS_PASSED_ON = re.compile(r"StatusCode\.|InferenceServerException: \[|HTTPError")
 _LONGEST_HARMLESS_LINE = 700
 
 
@@ -60,7 +61,7 @@ def causes_of(text: str, kind: str | None = None, model: Model | None = None) ->
     """
     setting = Setting(
         kind if kind in SERVERS else None,
-        model.server_version if model and model.server == "triton" else None,
+        releases.as_tag(model.server_version) if model and model.server == "triton" and model.server_version else None,
         lambda name: model if model and model.name == name else None,
     )
     failed = [outcome for outcome in outcomes_in(text, setting.kind) if outcome.reason is not None]
@@ -76,6 +77,8 @@ def read_error(text: str, setting: Setting) -> Reading:
     message = message_of(text)
     reading = _best_reading(message, setting)
     says_nothing = not reading.causes or reading.causes[0].cause in ECHOES
+    if message.is_at_start and (says_nothing or not reading.causes[0].is_of_loading):
+        return read_failed_load([Outcome(None, text)], setting)
     if says_nothing and message.in_server:
         words = shorten(message.exception or message.whole.partition(" At: ")[0], 400)
         who = "the model's own code" if message.frame else "the server's or the model's code"
@@ -102,7 +105,9 @@ def read_failed_load(outcomes: Sequence[Outcome], setting: Setting) -> Reading:
     reading = min(readings, key=lambda each: (each.is_vague, each.causes[0].cause in ECHOES))
     frame = next((reason.frame for reason in reasons if reason.frame), None)
     causes = [replace(cause, model=outcomes[0].model, request_at_fault=False) for cause in reading.causes]
-    causes = [releases.with_release(cause, setting.release) for cause in causes]
+    is_tritons = setting.release and outcomes[0].server == "triton"
+    release = releases.as_tag(setting.release or "") if is_tritons else setting.release
+    causes = [releases.with_release(cause, release) for cause in causes]
     return Reading([at_frame(causes[0], frame), *causes[1:]], reading.row, from_within=True)
 
 
@@ -162,25 +167,26 @@ def _in_its_situation(reading: Reading, message: Message, setting: Setting) -> R
             model=cause.model or origin.model or next(iter(around), None),
             request_at_fault=_request_at_fault(cause, message, reading.at_the_door and not is_within),
         )
-        for cause in _possible(reading.causes, message, is_within)
+        for cause in _possible(reading.causes, message, is_within, setting)
     )
     if first.cause == UNEXPLAINED and not first.is_of_loading:
         first = _with_honest_help(first, message, bool(around))
     if is_within:
         first = _within(first, reading, message, origin, ensemble)
     # The line of a client that only passes a server's refusal on is no part of the cause.
-    if message.in_server or first.writer == "client":
+    if message.in_server or (first.writer in ("client", "model-code") and not _IS_PASSED_ON.search(message.exception)):
         first = at_frame(first, message.frame)
     return Reading([first, *rest], reading.row, from_within=origin.is_inner)
 
 
-def _possible(causes: list[Cause], message: Message, is_within: bool) -> list[Cause]:
+def _possible(causes: list[Cause], message: Message, is_within: bool, setting: Setting) -> list[Cause]:
     excluded: tuple[str, ...] = ()
     if is_within:
         excluded = _OF_THE_WIRE
     elif re.search(r"StatusCode\.|rpc error: ", message.whole):
         excluded = _OF_HTTP
-    return [cause for cause in causes if cause.code not in excluded] or causes
+    possible = [each for each in causes if each.code not in excluded and not releases.rules_out(each, setting.release)]
+    return possible or causes
 
 
 def _request_at_fault(cause: Cause, message: Message, at_the_door: bool) -> bool | None:

@@ -12,7 +12,6 @@ from servedebug.core.cause import Cause
 from servedebug.core.findings import Finding, faults_in
 from servedebug.explain.causes import OF_THE_BODY, Reading
 from servedebug.explain.places import located
-from servedebug.explain.sources import text_of as text_of
 
 # Judges the payload by the rules of a release, or by those of the target itself for None.
 Check = Callable[[str | None], Report]

@@ -10,7 +10,8 @@ from typing import NamedTuple
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
 # What Docker, Compose, kubectl or a log collector puts before every line, whatever the program wrote.
 _PREFIX = (
-    rb"(?:\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-]\d\d:?\d\d)?[\]:]?(?: std(?:out|err) [FP])?|"
+    rb"(?:\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-]\d\d:?\d\d)?[\]:]?"
+    rb"(?: std(?:out|err) [FP]|(?! std(?:out|err) [FP]))|"
     rb"\[pod/[^\]\s]{1,400}\]|[\w.@-]{1,200} {1,80}\|)(?:[ \t]|(?=\n))"
 )
 _PREFIXES = rb"(?:%s){0,3}(?!%s)" % (_PREFIX, _PREFIX)
@@ -37,6 +38,8 @@ _PLAIN_ENTRY = re.compile(_REST + _INDENTED)
 _ERROR_ENTRY = re.compile(rb"%s(?:%s){0,200}" % (_REST, _UNMARKED))
 _TRACEBACKS = re.compile(rb"(?:%s)?%s(?:%s%s%s){0,20}" % (_NEXT_LINE, _TRACEBACK, _LINK, _NEXT_LINE, _TRACEBACK))
 _EACH_PREFIX = re.compile(rb"^(?:%s){1,3}" % _PREFIX, re.M)
+# As k9s and stern show a pod's log, and as an issue quotes one.
+_CONTAINER = re.compile(rb" ?(?:[a-z][a-z0-9]*(?:-[a-z0-9]+)+ ){1,2}(?! *\|)|> ")
 _DOCKER_JSON = re.compile(rb'^\{"log":"(.*?)(?:\\r)?(?:\\n)?","stream":.*', re.M)
 
 _LONGEST_ENTRY = 1 << 17
@@ -61,7 +64,18 @@ def cleaned(block: bytes) -> bytes:
         block = _COLOUR.sub(b"", block)
     if block.lstrip(b"\n").startswith(b'{"log":"'):
         block = _DOCKER_JSON.sub(rb"\1", block)
+    if name := _shared_name(block):
+        block = (b"\n" + block).replace(b"\n" + name, b"\n")[1:]
     return block
+
+
+def _shared_name(block: bytes) -> bytes | None:
+    """A container's name is only a word like any other, so it counts as a prefix if nearly every line has it."""
+    lines = [line for line in block[:8000].split(b"\n") if line.strip()]
+    name = _CONTAINER.match(lines[len(lines) // 2]) if len(lines) > 2 else None
+    if name and sum(line.startswith(name[0].rstrip()) for line in lines) >= 0.8 * len(lines):
+        return name[0]
+    return None
 
 
 def without_prefixes(lines: bytes) -> bytes:

@@ -49,7 +49,7 @@ KEYWORDS = ("unavailable", "successfully loaded", "loaded model '", "couldn't lo
 
 
 class Outcome(NamedTuple):
-    model: str
+    model: str | None
     reason: str | None  # None if it loaded
     server: str | None = None
 

@@ -120,7 +120,7 @@ class _Log:
         self._meanings: dict[int, _Meaning] = {}
         self._errors: dict[object, _Error] = {}
         self._kept = {"known": 0, "mild": 0, "unknown": 0}
-        self._failed: dict[str, _FailedModel] = {}
+        self._failed: dict[str | None, _FailedModel] = {}
         self._recent: deque[_Error] = deque(maxlen=_LOOK_BACK)
         self._left_out = 0
 
@@ -195,12 +195,13 @@ class _Log:
         for error in self._errors.values():
             if self._setting.release and error.reading.causes:
                 error.reading = read_error(error.text, self._setting)
-        of_models, explained = [], set()
+        of_models = []
+        explained: set[int] = set()
         for failed in self._failed.values():
             reading = read_failed_load(failed.outcomes, self._setting)
             same_failure = [error for error in failed.errors_before if _belongs_to(error, reading)]
             explained.update(map(id, same_failure))
-            of_models.append(Failure(_with_first_cause(reading, same_failure), failed.times))
+            of_models.append(Failure(_with_first_cause(reading, same_failure, self._setting), failed.times))
         # An ensemble fails because its step did.
         of_models.sort(key=lambda failure: failure.reading.causes[0].code == "step-unavailable")
 
@@ -239,7 +240,7 @@ def _belongs_to(error: _Error, failure: Reading) -> bool:
     return failure.is_vague and is_no_requests
 
 
-def _with_first_cause(failure: Reading, before: list[_Error]) -> Reading:
+def _with_first_cause(failure: Reading, before: list[_Error], setting: Setting) -> Reading:
     """Where the reason that Triton gives is only a consequence, lead with the line that explains it."""
     if not failure.is_vague or not before:
         return failure
@@ -251,13 +252,12 @@ def _with_first_cause(failure: Reading, before: list[_Error]) -> Reading:
             consequence = replace(consequence, message=f"{marked(consequence.message)}. Before that, {quoted}")
         return failure._replace(causes=[consequence, *failure.causes[1:]])
     earliest = min(telling, key=lambda error: error.is_mild)
-    reading = read_failed_load([Outcome(consequence.model or "", earliest.text)], Setting())
-    first, *rest = earliest.reading.causes if earliest.reading.causes[0].is_of_loading else reading.causes
-    help = marked(first.help)
+    reading = read_failed_load([Outcome(consequence.model, earliest.text)], setting)
+    first, *rest = reading.causes
     if consequence.cause == UNEXPLAINED:
-        help += f" The later error follows from this one: {shorten(consequence.message, 250)}."
-    causes = [replace(cause, model=consequence.model) for cause in (replace(first, help=help), *rest)]
-    return Reading(causes, reading.row, from_within=True)
+        later = f"The later error follows from this one: {shorten(consequence.message, 250)}."
+        first = replace(first, help=f"{marked(first.help)} {later}")
+    return reading._replace(causes=[first, *rest])
 
 
 def _repeats(error: _Error, of_models: list[Failure]) -> bool:

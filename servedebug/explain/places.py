@@ -1,5 +1,6 @@
 """Point a cause at its line in the model's files."""
 
+import os
 import re
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -81,5 +82,5 @@ def _same_file(on_server: str, spec: Path) -> Path | None:
         if is_model and len(end) > 2 and end[1].isdecimal():  # a step lies beside the ensemble that was named
             candidates.append(folder.joinpath("..", *end))
         if found := next((each for each in candidates if each.is_file()), None):
-            return found
+            return Path(os.path.normpath(found))
     return None

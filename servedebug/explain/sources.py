@@ -15,7 +15,7 @@ from servedebug.core.limits import MIB
 from servedebug.core.progress import progress
 from servedebug.formats.files import opened
 
-_BLOCK = 2 * MIB
+_BLOCK = MIB
 
 
 def text_of(error: Any) -> str:

@@ -13,9 +13,11 @@ from servedebug.explain.writers import (
     devices,
     gateways,
     harmless,
+    hosts,
     json_parsers,
     kserve,
     language_models,
+    libraries,
     mlserver,
     model_files,
     onnx_runtime,
@@ -23,6 +25,7 @@ from servedebug.explain.writers import (
     python,
     pytorch,
     tensorflow,
+    tritonclient,
 )
 from servedebug.explain.writers.tfserving import bodies as tfserving_bodies
 from servedebug.explain.writers.tfserving import serving as tfserving_serving
@@ -32,7 +35,9 @@ from servedebug.explain.writers.triton import (
     configs,
     ensembles,
     mismatches,
+    python_code,
     serving,
+    startup,
     tensors,
     tools,
 )
@@ -61,7 +66,8 @@ _WITHIN = (
     # These two quote words that a server's patterns would take for the server's own.
     Table(clients.UNREADABLE_ANSWERS, "client"),
     Table(model_files.PLACEHOLDERS, "server"),
-    Table((*configs.PATTERNS, *ensembles.PATTERNS), "server", _TRITON, at_the_door=True),
+    Table(python_code.PATTERNS, "model-code", _TRITON),
+    Table((*startup.PATTERNS, *configs.PATTERNS, *ensembles.PATTERNS), "server", _TRITON, at_the_door=True),
     Table((*mismatches.PATTERNS, *backends.PATTERNS), "backend", _TRITON),
     Table((*tensors.PATTERNS, *bodies.PATTERNS, *serving.PATTERNS), "server", _TRITON, at_the_door=True),
     Table(tools.PATTERNS, "backend", _TRITON),
@@ -71,9 +77,12 @@ _WITHIN = (
     Table(kserve.PATTERNS, "server", ("kserve",), at_the_door=True),
     Table(openinference.PATTERNS, "server", ("mlserver", "kserve"), at_the_door=True),
     Table(json_parsers.PATTERNS, "server", at_the_door=True),
+    Table(tritonclient.PATTERNS, "client"),
+    Table(libraries.PATTERNS, "model-code"),
     Table((*model_files.PATTERNS, *language_models.PATTERNS, *onnx_runtime.PATTERNS, *pytorch.PATTERNS), "backend"),
     Table((*tensorflow.PATTERNS, *devices.PATTERNS), "backend"),
     Table(python.PATTERNS, "model-code"),
+    Table(hosts.PATTERNS, "server"),
 )
 _AROUND = (Table(clients.PATTERNS, "client"), Table(gateways.PATTERNS, "gateway"), Table(harmless.LOGS, "server"))
 
@@ -85,7 +94,7 @@ def _rows(*tables: Table) -> list[Row]:
 HARMLESS = _rows(Table(harmless.LINES, "server"))
 WHILE_LOADING = _rows(Table(devices.WHILE_LOADING, "backend"))
 # These are tried on a traceback's innermost line of code, followed by its exception.
-WITH_CODE = _rows(Table(clients.WITH_CODE, "client"))
+WITH_CODE = _rows(Table(tritonclient.WITH_CODE, "client"))
 
 
 @cache

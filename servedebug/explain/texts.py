@@ -16,8 +16,16 @@ _PYTHON_FRAME = re.compile(
 )
 # Triton's Python backend lists the innermost frame first.
 _BACKEND_FRAME = re.compile(r"(?<![^\s:])(?P<file>[^\s():]{1,400}\.py)\((?P<line>\d{1,9})\): [\w<]")
-_LIBRARY = re.compile(r"(?:site|dist)-packages|[/\\][Ll]ib(?:64)?[/\\]python|[/\\]Lib[/\\]|^<|/backends/python/|/bin/")
-_SERVER_LIBRARY = re.compile(r"\b(?:starlette|uvicorn|fastapi|tornado|mlserver\w*|kserve|kfserving|_?bentoml\w*)[/\\]")
+_LIBRARY = re.compile(
+    r"(?:site|dist)-packages|[/\\][Ll]ib(?:64)?[/\\]python|[/\\]Lib[/\\]|^<|/backends/python/|/bin/|server/\w+server/"
+)
+_WEB_SERVER = re.compile(r"\b(?:starlette|uvicorn|fastapi|tornado|flask)[/\\]")
+_MODEL_SERVER = re.compile(
+    r"\b(?:mlserver\w*|kserve|kfserving|_?bentoml\w*|(?:sklearn|xgb|lgb|huggingface)server)[/\\]|/\d+/model\.py"
+)
+_SERVERS_CLIENT = re.compile(r"[/\\](?:api|client|codecs)[/\\]|inference_client")
+_START_UP = re.compile(r", in (?:load|_?load_\w+|initialize|import_service|start)\n")
+_UNPICKLING = re.compile(r"(?:pickle\.py|pickle_utils\.py)(?:\", line |\()\d+(?:, in |\): )_?(?:load|unpickle)")
 
 
 class Frame(NamedTuple):
@@ -33,6 +41,8 @@ class Message(NamedTuple):
     exception: str  # a traceback's last exception, or nothing
     frame: Frame | None  # the innermost one that isn't a library's
     in_server: bool  # the frames are of a server's process, not a client's
+    is_at_start: bool  # they are of a server that loads a model, and not of one that answers a request
+    is_unpickling: bool
 
 
 def message_of(text: str) -> Message:
@@ -44,8 +54,11 @@ def message_of(text: str) -> Message:
     of_python = [_frame(found) for found in _PYTHON_FRAME.finditer(lines)]
     innermost_first = of_backend or of_python[::-1]
     own = next((frame for frame in innermost_first if not _LIBRARY.search(frame.file)), None)
-    in_server = bool(of_backend) or any(_SERVER_LIBRARY.search(frame.file) for frame in of_python)
-    return Message(whole, exception, own, in_server)
+    files = [frame.file for frame in of_python if not _SERVERS_CLIENT.search(frame.file)]
+    is_answering = any(map(_WEB_SERVER.search, files))
+    in_server = bool(of_backend) or is_answering or any(map(_MODEL_SERVER.search, files))
+    is_at_start = in_server and not is_answering and bool(_START_UP.search(lines))
+    return Message(whole, exception, own, in_server, is_at_start, bool(_UNPICKLING.search(lines)))
 
 
 def one_line(text: str) -> str:

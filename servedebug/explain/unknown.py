@@ -6,7 +6,7 @@ import shlex
 from servedebug.core.advice import command, either, option, switch
 from servedebug.core.cause import Cause, Writer
 from servedebug.core.text import shorten
-from servedebug.explain.patterns import UNEXPLAINED
+from servedebug.explain.patterns import RELEASES_DIFFER, UNEXPLAINED
 from servedebug.explain.texts import Message
 
 # Exceptions that come from the code as it is written, whatever data it is given.
@@ -30,6 +30,7 @@ _RUN_PYTHON = command("send", either("REQUEST", "request"), option("--spec", "MO
 _RUN_GRAPH = command("check", either("REQUEST", "request"), option("--spec", "MODEL"), switch("--run"))
 _RUN_START = command("lint", either("REPOSITORY", "repository"), switch("--run"))
 _CHECK = command("check", either("REQUEST", "request"))
+_WATCH_TRAFFIC = "`servedebug proxy` shows whether any is refused, and `servedebug lint .` checks the models' files."
 _WHOLE_LOG = f"Pass the server's whole log to {command('explain')}, as an earlier line may give the reason."
 
 
@@ -60,8 +61,14 @@ def next_step(message: Message) -> str:
 
 def why_not_loaded(reason: Message) -> Cause:
     words = _words(reason.exception or reason.whole) or "no reason is given"
-    if raised_by_python(words):
-        help = f"No request is involved. {_RUN_START} runs a Triton model's start-up code without a server."
+    if reason.is_unpickling:
+        help = "Compare the releases of Python, joblib and the model's library with those that saved it."
+        message = f"its pickle can't be read, most often as another release wrote it: {words}"
+        return Cause("model-unavailable", RELEASES_DIFFER, message, help, writer="model-code")
+    if raised_by_python(words) or reason.exception:
+        help = f"No request is involved. {_RUN_START} runs the start-up code without a server."
+        if reason.exception:
+            help = "No request is involved. Load the model in Python, inside the server's image, to see it fail there."
         message = f"it didn't load, as its start-up code raised {words}"
         return Cause("model-unavailable", UNEXPLAINED, message, help, writer="model-code")
     help = f"No request is involved. {command('lint', either('REPOSITORY', 'repository'))} checks its files."
@@ -85,9 +92,6 @@ def clue_in(message: Message, logged: str | None = None) -> Cause | None:
     writer: Writer = "backend" if _BACKEND_FILE.search(message.whole) else "server"
     help = f"The line doesn't show whether a request is at fault. {_WATCH_TRAFFIC}"
     return _clue(writer, f"the {writer} logged: {_words(logged)}", help)
-
-
-_WATCH_TRAFFIC = "`servedebug proxy` shows whether any is refused, and `servedebug lint .` checks the models' files."
 
 
 def _raised_in_client(message: Message) -> Cause:

@@ -129,7 +129,7 @@ def _read_stream(case: Case, messages: list[bytes]) -> Result:
     except MALFORMED:
         raise _unreadable(case, "a message of its stream doesn't hold what it declares") from None
     if result.error:
-        result.causes = failure(result.error).causes
+        result.causes = failure(result.error, model=case.target.model).causes
     result.status = 200
     return result
 
@@ -138,7 +138,7 @@ def _read(case: Case, reply: Reply) -> Result:
     server, request = case.target.server, case.request
     assert server is not None
     try:
-        result = decode_reply(reply, server, request.signature if request else None)
+        result = decode_reply(reply, server, request.signature if request else None, case.target.model)
     except UsageError as error:
         raise _unreadable(case, str(error).partition(". ")[0]) from None
     if request and result.ok:

@@ -47,7 +47,7 @@ TEXTS = [
         "incompatible constructor arguments. The following argument types are supported: "
         "1. c_python_backend_utils.InferenceResponse(output_tensors: List[c_python_backend_utils.Tensor])",
         "model-failed",
-        "pb_utils.InferenceResponse",
+        "calls InferenceResponse()",
     ),
     ("Poll failed for model directory 'e': unexpected platform type 'ensemble' for e", "config-backend", "built with"),
     ("unable to load model 'm', TensorRT backend supports only GPU device", "model-unavailable", "kind: KIND_GPU"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
+    MODEL_CODE,
     Rows,
     pattern,
     unexplained,
@@ -112,7 +113,8 @@ _FIELDS = (
         sample='NumpyNdarray: Expecting ndarray of shape "(-1, 4)", but "(4,)" was received.',
     ),
     _value(
-        r"Expecting ndarray of dtype|Input should be a valid (?:string|integer|number|boolean|date|UUID)|"
+        r"Expecting ndarray of dtype|(?<!InferenceResponse id )Input should be a valid (?:string|integer|number|"
+        r"boolean|date|UUID)|"
         r"value is not a valid (?:integer|float)",
         "a value has the wrong type",
         "`servedebug check` names it.",
@@ -125,7 +127,8 @@ _FIELDS = (
         sample="length of 'columns' (4) does not match the # of columns of incoming data (3).",
     ),
     Rows("schema-violation")(
-        r"Input should be (?:greater|less|')|(?:String|List|Value|Tuple|Set|Dictionary) should have at (?:least|most)|"
+        r"Input should be (?:greater|less|'(?!BOOL', 'UINT8))|(?:String|List|Value|Tuple|Set|"
+        r"Dictionary) should have at (?:least|most)|"
         r"String should match pattern|Extra inputs are not permitted|extra fields not permitted",
         "a value breaks a constraint of the API's schema",
         "`servedebug check` names it.",
@@ -163,6 +166,20 @@ PATTERNS = (
         'BentoML finds no module "{name}" in its working folder, or no service of that name in it',
         "Name the service as MODULE:NAME, and run it from that module's folder or pass --working-dir.",
         sample='Attribute "svc" not found in module "service".',
+    ),
+    Rows("model-unavailable")(
+        r"Invalid Tag (?P<name>[\w.]{1,200}:[\w.]{1,200})|"
+        r"[Ff]ailed to load bento or import service '(?P<name_2>[^']{1,200})'",
+        "BentoML can't import {name} as a service, and no built Bento has that tag",
+        "Run it from the module's folder, or pass --working-dir. Importing the module in Python shows why that fails.",
+        cause="log-only",
+        sample="Invalid Tag _service:svc",
+    ),
+    Rows("model-failed", MODEL_CODE)(
+        r"Runner is not initialized|is not initialized\. Make sure to include",
+        "the code calls a runner that the service doesn't own",
+        "List it in Service(runners=[...]), or call init_local() on it outside a server.",
+        sample="Runner is not initialized",
     ),
     Rows("model-failed")(
         r"'Runner' object has no attribute '(?P<name>\w+)'",

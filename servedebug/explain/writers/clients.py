@@ -175,7 +175,7 @@ PATTERNS = (
         sample="greenlet.error: cannot switch to a different thread",
     ),
     Rows("wrong-envelope")(
-        r"'(?P<kind>\w+)' object has no attribute '_get_(?:tensor|binary_data|content)'",
+        r"'(?P<kind>[\w.]+)' object has no attribute '_get_(?:tensor|binary_data|content)'",
         "the client's inputs or outputs hold a {kind}, where it takes objects of its own protocol's module",
         "Pass lists of InferInput and InferRequestedOutput, all from the client's module: http or grpc, not a mix.",
         sample="AttributeError: 'numpy.ndarray' object has no attribute '_get_tensor'",
@@ -199,6 +199,19 @@ PATTERNS = (
         "the gRPC request couldn't be written: it is over protobuf's 2 GB, or isn't the method's message",
         "Send fewer rows, and check that the stub's method and the request's class belong together.",
         sample="Exception serializing request!",
+    ),
+    Rows("too-large", "grpc-metadata")(
+        r"received (?:initial |trailing )?metadata size exceeds",
+        "the server's error text, or a header, is longer than the gRPC client takes; the call's real error is hidden",
+        "Read it in the server's log, or call over HTTP, or raise the channel's grpc.max_metadata_size.",
+        sample="[StatusCode.RESOURCE_EXHAUSTED] received metadata size exceeds hard limit (value length 24180 vs. "
+        "16384)",
+    ),
+    Rows("invalid-json", "shell-quotes")(
+        r"Could not resolve host: (?:application|POST|instances|inputs)\b(?![.-])",
+        "curl took a part of the command for a URL, as cmd.exe doesn't treat ' as quoting; the host is fine",
+        "Use double quotes, and put the body in a file for --data-binary @FILE.",
+        sample="curl: (6) Could not resolve host: application",
     ),
     Rows("too-large")(
         r"(?:Received|Sent|send) message larger than max \((?P<size>\d+) vs\.? (?P<limit>\d+)\)",
@@ -253,16 +266,5 @@ PATTERNS = (
         "Put http:// before the host.",
         cause="scheme",
         sample="InvalidSchema: No connection adapters were found for '127.0.0.1:57691'",
-    ),
-)
-
-WITH_CODE = (
-    Rows("unknown-output")(
-        r"as_numpy\((?:[\"'](?P<tensor>[^\"']{1,200})[\"'])?.{0,300}(?:'NoneType'|of 'NoneType' and|not NoneType)",
-        "as_numpy() gave None, as it does for an output {quoted} that the answer lacks",
-        "Print result.get_response() to see the outputs' names. Ask for that output, and check that the model "
-        "returns it under the name in its config.",
-        sample='Traceback (most recent call last):\n  File "ask.py", line 6, in <module>\n    '
-        "result.as_numpy(\"label\").shape\nAttributeError: 'NoneType' object has no attribute 'shape'",
     ),
 )

@@ -88,7 +88,8 @@ PATTERNS = (
     Rows("model-unavailable")(
         # At start-up, the warning on pinned memory has the same words, and is harmless.
         r"(?<!will not be available: )(?:CUDA driver version is insufficient|no CUDA-capable device is detected)|"
-        r"Found no NVIDIA driver",
+        r"Found no NVIDIA driver|Torch not compiled with CUDA enabled|No CUDA GPUs are available|"
+        r"Attempting to deserialize object on a CUDA device",
         "the model needs a GPU, and the server sees none, or its driver is too old for the image",
         "Start the container with --gpus all and a driver that the image supports, or export the model for the CPU.",
         sample='E1225 14:49:19.851863 27105 ensemble_scheduler.cc:1468] "unable to create stream for siamese: CUDA '

@@ -232,7 +232,8 @@ _SOCKETS = (
         sample="too_many_pings",
     ),
     _connection(
-        r"[Cc]onnection reset by peer|Remote end closed connection|Empty reply from server|Socket closed|Broken pipe|"
+        r"[Cc]onnection reset by peer|Remote end closed connection|Empty reply from server|Server returned nothing|"
+        r"Socket closed|Broken pipe|"
         r"Stream removed|HTTPConnectionClosed|Server disconnected|ECONNRESET|GOAWAY received|Connection aborted",
         "the server closed the connection: it crashed, the port speaks another protocol, or the body is too large",
         f"Look in its log. {_ASK}",
@@ -258,7 +259,8 @@ _STATUSES = (
         sample="<pre>Cannot POST /v1/models/iris:predict</pre>",
     ),
     _url(
-        r"^Not Found$|[\"']Not Found[\"']|404.{0,30}Not Found|404 page not found|" + _status("404"),
+        r"^Not Found$|The requested URL was not found on the server|[\"']Not Found[\"']|404.{0,30}Not Found|"
+        r"404 page not found|" + _status("404"),
         "the server has no endpoint at that path, or a gateway has no route for it",
         "Use /v2/models/NAME/infer or /v1/models/NAME:predict, whichever the server speaks. An ingress may need a "
         "Host header, and must take its own prefix off the path.",

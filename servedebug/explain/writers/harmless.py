@@ -19,6 +19,33 @@ LOGS = (
 
 LINES = (
     _success(
+        r"Cannot get CUDA device count, GPU metrics|DCGM unable to start|Failed to initialize NVML$|"
+        r"failed to get device count, GPU metrics|Unable to get (?:power|energy|GPU utilization|"
+        r"memory usage)\b.{0,20} for GPU",
+        "this line is no failure: the server can't collect GPU metrics, and goes on",
+        "If the machine has a GPU, start the container with --gpus all. --allow-gpu-metrics=false silences it.",
+        cause="no-gpu",
+        sample="Cannot get CUDA device count, GPU metrics will not be available",
+    ),
+    _success(
+        r"Could not load dynamic library '\S+'; dlerror|failed call to cuInit|Unable to register cu\w+ factory|"
+        r"TF-TRT Warning|The NVIDIA Driver was not detected|CUDA memory pool disabled",
+        "this line is no failure: a library finds no GPU, or not all of its parts, and goes on without",
+        "If the model should run on a GPU, start a GPU image with --gpus all.",
+        cause="no-gpu",
+        sample="Could not load dynamic library 'libcudart.so.11.0'; dlerror: libcudart.so.11.0: "
+        "cannot open shared object file",
+    ),
+    _success(
+        r"Using an engine plan file across different models of devices|"
+        r"Some nodes were not assigned to the preferred execution|"
+        r"aws_logging\.cc:\d+\] (?:No response body|Connection has been released|If the signature check failed)",
+        "this line is a library's remark, and no failure",
+        "If a model didn't load, pass the whole log.",
+        sample="Some nodes were not assigned to the preferred execution providers which may or may not have an "
+        "negative impact on performance.",
+    ),
+    _success(
         r"falling back to (?:non-)?pinned system memory",
         "this line is no failure: the server's pool of GPU or pinned memory is full, so it uses slower memory",
         "Raise --cuda-memory-pool-byte-size or --pinned-memory-pool-byte-size to be rid of it.",

@@ -3,16 +3,58 @@
 from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
+    MODEL_CODE,
     Rows,
     unexplained,
     wrapper,
 )
 
+_slip = Rows("model-failed", MODEL_CODE)
 _url = Rows("wrong-url")
 _envelope = Rows("wrong-envelope")
 _unavailable = Rows("model-unavailable")
 
 PATTERNS = (
+    _slip(
+        r"\b(?P<method>predict|preprocess|postprocess|explain)\(\) (?:takes 2 positional arguments but 3 were given|"
+        r"got an unexpected keyword argument '(?:response_)?headers')",
+        "KServe passes the headers to {method}(), and the model's method has no parameter for them",
+        "Write {method}(self, payload, headers=None), as KServe has called it since 0.10.",
+        sample="TypeError : Churn.predict() takes 2 positional arguments but 3 were given",
+    ),
+    _slip(
+        r"'InferInput' object (?:is not subscriptable|has no attribute '(?:reshape|astype|tolist|decode)')|"
+        r"unsupported operand type\(s\) for \S+ 'InferInput'",
+        "the model's code uses an InferInput as if it were an array",
+        "Call as_numpy() on it first.",
+        sample="TypeError : 'InferInput' object is not subscriptable",
+    ),
+    _slip(
+        r"'(?:Model)?InferResponse' object (?:is not (?:subscriptable|iterable)|has no attribute '(?:get|items|keys)')",
+        "the predictor answers in the V2 protocol, and postprocess() reads its answer as a V1 dictionary",
+        "Read response.outputs[0].as_numpy(), or call the predictor with the V1 protocol.",
+        sample="TypeError : 'InferResponse' object is not subscriptable",
+    ),
+    _slip(
+        r"InferResponse\.__init__\(\) missing",
+        "the model's code builds an InferResponse without all that it needs",
+        "Pass response_id=payload.id, model_name and infer_outputs.",
+        sample="TypeError : InferResponse.__init__() missing 2 required positional arguments: 'response_id' and "
+        "'infer_outputs'",
+    ),
+    _slip(
+        r"vars\(\) argument must have __dict__ attribute",
+        "the model's answer holds a NumPy array or number, which can't be written as JSON",
+        "Call tolist() on arrays, and item() on NumPy's scalars, before returning them.",
+        sample="TypeError: vars() argument must have __dict__ attribute",
+    ),
+    _slip(
+        r"Failed to register model, model\.name must be provided|Model type should be 'BaseKServeModel'|"
+        r"Unknown model collection type",
+        "ModelServer().start() didn't get a list of named models",
+        "Pass a list of kserve.Model objects, and call super().__init__(name) in each.",
+        sample="Failed to register model, model.name must be provided.",
+    ),
     _url(
         r"'InferRequest' object (?:is not (?:subscriptable|iterable)|has no attribute)|"
         r"argument of type 'InferRequest' is not iterable",

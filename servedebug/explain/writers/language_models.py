@@ -1,6 +1,7 @@
 """The limits and request rules of TensorRT-LLM and vLLM."""
 
 from servedebug.explain.patterns import (
+    RELEASES_DIFFER,
     Rows,
 )
 
@@ -130,9 +131,19 @@ PATTERNS = (
         sample="input_ids: expected 2 dims, provided 1 dims",
     ),
     _setup(
+        r"Assertion failed: d == a \+ length|Expected length \(\d+\) != real length|"
+        r"Input tensor '(?:host_\w+|\w*kv_cache\w*|cache_indirection|spec_decoding\w+|all_reduce_workspace|"
+        r"last_token_ids)' not found",
+        "the engine was built with another release of TensorRT-LLM than the server's backend",
+        "Build the engine inside the server's own container, and take the config templates from that release.",
+        cause=RELEASES_DIFFER,
+        sample="[TensorRT-LLM][ERROR] Assertion failed: d == a + length",
+    ),
+    _setup(
         r"Assertion failed: Invalid tensor name: (?P<tensor>\w+)",
         'the backend has no use for the input "{tensor}", so config.pbtxt is from another release than the server',
         "Take the model repository's templates from the branch of the server's release.",
+        cause=RELEASES_DIFFER,
         sample="Assertion failed: Invalid tensor name: decoder_input_lengths",
     ),
     _failed(
@@ -180,6 +191,7 @@ PATTERNS = (
         r"\[json\.exception\.\w+\.\d+\] (?P<words>key '\w+' not found|type must be .{0,40})",
         "the engine's config.json isn't what this release of TensorRT-LLM reads: {words}",
         "Build the engine with the TensorRT-LLM release that the server has.",
+        cause=RELEASES_DIFFER,
         sample="[json.exception.out_of_range.403] key 'builder_config' not found",
     ),
     _setup(

@@ -2,11 +2,13 @@
 
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
+    MODEL_CODE,
     Rows,
     pattern,
     unexplained,
 )
 
+_slip = Rows("model-failed", MODEL_CODE)
 _parameter = Rows("invalid-parameter")
 _unavailable = Rows("model-unavailable")
 
@@ -39,7 +41,7 @@ PATTERNS = (
         sample="SKLearnModel only supports 'predict', 'predict_proba' and 'transform' as outputs (y was received)",
     ),
     Rows("unknown-output")(
-        r"\b(?P<kind>\w+) models do not support '(?P<tensor>\w+)",
+        r"\b(?P<kind>\w+)'> models do not support '(?P<tensor>\w+)",
         'a {kind} has no "{tensor}"',
         "Ask for predict, or leave the outputs out.",
         sample="<class 'sklearn.svm._classes.SVR'> models do not support 'predict_proba",
@@ -50,12 +52,38 @@ PATTERNS = (
         "Name each input as an argument of predict().",
         sample="Input txt was not found. Available inputs are text.",
     ),
-    Rows("wrong-envelope")(
+    _slip(
         r"'InferenceRequest' object (?:is not|has no)|Unsupported (?:input )?type:? .{0,40}InferenceRequest|"
         r"(?:instead got|, not) '?InferenceRequest",
-        "the model got the request undecoded, as no content type says how to read it",
-        'Add "parameters": {{"content_type": "pd"}}, or "np", to the request or to model-settings.json.',
+        "the runtime's code uses the InferenceRequest itself as if it were the data",
+        "A custom predict() always gets the whole request: decode it with "
+        "self.decode_request(payload), or use @decode_args.",
+        Cause(
+            "wrong-envelope",
+            None,
+            "a ready-made runtime got the request undecoded, as no content type says how to read it",
+            'Add "parameters": {{"content_type": "pd"}}, or "np", to the request or to model-settings.json.',
+        ),
         sample="AttributeError: 'InferenceRequest' object has no attribute 'shape'",
+    ),
+    _slip(
+        r"'(?:TensorData|RequestInput)' object (?:is not subscriptable|has no attribute)",
+        "the runtime's code uses an input without decoding it",
+        "Call self.decode(payload.inputs[0], default_codec=NumpyCodec), or use @decode_args.",
+        sample="AttributeError: 'TensorData' object has no attribute 'reshape'",
+    ),
+    _slip(
+        r"'(?P<kind>dict|list|numpy\.ndarray|DataFrame)' object has no attribute 'id'",
+        "the runtime's predict() returns a {kind}, and MLServer takes only an InferenceResponse",
+        "Build one, as with NumpyRequestCodec.encode_response(self.name, array), or use @decode_args. "
+        "Raise an error, and don't return it.",
+        sample="AttributeError: 'dict' object has no attribute 'id'",
+    ),
+    _slip(
+        r"object (?:InferenceResponse|bool) can't be used in 'await' expression",
+        "the runtime's predict() or load() is a plain function, and MLServer awaits it",
+        "Write it with async def.",
+        sample="TypeError: object InferenceResponse can't be used in 'await' expression",
     ),
     Rows("invalid-json")(
         r"Object of type InferenceRequest is not JSON serializable",
@@ -100,7 +128,7 @@ PATTERNS = (
         sample="Failed to enforce schema of data '[[1, 2]]' with schema '['age': double (required)]'.",
     ),
     _unavailable(
-        r"Invalid URI specified for model (?P<model>[^\s\"]+)",
+        r"Invalid URI specified for model (?P<model>[^\s\"]+)|Invalid model uri provided",
         "MLServer finds no model file at parameters.uri",
         "Give the path in model-settings.json, relative to that file, or use the runtime's usual name, such as "
         "model.joblib.",

@@ -1,16 +1,33 @@
 """What a runtime says of a model file that it can't load, under whichever server."""
 
-from servedebug.core.advice import command
+from collections.abc import Sequence
+
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     RELEASES_DIFFER,
+    Found,
+    Pattern,
     Rows,
     wrapper,
 )
+from servedebug.servers.releases import first_tag_for
 
 _file = Rows("bad-model-file")
 _host = Rows("model-unavailable")
 _PATH = r"[^\s'\"\]]{1,300}"
+
+
+def _onnx_too_new(found: Found) -> Sequence[Cause]:
+    if found["ir"]:
+        message = "the ONNX file has IR version {ir}, and the server's ONNX Runtime reads up to {want}"
+        help = "Set model.ir_version = {want} with the onnx package and save it"
+    else:
+        message = "the ONNX file has opset {opset}, and the server's ONNX Runtime takes up to {want}"
+        help = "Export it with opset_version={want}"
+    tag = first_tag_for(ir_version=int(found["ir"] or 0), opset=int(found["opset"] or 0))
+    upgrade = f"upgrade the server: Triton takes it from {tag} on" if tag else "upgrade the server"
+    return [Cause("bad-model-file", RELEASES_DIFFER, message, f"{help}, or {upgrade}.")]
+
 
 PLACEHOLDERS = (
     # A pasted command has the shell's variables, which are usually in capitals.
@@ -24,10 +41,10 @@ PLACEHOLDERS = (
 )
 
 _ONNX = (
-    _file(
-        r"Unsupported model IR version: (?P<got>\d+), max supported IR version: (?P<want>\d+)",
-        "the ONNX file has IR version {got}, and the server's ONNX Runtime reads up to {want}",
-        "Set model.ir_version = {want} with the onnx package and save it, or upgrade the server.",
+    Pattern(
+        r"Unsupported model IR version: (?P<ir>\d{1,9}), max supported IR version: (?P<want>\d+)|"
+        r"Opset (?P<opset>\d{1,9}) is under development.{0,400}?domain (?:ai\.onnx )?is till opset (?P<want_2>\d+)",
+        _onnx_too_new,
         sample="/onnxruntime_src/onnxruntime/core/graph/model.cc:256 onnxruntime::Model::Model(onnx::ModelProto&&, "
         "const onnxruntime::PathString&, const onnxruntime::IOnnxRuntimeOpSchemaRegistryList*, const "
         "onnxruntime::logging::Logger&, const onnxruntime::ModelOptions&) Unsupported model IR version: 99, max "
@@ -37,11 +54,8 @@ _ONNX = (
         r"Unknown model file format version|Opset \d+ is under development|ValidateOpsetForDomain",
         "the ONNX file's IR version or opset is newer than the server's ONNX Runtime",
         "Export it with an older opset_version and ir_version, or upgrade the server.",
-        sample="/onnxruntime_src/onnxruntime/core/graph/model_load_utils.h:46 void "
-        "onnxruntime::model_load_utils::ValidateOpsetForDomain(const "
-        "std::unordered_map<std::__cxx11::basic_string<char>, int>&, const onnxruntime::logging::Logger&, bool, const "
-        "std::string&, int) ONNX Runtime only *guarantees* support for models stamped with official released onnx "
-        "opset versions.",
+        cause=RELEASES_DIFFER,
+        sample="onnx runtime error 2: Failed to load model with error: Unknown model file format version",
     ),
     _file(
         rf"(?:Load model from (?P<path>{_PATH}) failed: ?)?(?:Protobuf|protobuf) parsing failed",
@@ -85,6 +99,7 @@ _ONNX = (
         r"Could not find an implementation for (?:the node )?(?P<op>\S+)",
         "the server's ONNX Runtime has no {op} for that opset, data type or device",
         "Export with another opset or with float32, or upgrade the server.",
+        cause=RELEASES_DIFFER,
         sample="NotImplemented: [ONNXRuntimeError] : 9 : NOT_IMPLEMENTED : Could not find an implementation for "
         "Relu(14) node with name ''",
     ),
@@ -114,24 +129,43 @@ _PYTORCH = (
         r"Unknown builtin op: (?P<op>[\w:]+)|Unknown type name '(?P<op_2>[^']{1,200})'",
         "the TorchScript file uses {op}, which the server's PyTorch doesn't have",
         "Export with the server's release of PyTorch. For an extension such as torchvision, preload its library.",
+        cause=RELEASES_DIFFER,
         sample="Unknown builtin op: torchvision::nms.",
     ),
     _file(
         r"Attempted to read a PyTorch file with version (?P<got>\d+)",
         "the file was saved by a newer PyTorch than the server's",
         "Export with the server's release of PyTorch, or upgrade the server.",
+        cause=RELEASES_DIFFER,
         sample="Attempted to read a PyTorch file with version 11, but the maximum supported version for reading is 10.",
     ),
 )
 
 _TENSORRT = (
     _file(
+        r"expecting library version (?P<served>\d[\d.]*\d),? got (?P<built>\d[\d.]*\d)",
+        "the engine was built with TensorRT {built}, and the server has the TensorRT release {served}",
+        "Build it again with {served}, as with trtexec in the server's own container.",
+        cause=RELEASES_DIFFER,
+        sample="The engine plan file is not compatible with this version of TensorRT, expecting library version "
+        "9.2.0.5 got 9.3.0.1, please rebuild.",
+    ),
+    _file(
+        r"Current Version: (?P<served>\d+), Serialized Engine Version: (?P<built>\d+)",
+        "the engine was built with another release of TensorRT than the server's: its format is {built}, and the "
+        "server reads {served}",
+        "Build it again with the server's release, as with trtexec in the server's own container.",
+        cause=RELEASES_DIFFER,
+        sample="Serialization assertion stdVersionRead == kSERIALIZATION_VERSION failed.Version tag does not match. "
+        "Note: Current Version: 228, Serialized Engine Version: 237",
+    ),
+    _file(
         r"Version tag does not match|engine plan file is not compatible with this version|"
         r"stdVersionRead == \w*[sS]erializationVersion|kSERIALIZATION_VERSION",
         "the engine was built with another release of TensorRT than the server's",
         "Build it again with the server's release, as with trtexec in the container of the same tag.",
-        sample="Serialization assertion stdVersionRead == kSERIALIZATION_VERSION failed.Version tag does not match. "
-        "Note: Current Version: 236, Serialized Engine Version: 239",
+        cause=RELEASES_DIFFER,
+        sample="Serialization assertion stdVersionRead == kSERIALIZATION_VERSION failed.Version tag does not match.",
     ),
     _file(
         r"generated on an incompatible device|expecting compute [\d.]+ got compute",
@@ -144,6 +178,7 @@ _TENSORRT = (
         r"[Mm]agic ?[Tt]ag (?:does not match|==)",
         "the file isn't a plain TensorRT engine of this release: some exporters put their own metadata before it",
         "Build it from the ONNX file with the server's trtexec.",
+        cause=RELEASES_DIFFER,
         sample="Serialization assertion magicTagRead == kMAGIC_TAG failed.Magic tag does not match",
     ),
     _file(
@@ -177,12 +212,14 @@ _TENSORFLOW = (
         r"(?:Op type not registered|No OpKernel was registered to support Op) '(?P<op>[^']{1,100})'",
         "the model uses the op {op}, which this server's binary lacks, or has for other types or devices only",
         "Use a server as new as the TensorFlow that exported the model. An add-on's op must be built into it.",
+        cause=RELEASES_DIFFER,
         sample="Op type not registered 'StatelessRandomGetKeyCounter' in binary running on host.",
     ),
     _file(
         r"NodeDef mentions attr '(?P<name>\w+)'",
         "the model was exported by a newer TensorFlow than the server's, which doesn't know \"{name}\"",
         "Upgrade the server, or export with its release of TensorFlow.",
+        cause=RELEASES_DIFFER,
         sample="NodeDef mentions attr 'grad_a' not in Op<name=MatMul>",
     ),
     _file(
@@ -248,6 +285,7 @@ _HOST = (
         r"numpy\.core\.multiarray failed to import",
         "a package or a pickle was made with another major release of NumPy than the server has",
         "Install the NumPy release that the model was built with.",
+        cause=RELEASES_DIFFER,
         sample="numpy.dtype size changed, may indicate binary incompatibility. "
         "Expected 96 from C header, got 88 from PyObject",
     ),
@@ -261,6 +299,7 @@ _HOST = (
         r"failed to get the Python codec of the filesystem encoding|No module named 'encodings'",
         "Python can't find its own library: the packed environment is of another Python release than the server's",
         "Build the environment with the server's Python release, and pack it with conda-pack.",
+        cause=RELEASES_DIFFER,
         sample="failed to get the Python codec of the filesystem encoding",
     ),
     _host(
@@ -273,27 +312,53 @@ _HOST = (
         r"cannot import name '(?P<name>\w+)' from '(?P<package>[\w.]+)'",
         'the server\'s release of {package} has no "{name}"',
         "Install the release that the model was written for.",
+        cause=RELEASES_DIFFER,
         sample="ImportError: cannot import name 'float_x' from 'numpy' "
         "(/tmp/ex/env/lib/python3.11/site-packages/numpy/__init__.py)",
     ),
     _host(
-        r"Can't get attribute '(?P<name>\w+)' on|node array from the pickle has an incompatible dtype|"
-        r"Trying to unpickle estimator|unsupported pickle protocol",
-        "the model's pickle needs a class {name} or a library release that the server doesn't have",
-        "Serve it with the releases that trained it, and keep its own classes in a module that the server can import.",
+        r"Can't get attribute '(?P<name>\w+)' on",
+        "the model's pickle needs the class or function {name}, which the server can't import under the "
+        "name that it was saved with",
+        "Define it in a module of its own, not in the training script, and import that module both "
+        "when saving and when serving.",
         sample="AttributeError: Can't get attribute 'Scaler' on <module '__main__' from '/tmp/ex/real.py'>",
+    ),
+    _host(
+        r"(?P<name>libpython[\d.]+)\.so[\d.]*: cannot open shared object file",
+        "the Python backend's stub was built for {name}, which neither the image nor the model's environment has",
+        "Pack an environment of that Python release and name it in EXECUTION_ENV_PATH, or build the stub "
+        "for the one there.",
+        cause=RELEASES_DIFFER,
+        sample="triton_python_backend_stub: error while loading shared libraries: libpython3.10.so.1.0: cannot open "
+        "shared object file",
+    ),
+    _host(
+        r"libGL\.so\.\d: cannot open shared object file",
+        "OpenCV's desktop build needs libGL, which a server's image lacks",
+        "Install opencv-python-headless in place of opencv-python.",
+        sample="ImportError: libGL.so.1: cannot open shared object file: No such file or directory",
     ),
     _host(
         r"(?P<name>lib[\w.+-]{1,80}): cannot open shared object file",
         "the library {name} isn't on the server's machine, or not on LD_LIBRARY_PATH",
         "Install it, or use a backend and image of the same release.",
-        sample="OSError: libGL.so.7: cannot open shared object file: No such file or directory",
+        sample="OSError: libcudnn.so.8: cannot open shared object file: No such file or directory",
+    ),
+    _host(
+        r"version [`'](?P<name>(?:GLIBCXX|CXXABI)[\w.]+)' not found.{0,200}triton_python_backend_stub",
+        "the packed environment has an older libstdc++ than the Python backend needs, without {name}",
+        "Run `conda install -c conda-forge libstdcxx-ng` in the environment, and pack it again.",
+        cause=RELEASES_DIFFER,
+        sample="version `GLIBCXX_3.4.30' not found (required by "
+        "/opt/tritonserver/backends/python/triton_python_backend_stub)",
     ),
     _host(
         r"version [`'](?P<name>(?:GLIBC|CXXABI)[\w.]+)' not found|undefined symbol: (?P<name_2>\S{1,80})",
         "a library was built against other libraries than the server has, and lacks {name}",
         "Build or install it inside the server's own image, at the server's release.",
-        sample="libstdc++.so.6: version `GLIBCXX_3.4.30' not found (required by triton_python_backend_stub)",
+        cause=RELEASES_DIFFER,
+        sample="libtriton_pytorch.so: undefined symbol: _ZN5torch3jit4loadERSi",
     ),
     _host(
         r"Incorrect path_or_model_id|Repo id must be in the form|is not a local folder and is not a valid model id|"

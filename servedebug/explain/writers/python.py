@@ -3,6 +3,7 @@
 from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
+    MODEL_CODE,
     Rows,
     pattern,
 )
@@ -178,6 +179,12 @@ PATTERNS = (
         "the model got something other than a whole image file's bytes: its base64 text, a path, or nothing",
         "Send the bytes themselves, as binary data, or decode the base64 in the model.",
         sample="UnidentifiedImageError: cannot identify image file <_io.BytesIO object at 0x7f151d098900>",
+    ),
+    Rows("model-failed", MODEL_CODE)(
+        r"'(?P<kind>numpy\.ndarray|list)' object has no attribute 'decode'",
+        "the code calls decode() on a whole {kind}, and not on one of its strings",
+        "With a batch dimension the strings lie one level deeper. Write [text.decode() for text in array.reshape(-1)].",
+        sample="AttributeError: 'numpy.ndarray' object has no attribute 'decode'",
     ),
     Rows("invalid-base64")(
         r"Incorrect padding|Invalid base64-encoded string",

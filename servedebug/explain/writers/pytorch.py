@@ -3,6 +3,7 @@
 from servedebug.core.advice import command, option
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
+    MODEL_CODE,
     SHAPE,
     Rows,
 )
@@ -131,6 +132,12 @@ PATTERNS = (
         _BY_POSITION,
         sample="RuntimeError: Expected tensor for argument #1 'indices' to have one of the following scalar types: "
         "Long, Int; but got torch.FloatTensor instead (while checking arguments for embedding)",
+    ),
+    Rows("model-failed", MODEL_CODE)(
+        r"Can't call numpy\(\) on Tensor that requires grad|can't convert cuda:\d+ device type tensor to numpy",
+        "the code turns a PyTorch tensor into an array while it is on the GPU, or tracks gradients",
+        "Write tensor.detach().cpu().numpy().",
+        sample="RuntimeError: Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.",
     ),
     _failed(
         r"Expected all tensors to be on the same device|Input type \(torch\.(?:cuda\.)?(?P<kind>\w+)\) and weight type "

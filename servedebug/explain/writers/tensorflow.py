@@ -249,6 +249,18 @@ _VALUES = (
         sample="You must feed a value for placeholder tensor 'keep_prob' with dtype float",
     ),
     Rows("wrong-dtype")(
+        r"Output \d+ of type (?P<got>\w+) does not match declared output type (?P<want>\w+) for node",
+        "an input is {got}, and the model takes {want}",
+        "Pass dtype= to tf.make_tensor_proto(). If the model takes numbers, decode an image before sending it.",
+        sample="Output 0 of type double does not match declared output type float for node _recv_x_0",
+    ),
+    Rows("wrong-shape", "missing-batch-dim")(
+        r"Invalid index from the dimension",
+        "a convolution got an image with too few dimensions, and an older TensorFlow aborts on that",
+        "Send it as [rows, height, width, channels].",
+        sample="Check failed: index >= 0 && index < num_total_dims Invalid index from the dimension: 3, 0, C",
+    ),
+    Rows("wrong-dtype")(
         r"Expects arg\[\d+\] to be (?P<want>\w+) but (?P<got>\w+) is provided",
         "an input is {got}, and the model takes {want}",
         "Pass dtype= to tf.make_tensor_proto(); arg[N] isn't the order of your inputs.",

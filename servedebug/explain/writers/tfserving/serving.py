@@ -15,7 +15,8 @@ _LOADING = (
     Rows("no-version")(
         r"No versions of servable (?P<model>\S+) found under base path|Unable to find a numerical version path",
         "the base path has no numbered version folder",
-        "Put the SavedModel in BASE_PATH/1/, and give the server BASE_PATH itself, not the version's folder.",
+        "Put the SavedModel in BASE_PATH/1/, and give the server BASE_PATH itself, not the version's folder. "
+        "In Docker, a mount of a wrong or relative path shows as an empty folder.",
         sample="No versions of servable churn found under base path /models/churn",
     ),
     Rows("wrong-layout")(
@@ -29,6 +30,62 @@ _LOADING = (
         "the model's base path is relative",
         "Give --model_base_path or base_path as an absolute path.",
         sample="Expected model churn to have an absolute path or URI; got base_path()=models/churn",
+    ),
+    Rows("missing-file")(
+        r"(?:ParseProtoTextFile|Failed to start server\. Error:).{0,80}?(?:Not found|"
+        r"NOT_FOUND): (?P<path>[^\s;]{1,300}); No such file",
+        "the server can't open its config file {path}",
+        "Give the path as the server sees it: in a container, mount the file, and name the path inside.",
+        sample="Failed to start server. Error: Not found: /models/models.config; No such file or directory",
+    ),
+    _unavailable(
+        r"Illegal setting neither ModelServerConfig::model_type|requests unsupported platform|"
+        r"PlatformConfigMap has no entry|"
+        r"Illegal setting both ModelServerConfig::model_type",
+        "an entry of the model config file has no model_platform, or one that the server lacks",
+        'Write model_platform: "tensorflow" in each entry, and no model_type.',
+        sample="Illegal setting neither ModelServerConfig::model_type (deprecated) nor "
+        "ModelServerConfig::model_platform",
+    ),
+    _unavailable(
+        r"Illegal to list model (?P<name>\S+) multiple times",
+        'the model config file has two entries for "{name}"',
+        "Keep one, and list several versions in its model_version_policy.",
+        sample="Illegal to list model churn multiple times in config list",
+    ),
+    _unavailable(
+        r"server_options\.model_config_file are empty|batching_parameters_file is set without setting|"
+        r"Either configure server_options\.tensorflow_session_parallelism|At least one of server_options\.grpc_port",
+        "the server's flags are incomplete, or contradict each other",
+        "It needs --model_base_path or --model_config_file, and a port. "
+        "A batching file needs --enable_batching, and --tensorflow_session_parallelism excludes the two finer flags.",
+        sample="Both server_options.model_base_path and server_options.model_config_file are empty!",
+    ),
+    _unavailable(
+        r"unknown argument: (?P<flag>\S{1,100}) usage: \S*tensorflow_model_server",
+        "the server doesn't know the argument {flag}",
+        "Write each flag as --name=value, with underscores. Docker's own options go before the image's name.",
+        sample="unknown argument: --model-name=churn usage: tensorflow_model_server",
+    ),
+    _unavailable(
+        r"only legal to transition from one ModelConfigList|Only ModelConfigList is currently supported|"
+        r"Illegal to change a model's platform",
+        "the server can't change to that config while it runs",
+        "Send a whole model_config_list, in which each model keeps its platform.",
+        sample="Illegal to change a model's platform. For model churn",
+    ),
+    _unavailable(
+        r"Insufficient resources to load servable",
+        "the server expects the model not to fit in its memory",
+        "Serve fewer models or versions, or give it more memory.",
+        cause="out-of-memory",
+        sample="Insufficient resources to load servable {name: churn version: 1}",
+    ),
+    Rows("connection-failed", "port-taken")(
+        r"Failed to BuildAndStart gRPC server",
+        "the server can't open its gRPC port, most often as another process has it",
+        "Stop that process, or pass another --port.",
+        sample="Failed to BuildAndStart gRPC server",
     ),
     _unavailable(
         r"File system scheme '(?P<scheme>\w+)' not implemented",
@@ -79,6 +136,42 @@ _LOADING = (
 )
 
 _REQUESTS = (
+    Rows("no-serving-signature", "export")(
+        r"signature method_name to be [^\"]{1,200}?\. Was: ?(?:$|[\"'>]|at io\.grpc)",
+        "the signature was exported without a method_name, which no request can mend",
+        "Export it again with method_name=tf.saved_model.PREDICT_METHOD_NAME, or use a newer "
+        "server, which doesn't check it.",
+        sample="Expected prediction signature method_name to be one of {tensorflow/serving/predict, "
+        "tensorflow/serving/classify, tensorflow/serving/regress}. Was: ",
+    ),
+    Rows("unknown-version")(
+        r"Both model version \(\S*\) and model version label|ModelSpec has 'version_label' set, but it is not",
+        "the request names a version label together with a version, or the server takes no labels",
+        "Name either the version or the label.",
+        sample="Both model version (1) and model version label (stable) cannot be supplied.",
+    ),
+    Rows("invalid-parameter")(
+        r"must specify at least one metadata_field|Metadata ?[fF]ield \S* is not supported",
+        "the metadata request doesn't ask for signature_def, the only field that there is",
+        'Call request.metadata_field.append("signature_def").',
+        sample="GetModelMetadataRequest must specify at least one metadata_field",
+    ),
+    Rows("unknown-signature")(
+        r"Requested signature not found in model graph|Duplicate evaluation of signature|Un(?:supported|"
+        r"recognized) signature method_name|"
+        r"All ModelSpecs in a MultiInferenceRequest|Found ModelSpec with an empty model name",
+        "a task of the MultiInference request names another model, or a signature that is absent, "
+        "repeated or for predict",
+        "Give every task the same model, and a classify or regress signature of its own.",
+        sample="Requested signature not found in model graph: scores",
+    ),
+    Rows("wrong-method", "wrong-verb")(
+        r"Input batch size did not match output batch size|Expected output batch size to be|"
+        r"Tensors class and score should match",
+        "the model's outputs haven't the one row for each example that :classify or :regress returns",
+        "Use :predict, which returns any output.",
+        sample="Input batch size did not match output batch size: 2 vs. 1",
+    ),
     pattern(
         r"signature method_name to be|No (?:classification|regression) (?:in|out)puts found|"
         r"Expected one (?:or two )?(?:in|out)put Tensor|Expected classification signature outputs",

@@ -1,25 +1,31 @@
 """What the backends say of a running model, above all the Python backend."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
+    MODEL_CODE,
+    UNEXPLAINED,
     Found,
     Pattern,
     Rows,
     unexplained,
+    wrapper,
 )
 
 _failed = Rows("model-failed")
+_slip = Rows("model-failed", MODEL_CODE)
 _host = Rows("model-unavailable")
 _NAME = r"[^'\"]{1,200}"
 _NUMPY_2 = Cause(
     "model-failed",
     "numpy-2",
     "NumPy 2 in the Python backend garbled the tensor; the request isn't at fault",
-    "Install 'numpy<2' where the model runs, or use a Triton release that supports NumPy 2.",
+    "Install 'numpy<2' where the model runs, as NVIDIA's containers do. "
+    "Triton 2.51 (24.10) and older can't use NumPy 2.",
 )
 _NO_LENGTHS = Cause(
     "wrong-framing",
@@ -35,6 +41,14 @@ def _string_length(found: Found) -> Sequence[Cause]:
     if len(set(length)) == 1:
         return [_NUMPY_2]
     return [_NO_LENGTHS]
+
+
+def _raised(found: Found) -> Sequence[Cause]:
+    backends = {"python": "the Python backend", "torch": "PyTorch", "onnx": "ONNX Runtime"}
+    who = next((name for group, name in backends.items() if found[group]), "the backend")
+    if found["python"] and re.match(r"\w+: ", found["words"]):
+        who = "the model's own code"
+    return [Cause("model-failed", UNEXPLAINED, f"{who} raised an error: {{words}}", "")]
 
 
 _PYTHON = (
@@ -59,18 +73,20 @@ _PYTHON = (
     ),
     Rows("missing-input")(
         r"'NoneType' object has no attribute '(?:as_numpy|to_dlpack|is_cpu)'",
-        "the model read a tensor that isn't there: an optional input that wasn't sent, or a misspelt name",
-        "`servedebug check` names a missing input. In model.py, test the result of get_input_tensor_by_name().",
+        "the model read a tensor that isn't there: its name in model.py isn't that in config.pbtxt, or it is optional "
+        "and wasn't sent",
+        "Compare the names, and test the result of get_input_tensor_by_name() for None. "
+        "After a call to another model, test has_error() first.",
         sample="Failed to process the request(s) for model 'grey_level_0', message: AttributeError: 'NoneType' object "
         "has no attribute 'as_numpy' At: /models/grey_level/1/model.py(10): execute",
     ),
-    _failed(
+    _slip(
         r"Tensor is stored in GPU and cannot be converted to NumPy",
         "model.py calls as_numpy() on a tensor that is on the GPU, as another model's output can be",
         "Read it with from_dlpack(tensor.to_dlpack()), or ask for CPU memory with the request's preferred_memory.",
         sample="Tensor is stored in GPU and cannot be converted to NumPy.",
     ),
-    _failed(
+    _slip(
         r"Number of InferenceResponse objects do not match|Expected a list in the execute return|"
         r"Expected an 'InferenceResponse' object in the execute",
         "execute() in model.py doesn't return a list with one InferenceResponse for each request",
@@ -79,7 +95,7 @@ _PYTHON = (
         sample="Failed to process the request(s) for model 'sign_of_0_0', message: Expected a list in the execute "
         "return, found type '<class 'c_python_backend_utils.InferenceResponse'>'.",
     ),
-    _failed(
+    _slip(
         r"using the decoupled mode and the execute function must return None|Non-decoupled model cannot send|"
         r"Response sender has been closed|must be called only when the model is using the decoupled",
         "model.py and model_transaction_policy disagree on how responses are sent",
@@ -87,14 +103,14 @@ _PYTHON = (
         "other returns a list.",
         sample="Unable to send response. Response sender has been closed.",
     ),
-    _failed(
+    _slip(
         r"BLS request call doesn't support models using the decoupled",
         "model.py calls a decoupled inner model as if it gave one answer",
         "Call exec(decoupled=True), and iterate over the responses.",
         sample="Model words is using the decoupled. The current BLS request call doesn't support models using the "
         "decoupled transaction policy.",
     ),
-    _failed(
+    _slip(
         r"BLS is only supported during the 'execute' function",
         "model.py calls another model from initialize() or finalize()",
         "Move the call into execute().",
@@ -106,19 +122,6 @@ _PYTHON = (
         "Check that name, and load the model: one that is called from code isn't loaded along with its caller.",
         sample="Failed for execute the inference request. Model 'helper' is not ready.",
     ),
-    _failed(
-        r"incompatible constructor arguments.{0,200}?c_python_backend_utils\.(?P<kind>\w+)",
-        "model.py builds a pb_utils.{kind} from values of the wrong type",
-        "A Tensor takes a name and a NumPy array, with dtype=object for strings, and a response a list of Tensors.",
-        sample="TypeError: __init__(): incompatible constructor arguments. The following argument types are "
-        "supported: 1. c_python_backend_utils.Tensor(arg0: str, arg1: numpy.ndarray)",
-    ),
-    _failed(
-        r"(?:triton|c)_python_backend_utils'? has no attribute '(?P<name>\w+)'",
-        "pb_utils has no {name} here: it is newer than the server, or the code runs outside the backend",
-        "Use it only in model.py's own process, and check the server's release.",
-        sample="AttributeError: module 'triton_python_backend_utils' has no attribute 'InferenceRequest' At:",
-    ),
     _host(
         r"Failed to increase the shared memory pool|Unable to initialize shared memory key",
         "the Python backend has run out of /dev/shm, through which it passes tensors",
@@ -126,10 +129,15 @@ _PYTHON = (
         sample="Failed to increase the shared memory pool size for key 'triton_python_backend_shm_region_1' to "
         "67108864 bytes.",
     ),
-    _failed(
-        r"Stub process (?:'\S+' )?is (?:not healthy|unhealthy)|stub process has exited unexpectedly",
-        "the process that runs model.py died: it ran out of memory or /dev/shm, or a native library crashed",
-        "Look in the server's log and for an out-of-memory kill, and raise the container's memory and --shm-size.",
+    wrapper(
+        r"Stub process (?:'\S+' )?is (?:not healthy|unhealthy)|stub process has exited unexpectedly|"
+        r"Failed to obtain the health mutex",
+        Cause(
+            "model-failed",
+            None,
+            "the process that runs model.py died: it ran out of memory or /dev/shm, or a native library crashed",
+            "Look in the server's log and for an out-of-memory kill, and raise the container's memory and --shm-size.",
+        ),
         sample="Stub process 'words_0' is not healthy.",
     ),
     _host(
@@ -168,9 +176,21 @@ _PYTHON = (
 
 _OUTPUTS = (
     Rows("model-mismatch")(
+        rf"output tensor shape does not match size of output(?: for '(?P<tensor>{_NAME})')?",
+        "the bytes of the output {quoted} don't fill its shape: it has a reshape in config.pbtxt, and another size",
+        "Return as many values as its dims hold.",
+        replace(_NUMPY_2, message="NumPy 2 in the Python backend emptied the output, as it does for every answer"),
+        sample="output tensor shape does not match size of output for 'y'",
+    ),
+    Rows("model-failed")(
+        r"The specified pointer resides on host memory and is not registered with any CUDA device",
+        "the PyTorch backend took a tensor that isn't on the GPU for one that is, as happens with a tensor of no bytes",
+        "Don't pass it an empty tensor: have the step before it return at least one row.",
+        sample="what():  The specified pointer resides on host memory and is not registered with any CUDA device.",
+    ),
+    Rows("model-mismatch")(
         rf"failed to split the output (?:state )?tensor '(?P<tensor>{_NAME})'|"
-        rf"unexpected (?:shape|size) for output '(?P<tensor_2>{_NAME})'|"
-        rf"output tensor shape does not match size of output(?: for '(?P<tensor_3>{_NAME})')?",
+        rf"unexpected (?:shape|size) for output '(?P<tensor_2>{_NAME})'",
         "the model's output {quoted} hasn't the shape or type that config.pbtxt gives, or no row for each sample",
         "Return it in the declared type, with the batch as its first dimension, or set max_batch_size: 0.",
         sample="failed to split the output tensor 'y' in responses: expected batch size of at least "
@@ -188,16 +208,16 @@ _OUTPUTS = (
 PATTERNS = (
     *_PYTHON,
     *_OUTPUTS,
-    unexplained(
-        r"(?:Failed to process the request\(s\) for model (?:instance )?'\S+', message|GRPC Execute Failed, message|"
-        r"PyTorch execute failure|onnx runtime error \d+|TritonModelException|Error when running inference|"
+    Pattern(
+        r"(?:(?P<python>Failed to process the request\(s\) for model (?:instance )?'\S+', message|"
+        r"GRPC Execute Failed, message|TritonModelException)|"
+        r"(?P<torch>PyTorch execute failure)|(?P<onnx>onnx runtime error \d+)|Error when running inference|"
         r"Error generating stream|Encountered (?:an )?error (?:for|in|when) [\w ]{1,40}|"
-        r"\[TensorRT-LLM\]\[ERROR\] Assertion "
-        r"failed): (?:The following operation failed.*(?=RuntimeError))?(?P<words>.{0,400}?)(?: At: |\"?\}|$|"
-        r"(?<=.{400}))",
-        "the request passed Triton's checks, and the model raised an error: {words}",
-        sample="Failed to process the request(s) for model 'shout_0', message: TritonModelException: NumPy dtype is "
-        "not supported. At: /models/shout/1/model.py(11): execute",
+        r"\[TensorRT-LLM\]\[ERROR\] Assertion failed): "
+        r"(?:The following operation failed.*(?=RuntimeError))?(?P<words>.{0,400}?)(?: At: |\"?\}|$|(?<=.{400}))",
+        _raised,
+        last_resort=True,
+        sample="Failed to process the request(s) for model 'slips_0', message: ZeroDivisionError: division by zero",
     ),
     unexplained(
         r"Failed to process the request\(s\) for model|PyTorch execute failure|onnx runtime error|"

@@ -1,11 +1,16 @@
 """Why Triton refuses a config.pbtxt, or a repository's layout."""
 
-from servedebug.core.advice import command
+from collections.abc import Sequence
+
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
+    RELEASES_DIFFER,
+    Found,
+    Pattern,
     Rows,
     wrapper,
 )
+from servedebug.servers.releases import LAST_WITH_TENSORFLOW, NEWEST_LISTED, parse_release, tag_with
 
 _syntax = Rows("config-syntax")
 _backend = Rows("config-backend")
@@ -18,6 +23,22 @@ _PATH = r"[^\s'\";]{0,300}[^\s'\";:.]"
 _AT = r"ModelConfig: (?P<line>\d+):(?P<column>\d+): "
 _PLACE = "config.pbtxt can't be parsed at line {line}, column {column}"
 _LINT = "`servedebug lint REPOSITORY` points at every fault in the files."
+
+
+def _missing_backend(found: Found) -> Sequence[Cause]:
+    name, release = found["name"].removesuffix("2"), parse_release(found["release"])
+    tag = tag_with(name, release or NEWEST_LISTED)
+    if name == "tensorflow" and (release is None or release > LAST_WITH_TENSORFLOW):
+        message = "the server has no TensorFlow backend, which NVIDIA's containers have lacked since 25.03 (2.56)"
+        help = f"Use the image {tag}, build the backend yourself, or convert the model to ONNX."
+        return [Cause("config-backend", RELEASES_DIFFER, message, help)]
+    if tag is None:
+        help = "Check its spelling: onnxruntime, pytorch, tensorrt, python. Your own goes under --backend-directory."
+        return [Cause("config-backend", None, 'the server has no backend "{name}"', help)]
+    image = tag if release else f"tagged YY.MM-{tag.partition('-')[2]}"
+    help = f"Use the image {image}, which has it. With a build of your own, check --backend-directory."
+    return [Cause("config-backend", RELEASES_DIFFER, 'this image of the server lacks the backend "{name}"', help)]
+
 
 _SYNTAX = (
     _syntax(
@@ -115,18 +136,17 @@ _NAMES_AND_BACKENDS = (
         "Keep the backend, and remove the platform.",
         sample="unexpected 'platform' and 'backend' pair, got:onnxruntime_onnx, pytorch",
     ),
-    _backend(
+    Pattern(
         rf"unable to find (?:backend library for backend '(?P<name>{_NAME})'|(?:backend library )?"
         r"'libtriton_(?P<name_2>\w+)\.so')",
-        'the server has no backend "{name}"',
-        "Check its spelling: onnxruntime, pytorch, tensorrt, tensorflow, python. If it is right, this image lacks "
-        "the backend, so use one that has it.",
+        _missing_backend,
         sample="unable to find backend library for backend 'onnx', try specifying runtime on the model configuration.",
     ),
     _host(
         r"API version:? [\d.]* ?does not support",
         "the backend was built for another release of Triton",
         "Use the backend from the branch of the server's release.",
+        cause=RELEASES_DIFFER,
         sample="triton backend API version does not support this backend",
     ),
 )

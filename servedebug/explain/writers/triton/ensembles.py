@@ -54,11 +54,17 @@ PATTERNS = (
         "'hiden_vec', is not connected",
     ),
     _wiring(
-        rf"ensemble output '(?P<tensor>{_NAME})' for ensemble \S+ is not used|"
-        rf"output '(?P<tensor_2>{_NAME})' for ensemble \S+ is not written",
+        rf"ensemble output '(?P<tensor>{_NAME})' for ensemble \S+ is not used",
         'no step writes the ensemble\'s output "{tensor}"',
         f"Make it the value of a step's output_map, or remove it. {_MAPS}",
         sample="ensemble output 'REASONS' for ensemble reasons' is not used",
+    ),
+    _wiring(
+        rf"output '(?P<tensor>{_NAME})' for ensemble \S+ is not written",
+        'the step that writes the output "{tensor}" can never run: it, or a step before it, reads a tensor that '
+        "nothing produces",
+        f"Look for a value in an input_map that is no input of the ensemble and in no output_map. {_MAPS}",
+        sample="output 'label' for ensemble 'chain' is not written",
     ),
     _wiring(
         rf"ensemble input '(?P<tensor>{_NAME})' for ensemble \S+ is not used",
@@ -140,8 +146,7 @@ PATTERNS = (
         r"unexpected deadlock, at least one output is not set",
         "a step of the ensemble didn't return an output that a later step or the ensemble needs",
         "Have each step return every output in its output_map, under that name, and send every input that a step "
-        "waits for. If the request names only some outputs, try it with all. "
-        f"{command('lint')} checks how the steps fit.",
+        "waits for. If the request names only some outputs, try it with all.",
         cause="ensemble",
         sample="in ensemble 'chain', unexpected deadlock, at least one output is not set while no "
         "more ensemble steps can be made",

@@ -169,10 +169,15 @@ _SERVER = (
         sample="There are 2 identifiers of model 'net' in global map, model namespace must be "
         "provided to resolve ambiguity.",
     ),
-    Rows("model-failed")(
-        r"Signal \((?:11|6)\) received",
-        "the server crashed, in a backend or on a request that it should have refused",
-        "Start it with --log-verbose=1 to see the last request, and pass that to `servedebug check`.",
+    wrapper(
+        r"Signal \((?:11|6)\) received|Segmentation fault",
+        Cause(
+            "model-failed",
+            None,
+            "the server crashed, in a backend or on a request that it should have refused",
+            f"Start it with --log-verbose=1 to see the last request or model, and pass the request to "
+            f"{command('check')}.",
+        ),
         sample="Signal (11) received.",
     ),
     pattern(

@@ -2,6 +2,7 @@
 
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
+    RELEASES_DIFFER,
     Rows,
     wrapper,
 )
@@ -33,6 +34,12 @@ _DALI = (
         ),
         sample="Error when executing Mixed operator decoders__Image",
     ),
+    Rows("bad-model-file", RELEASES_DIFFER)(
+        r"Schema for operator '(?P<name>\w+)' not registered",
+        "the pipeline uses {name}, which the server's DALI lacks: it was serialized with a newer release",
+        "Serialize it with the server's DALI, or upgrade the server.",
+        sample="Schema for operator 'decoders__Image' not registered",
+    ),
     Rows("wrong-layout")(
         r"Failed to load model file\. The program looked in the following locations",
         "the DALI backend finds no pipeline",
@@ -63,6 +70,12 @@ _PYTRITON = (
         "the inference function's result isn't what bind() declares: {words}",
         "Return a NumPy array for each declared output, of its type, with the batch as the first dimension.",
         sample="Outputs length different than config outputs length",
+    ),
+    Rows("model-unavailable")(
+        r"\bModel (?P<model>[^\s/]{1,200})/\S+ is unavailable",
+        'PyTriton\'s client finds no ready model "{model}" at that address',
+        "Check the name, that no other server holds the port, and the server's log.",
+        sample="Model words/1 is unavailable.",
     ),
     Rows("model-unavailable")(
         r"Waiting for (?:server|model \S+) to be ready timed out|Timed out waiting for tritonserver to become ready|"
