@@ -103,7 +103,7 @@ def decode_reply(
     reply: Reply, server: Server | None, signature: Signature | None, model: Model | None = None
 ) -> Result:
     reply = unwrap(reply)
-    result = _answer_or_error(reply, server, signature)
+    result = _answer_or_error(reply, server, signature, model)
     return _error_text(reply) if result is None else result
 
 

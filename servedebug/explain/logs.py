@@ -29,9 +29,24 @@ _LONGEST_PASTE = 40_000  # bytes
 _LOOK_BACK = 8  # errors
 
 # In a long log, only the lines with one of these or with a pattern's keyword are read.
-_SIGNS = ("error", "exception", "traceback", "fail", "fatal", "critical", "[e]", "[f]", "[e ", " e ", " f ")
+_SIGNS = [
+    "error",
+    "exception",
+    "traceback",
+    "fail",
+    "fatal",
+    "critical",
+    "unable",
+    "invalid",
+    "expect",
+    "must",
+    "cannot",
+    "missing",
+    "attempt",
+]
+_LEVELS = ("[e]", "[f]", "[e ", " e ", " f ")
 _GLOG_LEVELS = tuple(before + level + month for before in " \t\n" for level in "ef" for month in "01")
-_SHORTEST_KEYWORD = 6  # a shorter one, such as 404, is in every other timestamp
+_SHORTEST_KEYWORD = 9  # a shorter one, such as 404 or "server", is on too many sound lines
 _TROUBLE = re.compile(r"(?i)(?<![\w.])(?:error|fail)|\wError\b")
 _EXCEPTION_LINE = re.compile(r"[\w.]*(?:Error|Exception)\b")
 # Entries that differ only in numbers, such as times and ids, are the same one. These numbers do make a difference.
@@ -104,7 +119,7 @@ def _sieve() -> Sieve:
 
     of_patterns = (keyword for row in tables.ordered() for keyword in row.pattern.keywords)
     keywords = {keyword for keyword in of_patterns if len(keyword) >= _SHORTEST_KEYWORD}
-    keywords.update(_SIGNS, _GLOG_LEVELS, loads.KEYWORDS, releases.KEYWORDS)
+    keywords.update(_SIGNS, _LEVELS, _GLOG_LEVELS, loads.KEYWORDS, releases.KEYWORDS)
     automaton = BytesAhoCorasick([keyword.encode() for keyword in keywords], implementation=Implementation.DFA)
 
     def sieve(block: bytes) -> list[int]:

@@ -252,7 +252,25 @@ def test_a_servers_traceback_is_read_from_its_end(last, words):
     assert words in servedebug.explain(text).causes[0].message
 
 
-@pytest.mark.parametrize("unit", ["x", "1", "a ", "x,", "'", "[1, ", ": ", "\\", "failed to load 'm', "])
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "x",
+        "1",
+        "a ",
+        "x,",
+        "'",
+        "[1, ",
+        ": ",
+        "\\",
+        "failed to load 'm', ",
+        "a | \n",
+        "\n",
+        " \n",
+        "Traceback (most recent call last):\n",
+        "ERROR x:\n",
+    ],
+)
 def test_a_long_text_takes_a_moment(unit):
     started = time.process_time()
     servedebug.explain(unit * (60_000 // len(unit)))

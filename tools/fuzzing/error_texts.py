@@ -5,6 +5,7 @@ from pathlib import Path
 
 import servedebug
 from servedebug.core.errors import ServedebugError
+from servedebug.explain.tables import every_row
 from servedebug.formats.http.error_body import words_in
 from servedebug.transport.address import parse_url
 from servedebug.transport.credentials import redact_url, scrub, without_keys
@@ -29,7 +30,9 @@ def _texts() -> list[bytes]:
     failures = [line for line in lines if b'"loads": false' in line]
     traceback = b'Traceback (most recent call last):\n  File "starlette/a.py", line 1\n    f()\nKeyError: 1'
     page = b"<html><head><title>502</title></head><body>Bad Gateway</body></html>"
-    return [*failures, *(_LOADING / "requests.jsonl").read_bytes().splitlines(), traceback, page]
+    log = b"".join(b"a-1  | E0102 09:16:01.1 1 a.cc:1] " + line + b"\n" for line in traceback.splitlines())
+    samples = [row.pattern.sample.encode() for row in every_row()]
+    return [log, *samples, *failures, *(_LOADING / "requests.jsonl").read_bytes().splitlines(), traceback, page]
 
 
 SEEDS = {error_text: _texts, url: lambda: [b"https://me:p%2Fw@host:1/a?api_key=k3y-one&b=2", b"me:a/b@[::1]:9"]}

@@ -92,8 +92,7 @@ PATTERNS = (
         r"Attempting to deserialize object on a CUDA device",
         "the model needs a GPU, and the server sees none, or its driver is too old for the image",
         "Start the container with --gpus all and a driver that the image supports, or export the model for the CPU.",
-        sample='E1225 14:49:19.851863 27105 ensemble_scheduler.cc:1468] "unable to create stream for siamese: CUDA '
-        'driver version is insufficient for CUDA runtime version"',
+        sample="AssertionError: Torch not compiled with CUDA enabled",
     ),
     Rows("model-unavailable")(
         r"Could not run '(?P<op>[\w:.]{1,100})' with arguments from the 'CUDA' backend",

@@ -29,6 +29,7 @@ LINES = (
     ),
     _success(
         r"Could not load dynamic library '\S+'; dlerror|failed call to cuInit|Unable to register cu\w+ factory|"
+        r'ensemble_scheduler\.cc:\d+\] "?unable to create stream for|'
         r"TF-TRT Warning|The NVIDIA Driver was not detected|CUDA memory pool disabled",
         "this line is no failure: a library finds no GPU, or not all of its parts, and goes on without",
         "If the model should run on a GPU, start a GPU image with --gpus all.",

@@ -7,7 +7,6 @@ from servedebug.core.advice import command, option
 from servedebug.core.cause import Cause
 from servedebug.core.model import TensorSpec
 from servedebug.core.shapes import fits
-from servedebug.diagnosis.shapes import read_difference
 from servedebug.explain.patterns import (
     Found,
     Pattern,
@@ -51,6 +50,8 @@ _RAW_SIZE = Cause(
 
 
 def _shape(found: Found) -> Sequence[Cause]:
+    from servedebug.diagnosis.shapes import read_difference
+
     want, got = sizes(found["want"]), sizes(found["got"])
     cause, remark, help = None, "", "Send the model's shape."
     readable = len(got) < _HIGHEST_RANK and min(got, default=0) >= 0 and not fits(got, want)
