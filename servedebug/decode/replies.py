@@ -61,7 +61,7 @@ def decode_saved(reply: Reply, server: Server | None, signature: Signature | Non
     refuse_request(reply.body)
     if printed := _printed_message(reply.body):
         return decode_reply(printed, None, signature)
-    result = _answer_or_error(reply, server, signature, model)
+    result = _answer_or_error(reply, server, signature, None)
     if result is None and (embedded := embedded_answer(reply.body)):
         remember_quoted(_around(reply.body, embedded).decode(errors="replace"))
         return decode_saved(reply._replace(body=embedded, status=None), server, signature)
