@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import answers, commands, comparing, lint, onnx_files, proxy, repairs, sending, tables, watch
+from benchmarks import answers, commands, comparing, lint, logs, onnx_files, proxy, repairs, sending, tables, watch
 from tests.support.install import ROOT
 
 SUITES = {
@@ -16,6 +16,7 @@ SUITES = {
     "describe": commands.describe,
     "small": commands.small,
     "log": commands.log,
+    "explain": logs.long_log,
     "fix": repairs.large,
     "repairs": repairs.many,
     "diff": repairs.diff,
