@@ -117,7 +117,7 @@ _FIELDS = (
         r"boolean|date|UUID)|"
         r"value is not a valid (?:integer|float)",
         "a value has the wrong type",
-        "`servedebug check` names it.",
+        f"{command('check')} names it.",
         sample="Input should be a valid string",
     ),
     Rows("wrong-shape")(
@@ -131,7 +131,7 @@ _FIELDS = (
         r"Dictionary) should have at (?:least|most)|"
         r"String should match pattern|Extra inputs are not permitted|extra fields not permitted",
         "a value breaks a constraint of the API's schema",
-        "`servedebug check` names it.",
+        f"{command('check')} names it.",
         sample="Input should be greater than 0",
     ),
 )
@@ -194,7 +194,7 @@ PATTERNS = (
     ),
     wrapper(
         r"BentoService error handling API request: (?P<words>[^\"]{1,400})",
-        Cause("schema-violation", None, "the API refused the input: {words}", "`servedebug check` names the place."),
+        Cause("schema-violation", None, "the API refused the input: {words}", f"{command('check')} names the place."),
         sample="BentoService error handling API request: Invalid input",
     ),
     wrapper(

@@ -101,7 +101,7 @@ _CLOUDS = (
     Rows("model-unavailable")(
         r"did not pass the ping health check",
         "SageMaker's container never became ready, usually because the model didn't load",
-        "Pass the endpoint's CloudWatch log to `servedebug explain`.",
+        f"Pass the endpoint's CloudWatch log to {command('explain')}.",
         sample="The primary container for production variant AllTraffic did not pass the ping health check.",
     ),
     Rows("too-large")(

@@ -180,7 +180,7 @@ PATTERNS = (
     _unavailable(
         r"Nowhere available to load|ModelLoadException|Failed to (?:pull model from storage|load Model due to adapter)",
         "ModelMesh couldn't fetch the model, or no runtime could load it",
-        "Check the storage path and secret, and pass the runtime container's log to `servedebug explain`.",
+        f"Check the storage path and secret, and pass the runtime container's log to {command('explain')}.",
         sample="Nowhere available to load",
     ),
     Rows("unknown-model")(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     RELEASES_DIFFER,
@@ -34,7 +35,7 @@ PLACEHOLDERS = (
     Rows("placeholder")(
         r"^(?!.*\b(?:curl|grpcurl|docker run|fill_template\S*) ).*?(?P<name>\$\{[a-z][a-z0-9_]{0,80}\})",
         "config.pbtxt is still a template: the placeholder {name} was never filled in",
-        "Fill in every placeholder, as TensorRT-LLM's fill_template.py does. `servedebug lint` lists those left.",
+        f"Fill in every placeholder, as TensorRT-LLM's fill_template.py does. {command('lint')} lists those left.",
         sample="unable to find backend library for backend '${triton_backend}', try specifying runtime "
         "on the model configuration.",
     ),
@@ -365,7 +366,7 @@ _HOST = (
         r"Can't load tokenizer for|Cannot access gated repo",
         "Hugging Face's library finds no model or tokenizer at that path, and can't download one",
         "Give the folder's path as the server sees it, inside its container. A gated model needs HF_TOKEN.",
-        Cause("placeholder", None, "the path is a placeholder of the config", "`servedebug lint` lists those left."),
+        Cause("placeholder", None, "the path is a placeholder of the config", f"{command('lint')} lists those left."),
         sample="OSError: Repo id must be in the form 'repo_name' or 'namespace/repo_name': '/models/a/1/tokenizer'. "
         "Use `repo_type` argument if needed.",
     ),

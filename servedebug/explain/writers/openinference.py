@@ -20,7 +20,7 @@ PATTERNS = (
         r"Model (?:with name )?(?P<name>\S+) (?:not found|does not exist)|Model not found: (?P<name_2>[^\s\"]+)|"
         r"Model with requested name is not found",
         'the server has no model "{name}"',
-        "`servedebug describe` lists them. The name is the model's own, which needn't be the deployment's.",
+        f"{command('describe')} lists them. The name is the model's own, which needn't be the deployment's.",
         sample="Model with name iris does not exist.",
     ),
     Rows("model-unavailable")(

@@ -278,7 +278,7 @@ _VALUES = (
     _failed(
         r"assertion failed: (?P<words>\[.{0,300}?)(?: \[\[|$)",
         "an assertion in the model refuses the request: {words}",
-        "`servedebug check --spec MODEL` follows the request through the graph, and names the input.",
+        f"{command('check', option('--spec', 'MODEL'))} follows the request through the graph, and names the input.",
         sample="assertion failed: [Condition x == y did not hold element-wise:] [[{{node Assert}}]]",
     ),
     unexplained(

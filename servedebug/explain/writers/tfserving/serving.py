@@ -296,7 +296,7 @@ _REQUESTS = (
             "batch-size",
             "over-limit",
             "the request has {size} rows, and the server batches at most {limit}",
-            "Split it with `send --batch-size {limit}`.",
+            "Split it with `servedebug send --batch-size {limit}`.",
         ),
         sample="Task size 64 is larger than maximum batch size 32",
     ),

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     MODEL_CODE,

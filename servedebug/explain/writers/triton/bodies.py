@@ -261,13 +261,13 @@ PATTERNS = (
     Rows("wrong-value-type")(
         r"attempt to access JSON non-(?P<kind>[\w-]+) as",
         "a value of the request isn't the {kind} that its place takes",
-        "`servedebug check` names it.",
+        f"{command('check')} names it.",
         sample="attempt to access JSON non-string as string",
     ),
     Rows("wrong-envelope")(
         r"attempt to access non-existing object member '(?P<key>\w+)'",
         'a JSON object lacks "{key}"',
-        "`servedebug check` names the place.",
+        f"{command('check')} names the place.",
         sample="attempt to access non-existing object member 'key'",
     ),
     pattern(

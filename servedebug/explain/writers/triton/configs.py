@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     RELEASES_DIFFER,
@@ -50,7 +51,7 @@ _SYNTAX = (
     Rows("placeholder")(
         _AT + r"(?:Expected [\w ]{1,30}|Invalid value[^:]{0,80}), got: (?P<mark>[${])",
         f"{_PLACE}: a template's placeholder stands there, starting with {{mark}}, and was never filled in",
-        "Fill in every placeholder before the server reads the file. `servedebug lint` lists those left.",
+        f"Fill in every placeholder before the server reads the file. {command('lint')} lists those left.",
         sample="Error parsing text-format inference.ModelConfig: 3:17: Expected integer, got: $",
     ),
     _syntax(

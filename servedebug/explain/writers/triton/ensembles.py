@@ -1,6 +1,5 @@
 """Why an ensemble doesn't load, or doesn't finish."""
 
-from servedebug.core.advice import command
 from servedebug.explain.patterns import (
     SHAPE,
     Rows,

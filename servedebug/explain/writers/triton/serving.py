@@ -188,7 +188,7 @@ _SERVER = (
             '"{name}" has no version {version} ready',
             "Leave the version out, or check version_policy.",
         ),
-        Cause("model-unavailable", None, "that version failed to load", "`servedebug describe` shows why."),
+        Cause("model-unavailable", None, "that version failed to load", f"{command('describe')} shows why."),
         sample="Request for unknown model: 'iris' version 2 is not found",
     ),
     pattern(

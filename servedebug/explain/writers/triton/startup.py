@@ -9,7 +9,7 @@ from servedebug.explain.patterns import (
 _host = Rows("model-unavailable")
 _setting = Rows("config-field")
 _call = Rows("invalid-parameter")
-_LINT = "`servedebug lint` checks a start command, given the script or Compose file that holds it."
+_LINT = f"{command('lint')} checks a start command, given the script or Compose file that holds it."
 
 _FLAGS = (
     _host(

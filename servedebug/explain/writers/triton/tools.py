@@ -1,5 +1,6 @@
 """The errors of what is built on Triton: the DALI backend, PyTriton and perf_analyzer."""
 
+from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     RELEASES_DIFFER,
@@ -81,7 +82,7 @@ _PYTRITON = (
         r"Waiting for (?:server|model \S+) to be ready timed out|Timed out waiting for tritonserver to become ready|"
         r"Tritonserver failed to start",
         "the server or the model never became ready",
-        "Check the model's name and the port, and pass the server's log to `servedebug explain`.",
+        f"Check the model's name and the port, and pass the server's log to {command('explain')}.",
         sample="Waiting for server to be ready timed out.",
     ),
 )
@@ -97,7 +98,7 @@ _PERF_ANALYZER = (
     Rows("wrong-count")(
         r"mismatch in the data provided for (?P<tensor>\S{0,200}[^\s.])",
         'perf_analyzer\'s data for "{tensor}" has more or fewer values than its shape holds',
-        "Give one sample, flat and without the batch dimension. `servedebug check` reads that file.",
+        f"Give one sample, flat and without the batch dimension. {command('check')} reads that file.",
         sample="mismatch in the data provided for x. Expected: 16 bytes, Got: 12 bytes",
     ),
     Rows("wrong-envelope")(
