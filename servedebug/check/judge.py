@@ -132,7 +132,10 @@ def _with_echoes(
     Returns the earlier findings with the repairs of their echoes, the echoes, and the casts that the server refuses.
     """
     kept, all_echoes, refused = [], [], []
+    swapped = {name for finding in found if finding.cause == "swapped" for name in finding.tensors}
     for cast in earlier:
+        if cast.code in _ABOUT_TYPES and cast.tensor in swapped:
+            continue  # it is the type of another input
         if cast.severity == "error" and cast.code in _ABOUT_TYPES:
             echoes = [finding for finding in found if finding.tensor == cast.tensor and finding.code in _ABOUT_TYPES]
             all_echoes += echoes

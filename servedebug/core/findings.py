@@ -92,7 +92,7 @@ class Finding:
     message: str
     help: str
     _: KW_ONLY
-    cause: str | None = None  # our guess at why, for the reader; no code may branch on it
+    cause: str | None = None  # our guess at why, for the reader; no verdict may hang on it
     tensor: str | None = None
     also: tuple[str, ...] = ()  # the other tensors that have the same fault
     path: Path | None = field(default=None, repr=False)
@@ -190,6 +190,8 @@ def folded(findings: list[Finding]) -> list[Finding]:
 
 def _mistake_of(finding: Finding) -> object:
     """What two findings share if one change to the client mends both. None for a fault that is an input's own."""
+    if finding.code == "unknown-input" and finding.cause in ("letter-case", "graph-name"):
+        return finding.code, finding.effect, finding.cause, finding.fix  # the help differs only in the name
     if finding.code not in _MADE_IN_EVERY_INPUT or finding.tensor is None or finding.also:
         return None
     kind = finding.cause or (finding.expected, finding.actual)

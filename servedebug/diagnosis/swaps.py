@@ -25,7 +25,7 @@ def check(request: Request) -> list[Tensor]:
 
 
 def _is_misfit(tensor: Tensor) -> bool:
-    if tensor.spec is None or tensor.name != tensor.spec.name or tensor.shape is None or tensor.values is None:
+    if tensor.spec is None or tensor.name is None or tensor.shape is None or tensor.values is None:
         return False
     return not _shape_suits(tensor, tensor)
 
@@ -74,6 +74,8 @@ def _report(request: Request, ring: list[Tensor]) -> None:
     renames += [Change(names[place - 1], "rename", (names[place],)) for place in reversed(range(1, len(names)))]
     renames.append(Change(_SPARE_NAME, "rename", (names[0],)))
 
+    mend = repair(f"exchanged the data of {listing(names)}", *renames, safe=False)
+    is_misnamed = any(tensor.spec and tensor.name != tensor.spec.name for tensor in ring)  # that is mended first
     request.add(
         "wrong-shape",
         request.rules.shape,
@@ -86,5 +88,5 @@ def _report(request: Request, ring: list[Tensor]) -> None:
         path=first.field("shape"),
         expected=shape_text(first.spec.shape),
         actual=shape_text(first.shape),
-        repair=repair(f"exchanged the data of {listing(names)}", *renames, safe=False),
+        repair=None if is_misnamed else mend,
     )

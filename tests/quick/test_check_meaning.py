@@ -173,3 +173,14 @@ def test_python_takes_a_log_as_the_commands_do(write):
     assert servedebug.example(spec).script("curl") + "\n" == cli("example", spec, "--as", "curl").out
     with pytest.raises(servedebug.UsageError, match=r"Pass model=\.\.\."):
         list(servedebug.check_each(write("empty.json", "{}"), spec=spec.parent))
+
+
+def test_a_swap_is_seen_behind_wrong_names_and_types():
+    model = model_with("triton", ids=("int64", (-1, 6)), feats=("float32", (-1, 3)))
+    ids, feats = np.ones((1, 6), "int64"), np.full((1, 3), 0.5, "float32")
+    assert [each.cause for each in faults(servedebug.check({"ids": feats, "feats": ids}, spec=model))] == ["swapped"]
+
+    misnamed = infer_body(entry("IDS", [1, 3], "FP32", [0.5] * 3), entry("FEATS", [1, 6], "INT64", [1] * 6))
+    assert [each.cause for each in faults(servedebug.check(misnamed, spec=model))] == ["letter-case", "swapped"]
+    arrays = servedebug.fix(misnamed, spec=model, unsafe=True).arrays
+    assert np.array_equal(arrays["ids"], ids) and np.array_equal(arrays["feats"], feats)
