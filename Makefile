@@ -16,11 +16,13 @@ test: .venv/.test
 	$(BIN)/python -m tests.support.install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
+# xenon's rank C allows a function a complexity of 20.
 lint: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/xenon --max-absolute C servedebug
 
 snapshots: .venv/.quick
 	$(BIN)/python -m tools.snapshots
@@ -40,6 +42,7 @@ fuzz: .venv/.test
 
 docs: .venv/.tool
 	$(BIN)/python -m tools.codes_page > docs/codes.md
+	$(BIN)/python -m tools.screenshot > docs/check.svg
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

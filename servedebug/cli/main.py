@@ -17,23 +17,14 @@ from servedebug.core.text import closest, quote
 from servedebug.core.version import VERSION
 from servedebug.transport.credentials import remember_url
 
-COMMANDS = (
-    "describe",
-    "lint",
-    "check",
-    "fix",
-    "example",
-    "send",
-    "decode",
-    "explain",
-    "diff",
-    "compare",
-    "trace",
-    "test",
-    "watch",
-    "proxy",
-    "completion",
-)
+# The headings of --help. A command that answers two questions stands under both.
+_QUESTIONS = {
+    "Why was my request refused?": "check fix explain watch proxy describe example send decode",
+    "Why won't my model load?": "lint explain",
+    "Why is the answer wrong?": "check compare trace test diff",
+    "Setting up": "completion",
+}
+COMMANDS = tuple(dict.fromkeys(name for names in _QUESTIONS.values() for name in names.split()))
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
@@ -43,6 +34,16 @@ class LazyGroup(click.Group):
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         return import_module(f"servedebug.cli.{name}").command if name in COMMANDS else None
+
+    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for question, names in _QUESTIONS.items():
+            formatter.write(f"\n{question}\n")
+            for name in names.split():
+                command = self.get_command(context, name)
+                assert command is not None
+                with formatter.indentation():
+                    formatter.write_dl([(name.ljust(width), command.get_short_help_str(formatter.width))])
 
     def resolve_command(
         self, context: click.Context, arguments: list[str]
@@ -66,11 +67,6 @@ class LazyGroup(click.Group):
 @click.version_option(VERSION, "--version", prog_name="servedebug", message="%(prog)s %(version)s")
 def cli() -> None:
     """Find out why a model server refuses a request, won't load a model, or gives a wrong answer.
-
-    \b
-    Why was it refused?       servedebug check request.json
-    Why won't it load?        servedebug lint models
-    Why is the answer wrong?  servedebug compare model.onnx resnet --run
 
     \b
     Exit codes: 0 fine, 1 the thing examined is wrong,

@@ -1,3 +1,3 @@
 """The release number, apart from the package's exports, so that any layer may import it."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
