@@ -5,6 +5,7 @@ import re
 import shlex
 import ssl
 import subprocess
+from xml.etree import ElementTree
 
 import pytest
 import trustme
@@ -13,6 +14,7 @@ import yaml
 from tests.support.manual import PAGES, Terminal, blocks, steps
 from tests.support.mocks import answering, forward
 from tests.support.servers import FIXTURES, ROOT, free_ports
+from tools.screenshot import picture
 
 WITH_EXAMPLES = [page for page in PAGES if blocks(page)]
 
@@ -91,10 +93,12 @@ def test_examples(page, terminal):
         RUNNERS[language](block, terminal, namespace)
 
 
-def test_the_demo_succeeds_and_prints_the_first_example():
+def test_the_demo_succeeds_and_prints_what_the_picture_shows():
     done = subprocess.run(["make", "--silent", "demo"], cwd=ROOT, capture_output=True, text=True)
-    first = next(block for language, block in blocks(PAGES[0]) if language == "console")
-    assert (done.returncode, done.stdout) == (0, steps(first)[0][1])
+    stored = (ROOT / "docs/check.svg").read_text()
+    assert stored == picture(), "run `make docs`"
+    _, *shown = ("".join(line.itertext()) for line in ElementTree.fromstring(stored).findall(".//{*}text"))
+    assert (done.returncode, done.stdout.split()) == (0, " ".join(shown).split())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,4 +1,4 @@
-"""Every command works with every server in the README's table, which says truly where --spec is needed."""
+"""Every command works with every server in the manual's table, which says truly where --spec is needed."""
 
 import json
 from contextlib import ExitStack
@@ -29,7 +29,7 @@ class Setting(NamedTuple):
 
 
 def table():
-    section = (ROOT / "README.md").read_text().split("## What works where")[1].split("\n## ")[0]
+    section = (ROOT / "docs/servers.md").read_text().split("## What works where")[1].split("\n## ")[0]
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in section.splitlines() if line.startswith("| ")]
     return {row[0]: dict(zip(rows[0][1:], row[1:], strict=True)) for row in rows[1:]}
 
