@@ -23,7 +23,23 @@ from tests.support.servers import TRITON_MODELS
 ROUNDS = int(os.environ.get("ROUND_TRIPS", "1"))
 SHAPES = [(), (1,), (7,), (5, 1), (1, 6), (4, 3), (3, 2, 4), (2, 1, 1, 3), (0,), (0, 3), (3, 0)]
 TEXTS = [
-    *("", " ", "02134", "12", "-5", "1.50", "1e5", "True", "nan", "inf", "(1+2j)", "base64:QQ==", "base64:", "null"),
+    *(
+        "",
+        " ",
+        "02134",
+        "12",
+        "-5",
+        "1.50",
+        "1e5",
+        "True",
+        "nan",
+        "inf",
+        "NaN",
+        "(1+2j)",
+        "base64:QQ==",
+        "base64:",
+        "null",
+    ),
     *("=1+1", "'=1+1", "''@x", "'tis", "'-5", "+49 30 1", "-", "\tx", "\rx", " =x", "::ffff:1", "::error::x", "##[x]"),
     *('a "b"', '"', "a,b", "a\tb", "a\nb", "a\r\nb", "\n", "a\0b", "a\0", "[1, 2]", '{"b64": "QQ=="}', "\\u202b"),
     *("\u202b\u05e9\u05dc\u202c", "\u2028", "\x85", "\x1b[0m", "\U0001f600", "\ufeff", b"\xff\x00", b"\x80abc"),
@@ -60,10 +76,8 @@ def may_refuse(suffix, output):
 
 
 def assert_same(read, written, suffix):
-    if suffix in UNTYPED and not written.shape:
-        assert read.shape in ((), (1,))
-    elif not (suffix == "jsonl" and written.dtype == "object"):  # there, lists of one length are an axis
-        assert read.shape == written.shape
+    if not (suffix == "jsonl" and written.dtype == "object"):  # there, lists of one length are an axis
+        assert read.shape == written.shape or (suffix in UNTYPED and (read.shape, written.shape) == ((1,), ()))
     if written.data.dtype == object:
         assert repr(read.data.tolist()) in (repr(written.data.tolist()), repr([written.data.tolist()]))
         return

@@ -17,7 +17,7 @@ from servedebug.core.values import object_array
 from servedebug.decode.files import table
 from servedebug.decode.joining import UNEVEN
 from servedebug.formats.json.nested import flattened
-from servedebug.formats.json.strict import json_line, restored
+from servedebug.formats.json.strict import CONSTANTS, json_line, restored
 from servedebug.transport.credentials import scrub_document
 
 ROW = "row"  # the first key of each line, by which such a file is told from a server's responses
@@ -36,7 +36,7 @@ def write_rows(result: Result, file: BinaryIO) -> None:
         whole = table.as_table(result)
     except UsageError:
         whole = Result()
-    if not whole.outputs or any(not each.data.size or each.data.dtype.kind == "c" for each in whole.outputs):
+    if not whole.outputs or not all(map(_fits_rows, whole.outputs)):
         write_document(result, file)
         return
     columns = {column.name: column.items for column in whole.kept}
@@ -46,6 +46,13 @@ def write_rows(result: Result, file: BinaryIO) -> None:
     for start in range(0, count, _ROWS_AT_ONCE):
         rows = zip(*(column[start : start + _ROWS_AT_ONCE].tolist() for column in columns.values()))
         file.write("".join(json_line(dict(zip(columns, row))) + "\n" for row in rows).encode())
+
+
+def _fits_rows(output: Output) -> bool:
+    """Rows name no types, so they can't show an empty shape, a complex number, or that "NaN" is text."""
+    if not output.data.size or output.data.dtype.kind == "c":
+        return False
+    return output.dtype != "bytes" or not all(item in CONSTANTS for item in output.data.flat)
 
 
 def _lines(data: bytes) -> Iterator[Any]:

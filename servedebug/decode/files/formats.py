@@ -10,6 +10,7 @@ from servedebug.core.advice import option
 from servedebug.core.errors import UsageError
 from servedebug.core.model import Signature
 from servedebug.core.result import Result
+from servedebug.core.text import quote
 from servedebug.decode.files import delimited, documents, frames, numpy_files
 from servedebug.decode.files.table import one_table
 from servedebug.formats.files import suffix_of
@@ -17,6 +18,7 @@ from servedebug.formats.writing import refuse_unwritable, replacing
 from servedebug.transport.credentials import scrub_array
 
 _LOOKED_AT = 4096
+_LONGEST_NAME = 10_000
 
 
 class Format(NamedTuple):
@@ -76,7 +78,15 @@ def write(results: Sequence[Result], file: BinaryIO, format_name: str, named: bo
     if chosen.is_table and (named or len(results) > 1):
         results = [one_table(results)]
     for result in results:
+        if format_name not in ("json", "npy"):
+            _refuse_odd_names(result, format_name)
         chosen.write(result, file)
+
+
+def _refuse_odd_names(result: Result, format_name: str) -> None:
+    for name in (*(column.name for column in result.kept), *result):
+        if len(name) > _LONGEST_NAME or re.search(r"[\0\ud800-\udfff]", name):
+            raise UsageError(f"{quote(name)} can't be a name in a .{format_name} file. Write .json.")
 
 
 def save(results: Sequence[Result], path: str, asked: str | None = None, named: bool = False) -> None:
