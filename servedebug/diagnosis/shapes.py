@@ -234,9 +234,7 @@ def report_ragged(request: Request, tensor: Tensor, effect: Effect | None = None
         return
     if tensor.declared and tensor.shape is not None and not prod(tensor.shape):
         return  # the data of an empty tensor isn't read
-    wanted = tensor.spec.shape if tensor.spec else None
-    if not (wanted and bounds and len(wanted) == len(bounds)):
-        wanted = None
+    wanted = _wanted_if_of_rank(tensor, len(bounds or ()))
     usual = wanted[len(outer)] if wanted and wanted[len(outer)] > 0 else Counter(lengths).most_common(1)[0][0]
     odd = [index for index, length in enumerate(lengths) if length != usual]
     row = unravel(odd[0], outer)
@@ -261,6 +259,11 @@ def report_ragged(request: Request, tensor: Tensor, effect: Effect | None = None
         count=len(odd),
         repair=mend,
     )
+
+
+def _wanted_if_of_rank(tensor: Tensor, rank: int) -> Shape | None:
+    wanted = tensor.spec.shape if tensor.spec else None
+    return wanted if wanted and len(wanted) == rank else None
 
 
 def _uneven_lengths(
