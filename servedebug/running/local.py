@@ -98,6 +98,8 @@ class Local:
         failure = answer.failure or _unwritable(request, answer)
         result = self._result(request, answer) if self.model.decoupled or not failure else Result()
         result.seconds = seconds
+        if failure and request.verb == "generate_stream":
+            failure = failure._replace(code="INVALID_ARG")  # a stream's error has one status, whatever its code
         if failure:
             return self._failed(result, failure)
         result.status = 200

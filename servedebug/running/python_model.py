@@ -100,15 +100,12 @@ class PythonModel:
 
     def _warm_up(self, subject: Subject) -> None:
         for name, queries in fed_inputs.warm_up_batches(subject, self._config):
-            for answer in self._execute(queries):
-                if failure := answer.failure:
-                    self.failure = failure._replace(
-                        text=f"failed to run warmup sample '{name}': {failure.text}; ",
-                        summary=f"{failure.summary}, on the warm-up sample '{name}'",
-                        code="INVALID_ARG",
-                        at_load=True,
-                    )
-                    return
+            failures = [answer.failure for answer in self._execute(queries) if answer.failure]
+            if failures:
+                text = f"failed to run warmup sample '{name}': " + "".join(f"{each.text}; " for each in failures)
+                summary = f"{failures[0].summary}, on the warm-up sample '{name}'"
+                self.failure = failures[0]._replace(text=text, summary=summary, code="INVALID_ARG", at_load=True)
+                return
 
     def _execute(self, queries: list[Query]) -> list[Answer]:
         """Only a model that calls itself needs a second instance. One that crashed is replaced."""
