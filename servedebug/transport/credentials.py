@@ -26,14 +26,12 @@ _SOUND_START = re.compile(r"(?:[\w+]+://)?(?P<host>[\w.-]*|\[[0-9a-fA-F:]+\])(?P
 # A scheme, a path or query alone, or a host and port: a prompt that has an e-mail address in it is none of them.
 _URL_START = re.compile(r"[\w+]+://|[/?]|(?:[^\s=]+@)?[\w.\[\]:-]+:[0-9]+(?:[/?]|$)|[\w.-]+(?:/\S*)?\?")
 
-_QUOTED_HEADER = re.compile(r"""(?:^[<>] |(?:-H|-rpc-header|--header)[ =]*\$?["'])([\w-]+): *([^\r\n"']+)""", re.M)
-_QUOTED_LOGIN = re.compile(r"""\s(?:-u|--user) +["']?([^\s:"']+):([^\s"']+)""")
-_QUOTED_URL = re.compile(r"""(?:\b[a-z]{4,5}://|(?<=[\s"'])(?:[\w.-]+:[0-9]+)?/)[^\s"'<>()]+""")
-_QUOTED_BEARER = re.compile(r"\bBearer +([\w.~+/=-]{8,})")
-_ASSIGNED = re.compile(r"""^(?:\$ )?(?:export )?([A-Z_]+)=["']?([^\s"']+)""", re.M)
-_STRING_FIELD = re.compile(
-    r'"(?P<name>[^"\\\n]{1,100})": ?\[*"(?P<value>(?:[^"\\\n]|\\.)*)"|^data: ?(?P<bare>[^{\r\n]+)$', re.M
-)
+_QUOTED_HEADER = r"""(?m)(?:^[<>] |(?:-H|-rpc-header|--header)[ =]*\$?["'])([\w-]+): *([^\r\n"']+)"""
+_QUOTED_LOGIN = r"""\s(?:-u|--user) +["']?([^\s:"']+):([^\s"']+)"""
+_QUOTED_URL = r"""(?:\b[a-z]{4,5}://|(?<=[\s"'])(?:[\w.-]+:[0-9]+)?/)[^\s"'<>()]+"""
+_QUOTED_BEARER = r"\bBearer +([\w.~+/=-]{8,})"
+_ASSIGNED = r"""(?m)^(?:\$ )?(?:export )?([A-Z_]+)=["']?([^\s"']+)"""
+_STRING_FIELD = r'(?m)"(?P<name>[^"\\\n]{1,100})": ?\[*"(?P<value>(?:[^"\\\n]|\\.)*)"|^data: ?(?P<bare>[^{\r\n]+)$'
 _NAMES_BEFORE_A_SECRET = "auth|bearer|cookie|token|secret|key|passw|session|signature|credential|jwt|assertion"
 
 _MOST_REMEMBERED = 256  # a proxy sees no end of tokens
@@ -162,15 +160,15 @@ def remember_body(body: bytes) -> None:
 
 def remember_quoted(text: str) -> None:
     """The credentials that a transcript, a log, an exception or a line of code shows."""
-    for name, value in _QUOTED_HEADER.findall(text):
+    for name, value in re.findall(_QUOTED_HEADER, text):
         remember_headers({name: value})
-    for name, value in _ASSIGNED.findall(text):
+    for name, value in re.findall(_ASSIGNED, text):
         remember_headers({name: value})
-    for user, password in _QUOTED_LOGIN.findall(text):
+    for user, password in re.findall(_QUOTED_LOGIN, text):
         _remember(user, password)
-    for token in filter(looks_random, _QUOTED_BEARER.findall(text)):
+    for token in filter(looks_random, re.findall(_QUOTED_BEARER, text)):
         _remember("Bearer", token)
-    for url in _QUOTED_URL.findall(text):
+    for url in re.findall(_QUOTED_URL, text):
         if "?" in url or "@" in url:
             remember_url(url)
     remember_body(text.encode(errors="replace"))
@@ -241,7 +239,7 @@ def scrub_bytes(data: bytes) -> bytes:
 def _spans_across_fields(text: str) -> Iterator[Span]:
     """A stream's events carry its text in fields of the same name."""
     by_name: defaultdict[str | None, list[Span]] = defaultdict(list)
-    for field in _STRING_FIELD.finditer(text):
+    for field in re.finditer(_STRING_FIELD, text):
         by_name[field["name"]].append(field.span("value" if field["name"] else "bare"))
     for places in by_name.values():
         for index, (start, end), _ in _spans_across([text[start:end] for start, end in places]):

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from contextvars import copy_context
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TextIO
 
 from servedebug.core.advice import option
@@ -143,6 +144,7 @@ class Watch(Calls):
 
     def _ready_session(self) -> Session:
         session = self._made_session()
+        import_module("servedebug.transport.http")  # a server that the client stops as it ends must be asked at once
         session.report = self._report
         return session
 

@@ -16,7 +16,8 @@ from servedebug.traffic.watch.events import Seen
 _MOST_WAITING, _MOST_WAITING_BYTES = 20_000, 128 * MIB
 _MOST_KINDS = 10_000
 _LONGEST_LAG_SECONDS = 2.0
-_LEAST_DRAIN_SECONDS, _DRAIN_SHARE = 0.1, 0.1
+# Once the client has ended, a kind of call that has had this many checks gets more only for a share of its run time.
+_ENOUGH_OF_A_KIND, _DRAIN_SHARE = 250, 0.05
 _IDLE_SECONDS = 1.0
 
 
@@ -34,7 +35,7 @@ class Backlog:
         self._waiting: queue.Queue[tuple[float, Seen] | None] = queue.Queue()
         self._lock = threading.Lock()
         self._bytes = 0
-        self._checked_kinds: set[Hashable] = set()
+        self._checked_kinds: Counter[Hashable] = Counter()
         self._started, self._hurry_at = time.monotonic(), math.inf
         self._error: Exception | None = None
         self._thread = threading.Thread(target=context.run, args=[self._work], daemon=True)
@@ -61,7 +62,7 @@ class Backlog:
     def finish(self, hurry: bool) -> None:
         if hurry:
             now = time.monotonic()
-            self._hurry_at = now + max(_LEAST_DRAIN_SECONDS, (now - self._started) * _DRAIN_SHARE)
+            self._hurry_at = now + (now - self._started) * _DRAIN_SHARE
         self._waiting.put(None)
         self._thread.join()
         if self._error:
@@ -101,8 +102,10 @@ class Backlog:
         path = (seen.wire.path or "").partition("?")[0]
         kind = (seen.access.origin, path, seen.caller, seen.status, refusal, len(seen.wire.body).bit_length())
         now = time.monotonic()
-        if kind in self._checked_kinds and (now - arrived > _LONGEST_LAG_SECONDS or now > self._hurry_at):
+        checked = self._checked_kinds[kind]
+        is_late = now - arrived > _LONGEST_LAG_SECONDS
+        if (checked and is_late) or (checked >= _ENOUGH_OF_A_KIND and now > self._hurry_at):
             return seen._replace(skipped=True)
-        if len(self._checked_kinds) < _MOST_KINDS:
-            self._checked_kinds.add(kind)
+        if checked or len(self._checked_kinds) < _MOST_KINDS:
+            self._checked_kinds[kind] += 1
         return seen

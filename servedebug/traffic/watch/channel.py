@@ -1,12 +1,14 @@
 """The socket through which each process of the client hands over its events."""
 
+import io
 import json
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO
 
 from servedebug.core.limits import MIB
 from servedebug.traffic.watch.events import Assembler, Event, Seen, Unseen
@@ -15,7 +17,8 @@ from servedebug.traffic.watch.hook.starting import SOCKET_NAME
 
 LONGEST_EVENT = 4 * MIB
 LONGEST_BODY = 256 * MIB
-_BUFFER = 1 << 16
+_BUFFER = 1 << 17
+_SMALL_READ, _PAUSE_SECONDS = 1 << 14, 0.004
 
 
 class BrokenFrame(ValueError):
@@ -48,6 +51,23 @@ def seen_in(file: BinaryIO, assembler: Assembler) -> Iterator[Seen]:
     except BrokenFrame:
         yield Unseen("the later calls of one process", "the hook's messages from it can't be read")
     yield from assembler.close()
+
+
+class _InBatches(io.RawIOBase):
+    """Waking a reader for each small frame would cost the client more than writing it, so we let a few gather."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection, self._was_small = connection, False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._was_small:
+            time.sleep(_PAUSE_SECONDS)
+        size = self._connection.recv_into(buffer)
+        self._was_small = size < _SMALL_READ
+        return size
 
 
 class Channel:
@@ -90,7 +110,7 @@ class Channel:
                     self._listener.setblocking(False)
 
     def _read(self, connection: socket.socket) -> None:
-        with connection, connection.makefile("rb", _BUFFER) as file:
-            for seen in seen_in(cast(BinaryIO, file), Assembler(object(), self._folder)):
+        with connection, io.BufferedReader(_InBatches(connection), _BUFFER) as file:
+            for seen in seen_in(file, Assembler(object(), self._folder)):
                 self._offer(seen)
         del self._readers[connection]

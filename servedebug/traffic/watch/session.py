@@ -147,19 +147,17 @@ class Session:
         exchange = verdict.exchange
         if exchange.skipped and (exchange.reply.status != 200 or not verdict.refusal):
             return
-        place = f" at {wording.where(exchange.caller)}" if exchange.caller else ""
         if verdict.times > 1:
             if verdict.is_remarkable and str(verdict.times).rstrip("0") == "1":
-                self._print(verdict.line() + place)
+                self._print(wording.short_text(verdict))
         elif verdict.is_remarkable:
             self._hold()
             self._print("\n\n".join(wording.blocks_of(verdict)), is_paragraph=True)
         else:
-            self._print("\n".join([verdict.line() + place, *(f"  {each}" for each in verdict.closing_blocks())]))
+            self._print("\n".join([wording.short_text(verdict), *(f"  {each}" for each in verdict.closing_blocks())]))
 
     def _keep(self, verdict: Verdict) -> None:
         document, report, caller = verdict.to_dict(), verdict.report, verdict.exchange.caller
-        place = f" at {wording.where(caller)}" if caller and self._outcome.keeps_calls else ""
         call = Call(
             report.index,
             verdict.ok,
@@ -171,7 +169,7 @@ class Session:
             document["server_error"],
             verdict.saved,
             caller and caller._replace(text=""),
-            plain_text(verdict.line() + place) if self._outcome.keeps_calls else "",
+            plain_text(wording.short_text(verdict)) if self._outcome.keeps_calls else "",
             document,
         )
         self._write_last_call()

@@ -174,6 +174,11 @@ def _finding_text(finding: Finding, verdict: Verdict) -> str:
     return "\n".join([*parts, labelled("help", finding.help)])
 
 
+def short_text(verdict: Verdict) -> str:
+    caller = verdict.exchange.caller
+    return f"{verdict.line()} at {where(caller)}" if caller else verdict.line()
+
+
 def blocks_of(verdict: Verdict) -> list[str]:
     """The full diagnosis of a call."""
     caller, report = verdict.exchange.caller, verdict.report

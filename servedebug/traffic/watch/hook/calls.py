@@ -82,8 +82,14 @@ def as_text(value: Any) -> str:
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
 
 
+def _as_texts(headers: Iterable[tuple[Any, Any]]) -> list[tuple[str, str]]:
+    return [pair if type(pair[0]) is type(pair[1]) is str else (as_text(pair[0]), as_text(pair[1])) for pair in headers]
+
+
 def as_bytes(value: Any) -> bytes | None:
     """None for a file or an iterator, which can't be read without taking it from the client."""
+    if type(value) is bytes:
+        return value
     if isinstance(value, str):
         return value.encode(errors="replace")
     if value is None or isinstance(value, (bytes, bytearray, memoryview)):
@@ -141,7 +147,7 @@ class Call:
     def __init__(self, hook: Hook, method: str, url: str, headers: Iterable[tuple[Any, Any]] = ()) -> None:
         self.hook = hook
         self.request, self.answer = Body(LARGEST_REQUEST), Body(LARGEST_ANSWER)
-        self.headers = [(as_text(name), as_text(value)) for name, value in headers]
+        self.headers = _as_texts(headers)
         self.place = sites.current_place()
         self.tensors = take_tensor_places()
         self.details: dict[str, Any] = {"method": method, "url": url}
@@ -171,7 +177,7 @@ class Call:
     def begin(self, status: int | str, headers: Iterable[tuple[Any, Any]] = (), more_to_come: bool = True) -> None:
         self.announce()
         self.status = status
-        self._answer_headers = [(as_text(name), as_text(value)) for name, value in headers]
+        self._answer_headers = _as_texts(headers)
         if more_to_come:  # the client may never read on
             self._send({"kind": "status", "status": status})
 

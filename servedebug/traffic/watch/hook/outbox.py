@@ -31,6 +31,7 @@ class Outbox:
         self._socket: _Socket | None = None
         self._inode = 0
         self._is_gone = False
+        self._latest: dict[str, tuple[dict[str, Any], bytes]] = {}
         self._start_afresh()
         os.register_at_fork(after_in_child=self._start_afresh)
 
@@ -51,11 +52,9 @@ class Outbox:
                 self._waiting.clear()
 
     def _write(self, event: dict[str, Any], body: bytes) -> None:
-        import json
-
         if self._is_gone:
             return
-        text = json.dumps(event, default=str).encode()
+        text = self._as_json(event)
         head = len(text).to_bytes(LENGTH_BYTES, "big") + len(body).to_bytes(LENGTH_BYTES, "big") + text
         try:
             connection = self._connection()
@@ -67,6 +66,17 @@ class Outbox:
         except BaseException:  # Ctrl-C has cut the frame short, so the next one needs a new connection
             self._close()
             raise
+
+    def _as_json(self, event: dict[str, Any]) -> bytes:
+        """A loop's events differ only in these two numbers, so the rest is encoded once."""
+        number, seconds = event.pop("number", 0), event.pop("seconds", 0)
+        earlier, text = self._latest.get(event["kind"], (None, b""))
+        if event != earlier:
+            import json
+
+            text = json.dumps(event, default=str).encode()[:-1]
+            self._latest[event["kind"]] = event, text
+        return b'%s, "number": %d, "seconds": %.6f}' % (text, number, seconds)
 
     def _connection(self) -> _Socket:
         if self._socket is None or not self._is_still_ours(self._socket):

@@ -19,7 +19,7 @@ def observe(patcher: Patcher, module: Any) -> None:
 
     def noting(what: str) -> Any:
         def note(tensor: Any, *arguments: Any, **keywords: Any) -> None:
-            places.setdefault(tensor, {})[what] = sites.described(sites.current_place())
+            places[tensor] = {**places.get(tensor, {}), what: sites.described(sites.current_place())}
 
         return note
 
