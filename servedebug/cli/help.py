@@ -31,7 +31,7 @@ class Command(click.Command):
     def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {_OWN_GROUP: [], MODEL_GROUP: [], CONNECTION_GROUP: []}
         for parameter in self.get_params(context):
-            if record := parameter.get_help_record(context):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(context)):
                 groups[getattr(parameter, "group", _OWN_GROUP)].append(record)
         for title, records in groups.items():
             if records:

@@ -88,6 +88,7 @@ class Curl(NamedTuple):
     headers: dict[str, str]
     tls: dict[str, str]
     insecure: bool
+    is_direct: bool = False  # it went past any proxy that the environment names
 
 
 @dataclass

@@ -175,4 +175,5 @@ def _settings(options: Options, curl: Curl | None, url: Url | None, own: Url | N
         options.key or command.tls.get("key"),
         options.insecure or command.insecure,
         options.timeout,
+        use_proxies=not command.is_direct,
     )

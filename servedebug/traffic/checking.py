@@ -81,7 +81,7 @@ class Checker:
         wire, access = exchange.wire, exchange.access
         form = "grpc" if wire.rpc else "sent"
         payload = Payload(f"request #{index}", form, wire._replace(path=None), index=index, url=self.url_of(exchange))
-        payload.curl = Curl(dict(access.headers), dict(access.tls), access.insecure)
+        payload.curl = Curl(dict(access.headers), dict(access.tls), access.insecure, access.is_direct)
         case = self._pipeline.case(payload)
         if exchange.streamed:  # it was judged as a single call, which a model that streams refuses
             return case._replace(findings=[finding for finding in case.findings if finding.code != "wrong-method"])

@@ -28,6 +28,7 @@ class Access(NamedTuple):
     headers: Mapping[str, str] = {}
     tls: Mapping[str, str] = {}  # the paths of cacert, cert and key
     insecure: bool = False
+    is_direct: bool = False  # not through a proxy, whatever the environment says
 
 
 class Line(NamedTuple):

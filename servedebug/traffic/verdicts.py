@@ -190,12 +190,15 @@ class Verdict(NamedTuple):
     def closing_blocks(self) -> list[str]:
         """What follows the findings."""
         blocks = []
-        if self.unchecked and self.exchange.reply.status != CLIENT_LEFT:
+        says_why = self.has_no_usable_answer and self.refusal is not None and bool(self.refusal.causes)
+        if self.unchecked and not says_why and self.exchange.reply.status != CLIENT_LEFT:
             blocks.append(f"not checked: {inert(marked(self.unchecked))}")
         if self.exchange.failure:
             blocks.append(f"the client got: {inert(both_ends(self.exchange.failure, _LONGEST_WORDS))}")
         if self.refusal and (self.refusal.causes or not self.exchange.failure):
-            blocks += refusal_blocks(self.refusal, with_causes=not self._refusal_is_foreseen())
+            # gRPC gives its own failure to connect in the place of a server's words.
+            speaker = "the client got" if self.exchange.status == "UNAVAILABLE" else "the server said"
+            blocks += refusal_blocks(self.refusal, not self._refusal_is_foreseen(), speaker)
         if self.is_guess:
             blocks.append("This error may be another request's. Give each request on the stream its own request_id.")
         if self.saved:
@@ -228,10 +231,10 @@ class Verdict(NamedTuple):
         return f"{paint('strong', inert(subject))}: {verdict}{where}"
 
 
-def refusal_blocks(refusal: Refusal, with_causes: bool = True) -> list[str]:
+def refusal_blocks(refusal: Refusal, with_causes: bool = True, speaker: str = "the server said") -> list[str]:
     blocks = []
     if refusal.words:
-        blocks.append(f"the server said: {inert(refusal.words)}")
+        blocks.append(f"{speaker}: {inert(refusal.words)}")
     elif not refusal.causes:
         blocks.append("the server gave no reason that can be read; look in its log")
     if refusal.causes and with_causes:

@@ -12,6 +12,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import httpx
 import numpy as np
 import pytest
 import requests
@@ -429,3 +430,30 @@ def test_an_answer_is_held_against_the_signature_and_an_ensembles_error_leads_to
         for mismatch, refused in (proxy.reports(2), own):
             assert [(each["code"], each["tensor"]) for each in mismatch["findings"]] == [("answer-mismatch", "argmax")]
             assert mismatch["ok"] and "servedebug trace" in refused["causes"][0]["help"]
+
+
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [
+        (ModuleNotFoundError("No module named 'cv2'"), None),
+        (RuntimeError("CUDA out of memory"), None),
+        (requests.HTTPError("500 Server Error: Internal Server Error for url: http://127.0.0.1:9/diary"), None),
+        (TypeError("Object of type ndarray is not JSON serializable"), "invalid-json"),
+        (TypeError("Expected a message object, but got {'name': 'x'}"), "wrong-envelope"),
+        (TypeError('name: "a"\ndatatype: "FP32"\nshape: 1\n is not JSON serializable'), "wrong-envelope"),
+    ],
+)
+def test_the_clients_own_exception_isnt_laid_at_a_model(error, code):
+    with pytest.raises(type(error)), servedebug.watch(quiet=True) as calls:
+        raise error
+    assert next((cause["code"] for cause in calls.exception["causes"]), None) == code and "diary" not in str(calls)
+
+
+def test_the_signature_is_fetched_past_a_proxy_that_the_client_ignores(triton, monkeypatch, tmp_path):
+    with answering(lambda call: (502, {}, b"")) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        with servedebug.watch(quiet=True, save=tmp_path, save_all=True) as calls:
+            tritonclient.http.InferenceServerClient(address(triton.url)).infer("iris", features(tritonclient.http))
+            httpx.post(triton.url.replace("//", "//ann:s3cret-1@") + PATH, content=IRIS, trust_env=False)
+    assert [call.to_dict()["predicted"] for call in calls] == ["accepted"] * 2 and not proxy.calls
+    assert not any("s3cret" in path.read_text() for path in tmp_path.iterdir())

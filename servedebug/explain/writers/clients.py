@@ -194,6 +194,13 @@ PATTERNS = (
         "Encode strings as bytes, and flatten an array before it goes into a repeated field.",
         sample="'a' has type str, but expected one of: bytes",
     ),
+    Rows("wrong-envelope")(
+        r"Expected a message object, but got \{'name':|TypeError: name: \\?\".{1,300} is not JSON serializable",
+        "an InferInput or InferRequestedOutput of one of tritonclient's protocols was given to the other's client",
+        "Take the client and its inputs and outputs from one module, tritonclient.http or tritonclient.grpc.",
+        cause="mixed-clients",
+        sample="TypeError: Expected a message object, but got {'name': 'x', 'shape': [1], 'datatype': 'FP32'}.",
+    ),
     Rows("too-large")(
         r"exceeded maximum protobuf size of 2GB|Exception serializing request",
         "the gRPC request couldn't be written: it is over protobuf's 2 GB, or isn't the method's message",

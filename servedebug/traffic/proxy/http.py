@@ -159,7 +159,7 @@ class Forwarder:
                 Wire(body, headers, path, request.method),
                 Reply(bytes(answer.body), answer.headers, answer.status),
                 time.perf_counter() - started,
-                Access(str(self._address), credentials_in(request.headers.items())),
+                Access(str(self._address), credentials_in(request.headers.items()), is_direct=True),
                 answer.ending,
                 has_body=copy.whole,
             )

@@ -183,13 +183,14 @@ class Watch(Calls):
             failure = launching.word_from_hook(self._folder, "failed")
         finally:
             self._end(backlog, hurry=True)
-        if failure:
-            self._tell(f"{paint('warning', 'not seen')}: a Python process, as the hook failed there: {inert(failure)}.")
-        if not is_reached or (failure and not self._outcome.count):
-            self._tell(_NOT_REACHED)
+        if failure and self._outcome.count:
+            self._tell(f"{paint('warning', 'not seen')}: one Python process, where the hook failed: {inert(failure)}.")
+        elif failure or not is_reached:
+            is_reached = False
+            self._tell(_not_reached_text(failure))
         elif not self._outcome.count:
             self._tell(self._no_call_text("the client's Python was watched, and it"))
-        self.exit_code = code or self._own_exit_code(is_reached and not (failure and not self._outcome.count))
+        self.exit_code = code or self._own_exit_code(is_reached)
 
     def _own_exit_code(self, is_reached: bool) -> int:
         error = self._made_session().report_error
@@ -226,11 +227,15 @@ class Watch(Calls):
             self._own_exit_code(is_reached=True)
 
 
-_NOT_REACHED = (
-    f"{paint('error', 'nothing was watched')}: the hook didn't get into any Python process. The client may be in "
-    "another language or in a container, run with `python -I`, `-E` or `-S`, or have its PYTHONPATH set anew.\n"
-    "  help: Run `servedebug proxy --url SERVER`, and point the client at the proxy."
-)
+def _not_reached_text(failure: str | None) -> str:
+    why = (
+        "the hook didn't get into any Python process. The client may be in another language or in a container, "
+        "run with `python -I`, `-E` or `-S`, or have its PYTHONPATH set anew"
+    )
+    if failure:
+        why = f"the hook didn't get into the client's Python: {inert(failure)}"
+    help = "Run `servedebug proxy --url SERVER`, and point the client at the proxy."
+    return f"{paint('error', 'nothing was watched')}: {why}.\n  help: {help}"
 
 
 def _unwritable(path: Path, error: Exception) -> UsageError:

@@ -57,7 +57,8 @@ class Backlog:
 
     def wait(self) -> None:
         """Until all that has been offered is diagnosed."""
-        self._waiting.join()
+        if self._thread.is_alive():
+            self._waiting.join()
 
     def finish(self, hurry: bool) -> None:
         if hurry:

@@ -107,11 +107,13 @@ class Assembler:
             path = f"{url.path}?{url.query}" if url.query else url.path
             framing = {name: value for name, value in headers if describes_body(name)}
             wire = Wire(body, framing, path, typed(event["method"], str))
+        # A login in the URL has become a header by now.
+        access = self._access(url.scheme, url.netloc.rpartition("@")[2], headers, event.get("tls") or {})
         exchange = Exchange(
             wire,
             Reply(b"", {}, CLIENT_LEFT),
             0.0,
-            self._access(url.scheme, url.netloc, headers, event.get("tls") or {}),
+            access._replace(is_direct=bool(event.get("direct"))),
             PARTIAL,
             has_body=has_body,
             skipped=bool(event["withheld"]),

@@ -1,18 +1,14 @@
 """Diagnose what the hook has seen, print it, and keep the report and the summary."""
 
-import re
 import time
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TextIO
 
-from servedebug.core.cause import Cause
 from servedebug.core.findings import Effect, Finding, faults_in
-from servedebug.core.text import listing, one_line, plural, quote, suggest
-from servedebug.explain.causes import causes_of
+from servedebug.core.text import listing, plural, quote, suggest
 from servedebug.formats.json.strict import json_line
-from servedebug.render.causes import causes_text
 from servedebug.render.layout import labelled, table
 from servedebug.render.report import finding_text
 from servedebug.render.safety import inert, paint, plain_text
@@ -20,16 +16,15 @@ from servedebug.render.tally import statuses_text
 from servedebug.traffic.diagnosing import Diagnoser, Setup
 from servedebug.traffic.exchanges import CLIENT_LEFT, Exchange, Line, StreamAnswer
 from servedebug.traffic.verdicts import Verdict
-from servedebug.traffic.watch import wording
+from servedebug.traffic.watch import endings, wording
 from servedebug.traffic.watch.events import Absent, Raised, Seen, Unseen
 from servedebug.traffic.watch.home import Home
-from servedebug.traffic.watch.result import MOST_KEPT, Call, Outcome, caller_document
-from servedebug.transport.credentials import remember_quoted, scrub, scrub_document
+from servedebug.traffic.watch.result import MOST_KEPT, Call, Outcome
+from servedebug.transport.credentials import scrub_document
 
 _MOST_TEXTS = _MOST_PLACES = 1000
 _MOST_ROWS_SHOWN = 20
 _HELD_SECONDS = 1.0
-_URL_WITH_QUERY = re.compile(r"((?:https?://|url: /)[^\s?]*)\?\S+")
 
 
 class Session:
@@ -218,52 +213,13 @@ class Session:
             self._print("\n".join([*parts, labelled("help", help)]), is_paragraph=True)
 
     def _explain_exception(self, raised: Raised) -> None:
-        for text in (*raised.texts, raised.caller.text if raised.caller else ""):
-            remember_quoted(text)
-        # The URL may be another service's, whose query is none of our business.
-        texts = [scrub(_URL_WITH_QUERY.sub(r"\1", text)) for text in raised.texts]
-        causes, source = self._causes_of(texts, raised)
-        document = {"schema": 1, "ok": False, "exception": one_line(texts[0], 2000)}
-        self._outcome.exception = document | {
-            "causes": [cause._asdict() for cause in causes],
-            "caller": caller_document(raised.caller),
-        }
+        context = endings.Context(self._refusals, self._outcome.count, self._absent, self._home.servers, self._kind)
+        ending = endings.explained(raised, context)
+        self._outcome.exception = ending.to_dict()
         self._write_last_call()
         self._write(self._outcome.exception)
         self._hold()
-        if source:
-            name = inert(texts[0].partition(":")[0])
-            place = f" at {wording.where(raised.caller)}" if raised.caller else ""
-            self._print(f"The client's {name}{place} follows from {inert(source)}.", is_paragraph=True)
-            return
-        head = f"{paint('error', 'the client raised')} {inert(one_line(texts[0], 300))}"
-        if raised.caller:
-            head += "\n" + wording.source_text(raised.caller)
-        self._print(f"{head}\n\n{causes_text(causes) if causes else self._unknown_remark()}", is_paragraph=True)
-
-    def _causes_of(self, texts: list[str], raised: Raised) -> tuple[list[Cause], str | None]:
-        """The causes, and where they have been printed already, the call that the exception follows from."""
-        whole = " ".join(" ".join(texts).split())
-        for verdict in reversed(self._refusals):
-            if _is_about(whole, verdict):
-                assert verdict.refusal is not None
-                return verdict.refusal.causes, f"request #{verdict.report.index}"
-        if self._absent and "NoneType" in whole:
-            absent = self._absent
-            cause = Cause(
-                absent.code, absent.cause, absent.message, absent.help, absent.tensor, None, absent.file, absent.line
-            )
-            return [cause], f"as_numpy({quote(absent.tensor)})"
-        causes = next(filter(None, (causes_of(text, self._kind) for text in texts)), [])
-        if raised.tensor:
-            lead = f"in the InferInput {quote(raised.tensor)}, "
-            causes = [replace(cause, tensor=raised.tensor, message=lead + cause.message) for cause in causes]
-        return causes, None
-
-    def _unknown_remark(self) -> str:
-        if self._refusals and self._refusals[-1].report.index == self._outcome.count - 1:
-            return f"That may follow from request #{self._outcome.count - 1}, above, which failed."
-        return "This is no error of a model server or its client library that servedebug knows."
+        self._print(ending.text, is_paragraph=True)
 
     def summarise(self, turned_away: Counter[str]) -> None:
         self.idle()
@@ -286,16 +242,3 @@ class Session:
             if len(rows) > _MOST_ROWS_SHOWN:
                 lines.append(f"  and {len(rows) - _MOST_ROWS_SHOWN:,} more")
         self._print("\n".join(lines))
-
-
-def _is_about(exception: str, verdict: Verdict) -> bool:
-    """Whether an exception's text only repeats what became of a call."""
-    exchange = verdict.exchange
-    words = verdict.refusal.words if verdict.refusal else ""
-    if len(words) > 10 and words[:60] in exception:
-        return True
-    if exchange.failure:
-        return exchange.failure.partition(": ")[2][:60] in exception and exchange.failure.partition(":")[0] in exception
-    names_status = re.search(rf"(?:HTTP\w*|Response)Error\b.*\b{exchange.reply.status}\b", exception)
-    path = (exchange.wire.path or "").partition("?")[0]
-    return bool(names_status) and (path in exception or "://" not in exception)

@@ -110,7 +110,7 @@ def _help_for_tritonclient(finding: Finding, lines: Mapping[str, Line]) -> str |
             wanted = f", as {finding.expected}" if finding.expected else ""
             return f"Add an InferInput({quote(finding.tensor)}, ...) to the call's list{wanted}."
         case "unknown-output":
-            return f"{marked(finding.help)} Name one of them in InferRequestedOutput."
+            return f"{marked(finding.help)} Correct the name in InferRequestedOutput."
         case "wrong-dtype" if datatype and "bytes" not in (finding.expected, finding.actual):
             return f'Use {array}.astype("{finding.expected}"), and give InferInput the datatype "{datatype}".'
         case "wrong-dtype" if datatype:

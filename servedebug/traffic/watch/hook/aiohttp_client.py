@@ -43,6 +43,7 @@ class _Observer:
         if request.compress:  # we see the body before that
             headers = [header for header in headers if header[0].lower() != "content-encoding"]
         call = self._waiting[conn.protocol] = Call(self._hook, request.method, url, headers)
+        call.details["direct"] = not request.proxy
         call.details["tls"] = tls.settings_of(conn.transport and conn.transport.get_extra_info("sslcontext"))
         whole = getattr(request.body, "_value", request.body)
         if isinstance(whole, (bytes, bytearray)):

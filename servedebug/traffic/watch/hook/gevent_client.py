@@ -24,6 +24,7 @@ def observe(patcher: Patcher, module: Any) -> None:
             return None
         call = Call(patcher.hook, method, url, [*client.default_headers.items(), *(headers or {}).items()])
         call.request.add(body)
+        call.details["direct"] = not client.use_proxy
         if client.ssl:
             call.details["tls"] = _tls_of(client._connection_pool)
         call.announce()

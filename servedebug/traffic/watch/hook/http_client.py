@@ -34,7 +34,9 @@ def observe(patcher: Patcher, module: Any) -> None:
             host, port = connection._tunnel_host, connection._tunnel_port
         whole = calls.url_of(connection.default_port == 443, host, port, url)
         if calls.is_inference(patcher.hook, method, whole):
-            sending[connection] = _Sending(Call(patcher.hook, method, whole))
+            call = Call(patcher.hook, method, whole)
+            call.details["direct"] = not (connection._tunnel_host or whole == url)
+            sending[connection] = _Sending(call)
 
     def on_putheader(connection: Any, header: Any, *values: Any) -> None:
         if connection in sending:

@@ -70,6 +70,7 @@ def observe(patcher: Patcher, httpx: Any) -> None:
         if not calls.is_inference(patcher.hook, request.method, url):
             return None
         call = Call(patcher.hook, request.method, url, request.headers.raw)
+        call.details["direct"] = "Proxy" not in type(transport._pool).__name__
         if url.startswith("https"):
             call.details["tls"] = tls.settings_of(getattr(transport._pool, "_ssl_context", None))
         stream = request.stream

@@ -1,0 +1,124 @@
+"""Explain the exception that ended a client, which may have nothing to do with a model server."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from servedebug.core.cause import Cause
+from servedebug.core.findings import Finding
+from servedebug.core.text import one_line, quote
+from servedebug.explain.causes import causes_of
+from servedebug.render.causes import causes_text
+from servedebug.render.safety import inert, paint
+from servedebug.traffic.exchanges import Line
+from servedebug.traffic.verdicts import Verdict
+from servedebug.traffic.watch import wording
+from servedebug.traffic.watch.events import Raised
+from servedebug.traffic.watch.result import caller_document
+from servedebug.transport.credentials import remember_quoted, scrub
+
+_URL = re.compile(r"""(?:https?://|url: /)[^\s'"]*""")
+_QUERY = re.compile(r"""((?:https?://|url: /)[^\s?]*)\?[^\s'"]+""")
+_SERVERS_PATH = re.compile(r"/v[12]/(?:models?|health|repository)\b|/v2/?$|:predict|/invocations")
+# These carry a server's words. Any other exception is the client's own, even if a model could raise the same.
+_CARRIERS = re.compile(r"InferenceServerException|\w*RpcError|\w*Rendezvous|HTTP\w*Error|ClientResponseError")
+_FROM_READING_AN_ANSWER = ("KeyError", "IndexError", "JSONDecodeError")
+
+
+class Context(NamedTuple):
+    """What came before the exception."""
+
+    refusals: Sequence[Verdict]  # the latest ones
+    calls: int
+    absent: Finding | None  # the latest output that as_numpy() didn't find
+    servers: Sequence[str]  # as host:port
+    kind: str | None
+
+
+class Ending(NamedTuple):
+    exception: str
+    causes: list[Cause]
+    caller: Line | None
+    text: str
+
+    def to_dict(self) -> dict[str, Any]:
+        causes = [cause._asdict() for cause in self.causes]
+        document = {"schema": 1, "ok": False, "exception": self.exception, "causes": causes}
+        return document | {"caller": caller_document(self.caller)}
+
+
+def explained(raised: Raised, context: Context) -> Ending:
+    for text in (*raised.texts, raised.caller.text if raised.caller else ""):
+        remember_quoted(text)
+    texts = [scrub(_QUERY.sub(r"\1", text)) for text in raised.texts]
+    name, exception = texts[0].partition(":")[0], one_line(texts[0], 2000)
+    place = f" at {wording.where(raised.caller)}" if raised.caller else ""
+    subject = f"The client's {inert(name)}{place}"
+
+    if earlier := _follows_from(" ".join(" ".join(texts).split()), context):
+        source, causes = earlier
+        return Ending(exception, causes, raised.caller, f"{subject} follows from {inert(source)}.")
+    if _is_another_services(texts[0], context.servers):
+        return Ending(name, [], raised.caller, f"{subject} is about another service, which isn't watched.")
+
+    causes = _causes_of(texts, raised.tensor, context.kind)
+    head = f"{paint('error', 'the client raised')} {inert(one_line(texts[0], 300))}"
+    if raised.caller:
+        head += "\n" + wording.source_text(raised.caller)
+    remark = causes_text(causes) if causes else _remark_on_unknown(name, context)
+    return Ending(exception, causes, raised.caller, f"{head}\n\n{remark}")
+
+
+def _follows_from(exception: str, context: Context) -> tuple[str, list[Cause]] | None:
+    """What has been explained already and led to the exception, and its causes."""
+    for verdict in reversed(context.refusals):
+        if verdict.refusal and _repeats(exception, verdict):
+            return f"request #{verdict.report.index}", verdict.refusal.causes
+    absent = context.absent
+    if absent is None or "NoneType" not in exception:
+        return None
+    cause = Cause(absent.code, absent.cause, absent.message, absent.help, absent.tensor)
+    return f"as_numpy({quote(absent.tensor)})", [replace(cause, file=absent.file, line=absent.line)]
+
+
+def _repeats(exception: str, verdict: Verdict) -> bool:
+    """Whether an exception's text only says again what became of a call."""
+    exchange = verdict.exchange
+    words = verdict.refusal.words if verdict.refusal else ""
+    if len(words) > 10 and words[:60] in exception:
+        return True
+    path = (exchange.wire.path or "").partition("?")[0]
+    if _URL.search(exception) and path not in exception:
+        return False
+    if exchange.failure:
+        return one_line(exchange.failure).partition(": ")[2][:60] in exception
+    return bool(re.search(rf"(?:HTTP\w*|Response)Error\b.*\b{exchange.reply.status}\b", exception))
+
+
+def _is_another_services(text: str, servers: Sequence[str]) -> bool:
+    if not re.match(r"\w*(?:HTTP|Connect|Response|Timeout|SSL|Proxy|Retry)\w*:", text):
+        return False
+    urls = _URL.findall(text)
+    names_server = any(server in text or f"port={server.rpartition(':')[2]})" in text for server in servers)
+    return bool(urls) and not names_server and not any(map(_SERVERS_PATH.search, urls))
+
+
+def _causes_of(texts: list[str], tensor: str | None, kind: str | None) -> list[Cause]:
+    for text in texts:
+        causes = causes_of(text, kind)
+        if not _CARRIERS.fullmatch(text.partition(":")[0]):
+            causes = [cause for cause in causes if cause.writer not in ("backend", "model-code")]
+        if causes and tensor:
+            lead = f"in the InferInput {quote(tensor)}, "
+            return [replace(cause, tensor=tensor, message=lead + cause.message) for cause in causes]
+        if causes:
+            return causes
+    return []
+
+
+def _remark_on_unknown(name: str, context: Context) -> str:
+    last_call = context.calls - 1
+    if name in _FROM_READING_AN_ANSWER and context.refusals and context.refusals[-1].report.index == last_call:
+        return f"That may come from reading the answer to request #{last_call}, which failed."
+    return "This is no error of a model server or its client library that servedebug knows."
