@@ -67,27 +67,36 @@ def running(command, environment, folder, ports, ready):
         server.stop()
 
 
+def triton_command(release, folder, ports):
+    """The program with the flags that keep it on loopback, and its environment."""
+    home = installed(f"triton-{release}" if release else "triton")
+    (root,) = home.glob("lib/python*/site-packages/pytriton/tritonserver")
+    base = subprocess.check_output([home / "bin/python", "-c", "import sys; print(sys.base_prefix)"], text=True).strip()
+    command = [
+        root / "bin/tritonserver",
+        f"--backend-directory={root / 'backends'}",
+        f"--backend-config=python,shm-region-prefix-name={folder.name}",
+        "--http-address=127.0.0.1",
+        f"--http-port={ports[0]}",
+        "--grpc-address=127.0.0.1",
+        f"--grpc-port={ports[1]}",
+    ]
+    return command, {"PATH": f"{home / 'bin'}:/usr/bin:/bin", "LD_LIBRARY_PATH": f"{base}/lib"}
+
+
 @contextmanager
 def triton(
     *models, release=None, repository=TRITON_MODELS, flags=("--disable-auto-complete-config",), metrics_port=None
 ):
     """Serve a copy of a repository. Without names, every model but `not_loaded`, as for the recordings."""
-    home, ports = installed(f"triton-{release}" if release else "triton"), free_ports(2)
-    (root,) = home.glob("lib/python*/site-packages/pytriton/tritonserver")
-    base = subprocess.check_output([home / "bin/python", "-c", "import sys; print(sys.base_prefix)"], text=True).strip()
+    ports = free_ports(2)
     names = models or sorted(path.name for path in Path(repository).iterdir() if path.name != "not_loaded")
     with tempfile.TemporaryDirectory(prefix="servedebug-triton") as scratch:
         folder = Path(scratch)
         shutil.copytree(repository, folder / "models")
-        command = [
-            root / "bin/tritonserver",
+        command, environment = triton_command(release, folder, ports)
+        command += [
             f"--model-repository={folder / 'models'}",
-            f"--backend-directory={root / 'backends'}",
-            f"--backend-config=python,shm-region-prefix-name={folder.name}",
-            "--http-address=127.0.0.1",
-            f"--http-port={ports[0]}",
-            "--grpc-address=127.0.0.1",
-            f"--grpc-port={ports[1]}",
             "--exit-on-error=false",
             "--model-control-mode=explicit",
             *(f"--load-model={name}" for name in names),
@@ -97,7 +106,6 @@ def triton(
             command += ["--metrics-address=127.0.0.1", f"--metrics-port={metrics_port}"]
         else:
             command.append("--allow-metrics=false")
-        environment = {"PATH": f"{home / 'bin'}:/usr/bin:/bin", "LD_LIBRARY_PATH": f"{base}/lib"}
         with running(command, environment, folder, ports, "/v2") as server:
             yield server
 

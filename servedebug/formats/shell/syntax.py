@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 # Before 7.3, PowerShell passes a double quote on only after a backslash. Since then, it passes the backslash on too.
 Style = Literal["sh", "here-document", "raw-here-document", "cmd", "powershell", "old-powershell"]
-PLACEHOLDER = r"<[A-Za-z_](?:[\w .:/-]{0,60}[\w.])?>"
+PLACEHOLDER = r"<(?:[A-Za-z_](?:[\w .:/-]{0,60}[\w./])?|/[\w./-]{1,80})>"
 
 _DEEPEST = 20
 _SPACE = re.compile(r"(?:[ \t]|\\\n)+")

@@ -26,7 +26,7 @@ Fields = dict[str, Node]
 
 def launches_in_compose(source: Source, text: str) -> list[Launch]:
     top = _fields(_parsed(text, source.path))
-    reader = _Reader(source, text, top)
+    reader = _Reader(source, top)
     services = _fields(top.get("services"))
     limits.CALLS.enforce(len(services), f"the number of services in {source.path}")
     return [launch for name, node in services.items() for launch in reader.launches_of(name, _fields(node))]
@@ -67,8 +67,8 @@ def _items(node: Node | None) -> list[Node]:
 
 
 class _Reader:
-    def __init__(self, source: Source, text: str, top: Fields) -> None:
-        self.source, self.text, self.top = source, text, top
+    def __init__(self, source: Source, top: Fields) -> None:
+        self.source, self.top = source, top
         self.folder = os.path.dirname(os.path.abspath(source.path))
         self.variables = self._settings_beside()
         self.override = self._override_beside()
@@ -139,7 +139,10 @@ class _Reader:
         text = node.value if isinstance(node, ScalarNode) and not node.tag.endswith(":null") else ""
         filled = _VARIABLE.sub(self._filled, text)
         limits.LAUNCH_FILE.enforce(len(filled), f"a value in {self.source.path}")
-        return Token(filled, node.start_mark.line + 1, node.start_mark.column + 1)
+        start, end = node.start_mark, node.end_mark
+        return Token(
+            filled, start.line + 1, start.column + 1, end.column - start.column if end.line == start.line else None
+        )
 
     def _words(self, node: Node | None) -> list[Token]:
         """A string is split into words, and no shell runs it."""
@@ -151,17 +154,10 @@ class _Reader:
         except ValueError:
             return [whole]
         # A backslash that ends a line, as in a script, leaves white space in the next word.
-        words = [word.strip() for word in words if word.strip()]
-        return list(self._placed(words, whole, node))
-
-    def _placed(self, words: list[str], whole: Token, node: Node) -> Iterator[Token]:
-        position, token = node.start_mark.index, whole
-        for word in words:
-            found = self.text.find(word[:30].partition("\n")[0], position, node.end_mark.index)
-            if found >= 0:
-                line = token.line + self.text.count("\n", position, found)
-                position, token = found, Token(word, line, found - self.text.rfind("\n", 0, found))
-            yield token.holding(word)
+        tokens = [whole]
+        for word in filter(None, map(str.strip, words)):
+            tokens.append(self.source.find(word, tokens[-1]))
+        return tokens[1:]
 
     def _environment(self, node: Node | None) -> Iterator[tuple[str, Token]]:
         """A name without a value takes the caller's."""

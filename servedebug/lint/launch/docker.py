@@ -98,7 +98,7 @@ def is_path(source: str) -> bool:
 def bind(source: Token, target: str, directory: str, must_exist: bool = False) -> Mount:
     path = source.text
     if not re.match(r"[A-Za-z]:", path):
-        path = path.replace("\\", "/")
+        path = re.sub("^//+", "/", path.replace("\\", "/"))  # Git Bash is given /$(pwd)
         if not path.startswith(("~", "$", "<", "%")):
             path = posixpath.join(directory, path)
     return Mount(source.holding(path), clean_target(target), must_exist=must_exist)

@@ -1,7 +1,7 @@
 """One start of a server, as a script or a compose file writes it."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from servedebug.core.findings import Effect, Finding
@@ -10,6 +10,7 @@ from servedebug.lint.folders import Verdict
 
 # Stands for the folder that a script runs in, which is settled only once its paths are known.
 HERE = "/\ue000"
+BESIDE = "/\ue001"  # stands for the script's own folder, whose real path may have spaces
 # What is left of a variable that nothing sets, and the placeholders of a README.
 _UNKNOWN = re.compile(
     r"\$\{[^}]*\}?|\$\([^)]*\)?|\$[\w@*]+|`[^`]*`?|%\w+%|<[^<>]*>|\{+[^{}]*\}+|\[[^\]]*\]?|\.\.\.|…|[\"'\0]"
@@ -17,7 +18,8 @@ _UNKNOWN = re.compile(
     re.I,
 )
 _SETS_A_VARIABLE = re.compile(r"(?:^|\s)(?:-e|--env|[A-Z_]{3,}[=:])|://[^/\s]*@")
-_EXCERPT_MARGIN = 60
+_EXCERPT_MARGIN = 200
+_MOST_LINES = 100  # of one command
 
 
 def unknown_in(text: str) -> str | None:
@@ -27,7 +29,7 @@ def unknown_in(text: str) -> str | None:
 
 
 def shown(text: str) -> str:
-    return quote(text.replace(HERE, "$(pwd)"), 120)
+    return quote(text.replace(HERE, "$(pwd)").replace(BESIDE, "$(dirname $0)"), 120)
 
 
 class Token(NamedTuple):
@@ -36,6 +38,7 @@ class Token(NamedTuple):
     text: str
     line: int
     column: int = 1
+    width: int | None = None
 
     @property
     def unknown(self) -> str | None:
@@ -52,13 +55,23 @@ class Source:
     def __init__(self, path: str, text: str) -> None:
         self.path, self._lines = path, text.split("\n")
 
+    def find(self, word: str, after: Token) -> Token:
+        """The word where it is next written. One that a variable has changed gets the earlier word's place."""
+        start = after.column - 1
+        for number, line in enumerate(self._lines[after.line - 1 : after.line + _MOST_LINES], after.line):
+            if word and (found := line.find(word, start)) >= 0:
+                return Token(word, number, found + 1, len(word))
+            start = 0
+        return after.holding(word)
+
     def finding(self, code: str, effect: Effect, at: Token, message: str, help: str) -> Finding:
         line = self._lines[at.line - 1] if at.line <= len(self._lines) else ""
         start = max(at.column - 1 - _EXCERPT_MARGIN, 0)
         excerpt: tuple[str, int] | None = (line[start : at.column - 1 + _EXCERPT_MARGIN], at.column - 1 - start)
         if _SETS_A_VARIABLE.search(line):  # its value may be a secret
             excerpt = None
-        return Finding(code, effect, message, help, file=self.path, line=at.line, column=at.column, excerpt=excerpt)
+        finding = Finding(code, effect, message, help, file=self.path, line=at.line, column=at.column)
+        return replace(finding, excerpt=excerpt, width=at.width)
 
 
 class Mount(NamedTuple):

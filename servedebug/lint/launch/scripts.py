@@ -10,10 +10,10 @@ from dataclasses import replace
 from servedebug.core import limits
 from servedebug.core.findings import Effect
 from servedebug.formats.shell.script import LOCAL_WRAPPERS, REMOTE_WRAPPERS, ScriptReader
-from servedebug.formats.shell.syntax import Part, Style, Word
+from servedebug.formats.shell.syntax import PLACEHOLDER, Part, Style, Word
 from servedebug.formats.shell.values import Argument, Stream, Values
 from servedebug.lint.launch import docker, images
-from servedebug.lint.launch.launch import HERE, Container, Launch, Source, Token
+from servedebug.lint.launch.launch import BESIDE, HERE, Container, Launch, Source, Token
 
 MENTION = re.compile(r"(?:docker|podman|nerdctl) +(?:container +)?run\b|tritonserver|tensorflow_model_server")
 _ENGINES = ("docker", "docker.exe", "nvidia-docker", "podman", "nerdctl")
@@ -52,10 +52,13 @@ class _Paths(Values):
         if _CURRENT_FOLDER.fullmatch(part.text):
             return Argument(self.directory, word)
         if self._script and _SCRIPT_ITSELF.fullmatch(part.text):
-            return Argument(os.path.abspath(self._script), word)
+            return Argument(f"{BESIDE}/script", word)
         if part.pipelines and (path := self._path_printed_by(part)):
             return Argument(path, word)
-        return super().value_of(part, word)
+        value = super().value_of(part, word)
+        if value and "<" in value.text:  # a placeholder such as <your folder> stands for one word
+            return value._replace(text=re.sub(PLACEHOLDER, lambda found: found[0].replace(" ", "_"), value.text))
+        return value
 
     def _path_printed_by(self, part: Part) -> str | None:
         directory, printed = self.directory, None
@@ -63,14 +66,14 @@ class _Paths(Values):
             arguments = self.arguments(pipeline.commands[0].words)
             if len(pipeline.commands) > 1 or not arguments or any(argument.unknown for argument in arguments):
                 return None
-            name, *operands = (argument.text for argument in arguments if not argument.text.startswith("-"))
+            name, operands = arguments[0].text, [each.text for each in arguments[1:] if not each.text.startswith("-")]
             path = posixpath.join(directory, *operands[:1])
             if name == "cd":
                 directory = path
             elif name in ("pwd", "realpath", "readlink"):
                 printed = path
             elif name == "dirname" and operands:
-                printed = posixpath.join(path, "..") if path.endswith((HERE, "..")) else posixpath.dirname(path)
+                printed = posixpath.join(path, "..") if path.endswith((HERE, BESIDE, "..")) else posixpath.dirname(path)
             else:
                 return None
         return printed
@@ -128,7 +131,9 @@ class _Finder(ScriptReader):
             return [Launch(self.source, images.PROGRAMS[name], start, rest, directory=self.paths.directory)]
         scripts = [rest[place + 1] for place, word in enumerate(words[:-1]) if re.fullmatch(r"-[a-z]*c[a-z]*", word)]
         if name in _SHELLS and scripts and MENTION.search(scripts[0].text) and self.depth < 3:
-            inner = _Finder(self.source, scripts[0].text, self._inner_paths(), _inside(scripts[0]), self.depth + 1)
+            inner = _Finder(
+                self.source, scripts[0].text, self._inner_paths(), _inside(scripts[0], self.source), self.depth + 1
+            )
             inner.read()
             return inner.launches
         return None
@@ -139,9 +144,9 @@ class _Finder(ScriptReader):
         return paths
 
 
-def _inside(script: Token) -> Placer:
-    """The words of a shell's -c text. Quotes and variables have moved them, so they get the text's own place."""
-    return lambda argument: script.holding(argument.text)
+def _inside(script: Token, source: Source) -> Placer:
+    """For the words of a shell's -c text, which quotes and variables may have moved."""
+    return lambda argument: source.find(argument.text, script)
 
 
 def launches_in_container(source: Source, start: Token, container: Container, depth: int = 0) -> list[Launch]:
@@ -153,7 +158,7 @@ def launches_in_container(source: Source, start: Token, container: Container, de
     paths.variables = {
         name: Argument(value.text, Word([], 0, 0)) for name, value in container.environment.items() if not value.unknown
     }
-    inner = _Finder(source, "", paths, _inside(start), depth + 1)
+    inner = _Finder(source, "", paths, _inside(start, source), depth + 1)
     if words and depth < 3:
         inner.take(words)
     launches = [launch for launch in inner.launches if launch.container is None]
@@ -172,11 +177,14 @@ def launches_in_script(source: Source, text: str, is_run_as_written: bool) -> li
     """`text` is the source's commands, each on its own line of the file."""
     starts = [0, *(newline.end() for newline in re.finditer("\n", text))]
 
-    def token_at(offset: int, word: str) -> Token:
+    def token_at(offset: int, word: str, width: int | None = None) -> Token:
         line = bisect_right(starts, offset)
-        return Token(word, line, offset - starts[line - 1] + 1)
+        return Token(word, line, offset - starts[line - 1] + 1, width)
 
-    finder = _Finder(source, text, _Paths(source.path, HERE), lambda each: token_at(each.word.start, each.text))
+    def place(argument: Argument) -> Token:
+        return token_at(argument.word.start, argument.text, argument.word.end - argument.word.start)
+
+    finder = _Finder(source, text, _Paths(source.path, HERE), place)
     script = finder.read()
     launches = finder.launches if is_run_as_written else _typed_into_shells(finder.launches)
     for offset, slip in script.slips if is_run_as_written else ():

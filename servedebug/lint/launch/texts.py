@@ -30,7 +30,9 @@ def _is_indented_code(line: str) -> bool:
 
 def _is_whole_command(code: str) -> bool:
     """A sentence also quotes pieces, such as `tritonserver --log-verbose=1`."""
-    return bool(_BARE_COMMAND.match(code) and re.search(r" run |--model", code))
+    return bool(
+        _BARE_COMMAND.match(code) and re.search(r" run |--model[-_](?:repo|store|base|config_file)\S*[= ]", code)
+    )
 
 
 def commands_in_makefile(text: str) -> str:

@@ -13,7 +13,7 @@ from servedebug.lint.settings import Settings
 from servedebug.lint.tfserving.batching import check_batching_file
 from servedebug.lint.tfserving.folders import model_file, version_folders
 from servedebug.lint.tfserving.linting import check_base
-from servedebug.lint.tfserving.model_config import Entry, read_model_config
+from servedebug.lint.tfserving.model_config import Entry, ModelConfig, read_model_config
 
 _FILES = ("model_config_file", "batching_parameters_file", "monitoring_config_file", "platform_config_file")
 _NEVER_OPENS = ", and TF Serving waits for it without opening its ports"
@@ -139,13 +139,14 @@ class _Start:
         for entry in config.entries:
             if not (entry.base_path.startswith("/") or "://" in entry.base_path):
                 continue  # the file's own check reports it
-            spot, what = self.view.follow(entry.base_path), f"the base_path of {quote(entry.name)}"
+            spot = self.view.follow(entry.base_path)
             if spot.unchecked:
-                self.findings.append(self.view.unchecked(spot, at, what))
+                self.findings.append(_moved(self.view.unchecked(spot, at, "the base_path"), config, entry))
             elif spot.exists:
                 verdicts.append(self._model(entry.name, spot, at, entry))
             else:
-                self.findings.append(self.view.absence(spot, at, what, _NEVER_OPENS))
+                fault = self.view.absence(spot, at, "the base_path", _NEVER_OPENS)
+                self.findings.append(fault if self.view.absent_source(spot.mount) else _moved(fault, config, entry))
         return verdicts
 
     def _model(self, name: str, spot: Spot, at: Token, entry: Entry | None) -> Verdict:
@@ -175,3 +176,8 @@ class _Start:
             return None
         effect = Effect.RISKY if self.view.launch.inner_step else Effect.REFUSED
         return self.view.finding("launch-mount", effect, at, f"{start}: {problem}", help)
+
+
+def _moved(finding: Finding, config: ModelConfig, entry: Entry) -> Finding:
+    """The finding, at the entry's base_path in the config file."""
+    return config.finding(finding.effect, finding.code, entry.block.at("base_path"), finding.message, finding.help)

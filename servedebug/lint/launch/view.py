@@ -12,7 +12,7 @@ from servedebug.core.advice import marked
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import quote, suggest
 from servedebug.lint.folders import Verdict, contents, subfolders
-from servedebug.lint.launch.launch import HERE, Launch, Mount, Token, shown, unknown_in
+from servedebug.lint.launch.launch import BESIDE, HERE, Launch, Mount, Token, shown, unknown_in
 
 _MOST_LEVELS_UP = 6  # from a script to its project's root
 _ABOUT_ABSENT_FILES = ("missing-model-file", "missing-file", "no-version", "placeholder", "step-unavailable")
@@ -50,6 +50,12 @@ def _folders_above(file: str) -> list[str]:
     return folders[:1]
 
 
+def _beyond(above: list[str]) -> list[str]:
+    """Without a sign of a root, a script's folder may still be a project's `scripts` or `bin`."""
+    is_root = os.path.exists(os.path.join(above[-1], ".git")) or above[-1] == os.getcwd()
+    return [] if is_root else [os.path.dirname(above[-1])]
+
+
 class View:
     """A context manager, which removes the links that stand in for a folder that several mounts make together."""
 
@@ -66,7 +72,7 @@ class View:
         above = _folders_above(launch.source.path)
         self.root = above[-1]
         likely = [launch.folder] if launch.folder else [folder for folder in above if folder == os.getcwd()]
-        candidates = list(dict.fromkeys([*likely, *above, os.getcwd()]))
+        candidates = list(dict.fromkeys([*likely, *above, *_beyond(above), os.getcwd()]))
         self.here = max(candidates, key=lambda folder: self._found_from(folder, paths))
 
     def __enter__(self) -> "View":
@@ -91,18 +97,21 @@ class View:
             return Spot(written, unchecked=f"it hangs on {shown(unknown)}, which the file doesn't set")
         if self.launch.is_remote:
             return Spot(written, unchecked="the command runs on another machine, or in a container")
-        path = os.path.normpath(os.path.expanduser(written.replace(HERE, self.here)))
-        is_ours = HERE in written or _is_within(path, self.root)
+        path = os.path.normpath(os.path.expanduser(self._filled(written)))
+        is_ours = written.startswith((HERE, BESIDE)) or _is_within(path, self.root)
         if not is_ours and (self.scanned or not os.path.isabs(path) or not (os.path.isfile(path) or contents(path))):
             return Spot(written, unchecked=f"{shown(written)} may be a path of another machine")
         return Spot(written, _short(path))
 
+    def _filled(self, path: str) -> str:
+        return path.replace(HERE, self.here).replace(BESIDE, os.path.dirname(os.path.abspath(self.launch.source.path)))
+
     def _absolute(self, path: str) -> str:
         start = self.launch.directory or "$WORKDIR"
-        return posixpath.normpath(posixpath.join(start, path).replace(HERE, self.here))
+        return posixpath.normpath(self._filled(posixpath.join(start, path)))
 
     def _target(self, mount: Mount) -> str:
-        return mount.target.replace(HERE, self.here)
+        return posixpath.normpath(self._filled(mount.target))
 
     def _through_one_mount(self, written: str) -> Spot:
         if re.match(r"\w+://", written):
@@ -291,6 +300,6 @@ class View:
         meant, help = suggest(name, names[:200], "folder")
         if meant:
             return help
-        return (
-            f"Correct the path, or make it. We took {quote(_short(self.here), 120)} for the folder that this runs in."
-        )
+        if self.here != os.getcwd() and not self.launch.folder:
+            return f"Correct the path, or make it. We took it that this is run in {_short(self.here)}."
+        return "Correct the path, or make it."

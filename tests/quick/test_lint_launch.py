@@ -1,0 +1,183 @@
+"""`lint` of a command that starts a server: how it is read, and what is certain about it."""
+
+import shutil
+
+import pytest
+
+import servedebug
+from tests.support.repositories import CONFIG, PYTHON, write_model
+from tests.support.servers import SAVED_MODELS
+
+IMAGE = "nvcr.io/nvidia/tritonserver:24.10-py3"
+TRITON = f"{IMAGE} tritonserver --model-repository=/models"
+SOUND = f"docker run -v $(pwd)/models:/models {TRITON}"
+ABSENT = f"docker run -v $(pwd)/nowhere:/models {TRITON}"
+SERVING = "docker run -v $(pwd)/export:/models/churn -e MODEL_NAME=churn tensorflow/serving"
+
+
+@pytest.fixture
+def lint(tmp_path, monkeypatch):
+    """Writes a file into a project with a sound model for each server, and lints it."""
+    project = tmp_path / "my project"
+    write_model(project / "models")
+    shutil.copytree(min(SAVED_MODELS.glob("*/1/saved_model.pb")).parent, project / "export/1")
+    (project / ".git").mkdir()
+    monkeypatch.chdir(project)
+
+    def run(text, name="serve.sh", target=None, **keywords):
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return servedebug.lint(target or name, **keywords)
+
+    return run
+
+
+def said(reports):
+    return [(f.severity, f.code) for report in reports for f in report.findings if f.code.startswith("launch")]
+
+
+def words(reports):
+    return " ".join(f"{finding.message} {finding.help}" for report in reports for finding in report.findings)
+
+
+def loading(reports):
+    return [report.model for report in reports if report.model and report.outcome == "loads"]
+
+
+COMPOSE = f"services:\n  server:\n    image: {IMAGE}\n    command: tritonserver --model-repository=/models\n"
+SOUND_FILES = {
+    "crlf": ("serve.sh", SOUND.replace(" -v", " \\\r\n -v").encode("utf-8-sig")),
+    "utf-16": ("serve.txt", SOUND.encode("utf-16")),
+    "own folder": ("bin/up.sh", 'ROOT=$(cd "$(dirname "$0")/.." && pwd)\n' + SOUND.replace("$(pwd)", '"$ROOT"')),
+    "after cd": ("bin/up.sh", 'cd "$(dirname "${BASH_SOURCE[0]}")"\n' + SOUND.replace("$(pwd)", "$PWD/..")),
+    "from the root": ("bin/up.sh", f"docker run -v $PWD:/w -w /w {IMAGE} tritonserver --model-repository models"),
+    "mount": ("serve.sh", f"sudo docker run -itd --mount type=bind,src=./models,dst=/models,readonly {TRITON}"),
+    "same path": ("serve.sh", f"docker run -v $PWD:$PWD {IMAGE} tritonserver --model-store=$PWD/models"),
+    "entry point": ("serve.sh", f"docker run --entrypoint tritonserver -v ./models:/m {IMAGE} --model-repo=/m"),
+    "shell": ("serve.sh", f"docker run -e R=/m -v ./models:/m {IMAGE} sh -ec 'exec tritonserver --model-repo=$R'"),
+    "cmd": ("serve.bat", f"docker run --rm ^\n  -v %cd%\\models:/models ^\n  {TRITON}"),
+    "powershell": ("serve.ps1", f"docker run --rm `\n  -v ${{PWD}}/models:/models `\n  {TRITON}"),
+    "git bash": ("serve.sh", SOUND.replace("$(pwd)", "/$(pwd)")),
+    "bare": ("serve.sh", "CUDA_VISIBLE_DEVICES=0 nohup /opt/bin/tritonserver --model-repository=models > log 2>&1 &"),
+    "make": ("Makefile", f"DIR := $(CURDIR)/models\nrun:\n\t@docker run -v $(DIR):/models \\\n\t  {TRITON}\n"),
+    "readme": (
+        "README.md",
+        f"Here's how. tritonserver is -fast.\n\n```sh\n$ git clone a/b.git\n$ cd b\n$ {SOUND}\n```\n",
+    ),
+    "inline": ("README.md", f"Run `{SOUND}`, or add `tritonserver --log-verbose=1`.\n"),
+    "typed": ("README.md", f"```\ndocker run -it -v ./models:/m {IMAGE}\ntritonserver --model-repository=/m\n```"),
+    "compose": (
+        "deploy/compose.yaml",
+        COMPOSE + "    volumes:\n      - {type: bind, source: ../models, target: /models}",
+    ),
+    "anchor": ("compose.yaml", "x-a: &a\n  volumes: ['${DIR:-./models}:/models']\n" + COMPOSE + "    <<: *a\n"),
+}
+
+
+@pytest.mark.parametrize("name", SOUND_FILES)
+def test_a_sound_launch_is_followed_to_its_model(lint, name):
+    reports = lint(SOUND_FILES[name][1], SOUND_FILES[name][0])
+    assert (loading(reports), said(reports)) == (["m"], [])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (f"docker run -v models/:/models {TRITON}", "volume's name"),
+        (f"docker run --mount type=bind,source=models,target=/models {TRITON}", "isn't an absolute path"),
+        (f"docker run --mount type=bind,source=$PWD/x,target=/x -v ./models:/models {TRITON}", "refuses to start"),
+        (f"docker run -v ./models:models {TRITON}", "target"),
+        (f"docker run -v ./models:/models {IMAGE} --model-repository=/models", "Write tritonserver"),
+        (f"docker run -v ./models:/mnt {TRITON.replace('=/', '=/mnt/')}", "write /mnt."),
+        (f"docker run -v $PWD:/models {TRITON}", "--model-repository=/models/models"),
+        (f"{SOUND} --shm-size=1g", "before the image's name"),
+        (f"{SOUND} --http-port=8001", "both get the port 8001"),
+        (SOUND.replace("24.10", "23.10") + " --model-config-name=a", "from 24.05 on"),
+        (SERVING.replace("export:", "export/1:"), "Mount it at /models/churn/1"),
+        (SERVING.replace("/export:", ":"), "a level above"),
+        (f"{SERVING} --rest_api_port=http", "takes a number"),
+        (f"{SERVING} --model_config_file=/models/models.config", "nothing is mounted"),
+        ("tensorflow_model_server --model_base_path=export", "absolute path"),
+        ("tensorflow_model_server --model_name churn --model_base_path=$PWD/export", "--model_name=churn"),
+    ],
+)
+def test_a_fault_of_the_command_is_one_error(lint, text, expected):
+    reports = lint(text)
+    assert [severity for severity, _ in said(reports)].count("error") == 1 and expected in words(reports)
+
+
+@pytest.mark.parametrize("flags", ["--rest-api-port=9000", "--enable_batchng", "-e A=1", "--port 9000", "bash"])
+def test_a_flag_that_tensorflow_serving_ignores_is_a_warning(lint, flags):
+    reports = lint(f"{SERVING} {flags}")
+    assert (loading(reports), said(reports)) == (["churn"], [("warning", "launch-flag")])
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        (f"docker run -v models:/models {TRITON}", "./models"),
+        (f"docker run -v </path/to/models>:/models {TRITON}", "</path/to/models>"),
+        (f"docker run -v 'C:\\models:/models' {TRITON}", "another machine"),
+        (f"docker run $MOUNTS {TRITON}", "$MOUNTS"),
+        (f"docker run --volumes-from data {TRITON}", "--volumes-from"),
+        (f'docker run -v ./models:/models {IMAGE} tritonserver --load-model=m "$@"', "$@"),
+        ("docker run -v ./models:/models team/ocr", "team/ocr"),
+        ("docker exec box tritonserver --model-repository=nowhere", "in a container"),
+        ("docker run --env-file .env -v ./export:/models/churn tensorflow/serving", "MODEL_"),
+        (f"docker run -v './models:/models {TRITON}", "never closed"),
+    ],
+)
+def test_what_we_cannot_see_is_named_and_is_no_error(lint, text, named):
+    reports = lint(text)
+    assert set(said(reports)) == {("note", "launch-unchecked")} and named in words(reports)
+
+
+def test_an_absent_folder_is_an_error_only_if_nothing_may_make_it(lint):
+    assert said(lint(f"docker pull {IMAGE}\n{ABSENT}")) == [("error", "launch-mount")]
+    for reports in (lint(f"python export.py\n{ABSENT}"), lint(ABSENT, target="."), lint(ABSENT, no_weights=True)):
+        assert said(reports) == [("warning", "launch-mount")]
+
+
+def test_a_model_that_mounts_put_together_is_reported_by_its_own_files(lint, tmp_path):
+    write_model(tmp_path / "my project/parts", config=CONFIG + "colour: 1\n", files={"code/model.py": PYTHON})
+    reports = lint(f"docker run -v ./parts/m:/models/m -v ./parts/m/code:/models/m/1 {TRITON}")
+    (finding,) = [finding for report in reports for finding in report.findings]
+    assert (finding.code, finding.file) == ("config-field", "parts/m/config.pbtxt")
+
+
+def test_compose_reads_its_variables_and_heeds_an_override(lint, tmp_path):
+    service = COMPOSE + "    volumes: ['${DIR}:/models']\n"
+    assert said(lint(service, "compose.yaml")) == [("note", "launch-unchecked")]
+    (tmp_path / "my project/.env").write_text("DIR='./nowhere'  # for now\n")
+    (report,) = lint(service, "compose.yaml")
+    assert [(finding.severity, finding.line) for finding in report.findings] == [("error", 5)]
+    override = "services:\n  server:\n    volumes: ['./models:/models']\n"
+    assert all(report.ok for report in lint(override, "compose.override.yaml", target="compose.yaml"))
+
+
+def test_compose_refuses_a_folder_that_is_written_as_a_volume(lint):
+    assert "write ./models" in words(lint(COMPOSE + "    volumes: ['models:/models']\n", "compose.yaml"))
+
+
+def test_a_variable_beside_a_fault_is_not_shown(lint):
+    reports = lint(ABSENT.replace("run", "run -e AWS_SECRET_ACCESS_KEY=hunter2") + f"\n{SERVING} -e TOKEN=hunter2")
+    assert len(said(reports)) == 2 and "hunter2" not in "".join(map(str, reports))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "problem"),
+    [
+        (
+            "Dockerfile",
+            f"FROM {IMAGE}\nRUN true && \\\n tritonserver --model-repository=x\n",
+            "nothing that lint reads",
+        ),
+        ("pod.yaml", "apiVersion: v1\nargs:\n- |\n  tritonserver --model-repository=x\n", "nothing that lint reads"),
+        ("compose.yaml", COMPOSE + "  - [", "isn't valid YAML"),
+        ("serve.sh", SOUND + "\n" * (1 << 20), "over the limit"),
+    ],
+    ids=["dockerfile", "kubernetes", "broken", "long"],
+)
+def test_other_files_get_no_verdict(lint, name, text, problem):
+    with pytest.raises(servedebug.UsageError, match=problem):
+        lint(text, name)

@@ -1,0 +1,34 @@
+"""Launch commands in scripts, READMEs and Makefiles, and compose files."""
+
+import tempfile
+from pathlib import Path
+
+from servedebug.lint.launch.linting import lint_project
+from servedebug.lint.settings import Settings
+from tools.fuzzing import with_choice_byte
+
+_NAMES = ("serve.sh", "README.md", "Makefile", "compose.yaml")
+
+
+def launch(data: bytes) -> None:
+    """As a project's file, so that no path leads outside the project."""
+    from tests.support.repositories import write_model
+
+    if not data:
+        return
+    name = _NAMES[data[0] % len(_NAMES)]
+    with tempfile.TemporaryDirectory() as root:
+        project = Path(root, "a", "b", "project")
+        write_model(project / "models")
+        (project / name).write_bytes(data[1:].replace(b"..", b"."))
+        lint_project([(str(project), [name])], Settings())
+
+
+def _commands() -> list[bytes]:
+    from tests.support.servers import FIXTURES
+
+    files = [path for pattern in ("*.sh", "*.yml") for path in (FIXTURES / "cases").glob(f"launch-*/**/{pattern}")]
+    return sorted(path.read_bytes() for path in files)
+
+
+SEEDS = {launch: with_choice_byte(_commands, 4 * len(_NAMES))}
