@@ -100,6 +100,7 @@ def read_harmless(line: str) -> Reading | None:
 
 def read_failed_load(outcomes: Sequence[Outcome], setting: Setting) -> Reading:
     """`outcomes` are the reasons that were given for one model."""
+    outcomes = [outcome for outcome in outcomes if outcome.reason] or outcomes
     reasons = [message_of(outcome.reason or "") for outcome in outcomes]
     readings = [_as_load_fault(reason, outcome, setting) for reason, outcome in zip(reasons, outcomes)]
     reading = min(readings, key=lambda each: (each.is_vague, each.causes[0].cause in ECHOES))
@@ -148,11 +149,14 @@ def _as_load_fault(reason: Message, outcome: Outcome, setting: Setting) -> Readi
     if first.code in ("connection-failed", "model-failed"):
         message = f"while it loaded: {marked(first.message)}"
         return reading._replace(causes=[replace(first, code="model-unavailable", message=message)])
-    if outcome.server != "tfserving" and "warm" not in reason.whole.lower():
-        return Reading([unknown.why_not_loaded(reason)])
-    message = f"a warm-up request failed: {marked(first.message)}"
-    help = "Correct the sample in model_warmup, or in the SavedModel's assets.extra."
-    return reading._replace(causes=[replace(first, code="config-warmup", message=message, help=help)])
+    if outcome.server == "tfserving" or "warm" in reason.whole.lower():
+        message = f"a warm-up request failed: {marked(first.message)}"
+        help = "Correct the sample in model_warmup, or in the SavedModel's assets.extra."
+        return reading._replace(causes=[replace(first, code="config-warmup", message=message, help=help)])
+    if first.writer == "backend" and first.code == "wrong-shape" and not unknown.raised_by_python(reason.whole):
+        help = "No request is involved: those sizes come from dims and max_batch_size. Make them fit the model file."
+        return reading._replace(causes=[replace(first, code="model-mismatch", help=help)])
+    return Reading([unknown.why_not_loaded(reason)])
 
 
 def _in_its_situation(reading: Reading, message: Message, setting: Setting) -> Reading:

@@ -58,7 +58,8 @@ def outcomes_in(text: str, kind: str | None) -> list[Outcome]:
     """In the order of the text, which may be wrapped or indented on its way into a report."""
     line = _CELL_BREAK.sub("", one_line(text))
     if opening := _OF_PYTHON_SERVER.search(line):
-        return [Outcome(_name(opening), text)]
+        has_reason = re.search(r"exception msg|Error\b|Exception\b", line)
+        return [Outcome(_name(opening), text if has_reason else "")]
     # One version of a model may load while another fails, so only the line about the whole model counts.
     loaded = [found for found in _LOADED.finditer(line) if not line.startswith(" version", found.end()) or found[2]]
     by_place = {found.start(): Outcome(_name(found), None) for found in loaded}

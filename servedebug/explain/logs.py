@@ -67,7 +67,7 @@ class Findings(NamedTuple):
     left_out: int = 0  # entries past the limits
 
 
-@dataclass
+@dataclass(eq=False)
 class _Error:
     """A distinct error that isn't a model's failure to load."""
 
@@ -137,6 +137,8 @@ class _Log:
         self._kept = {"known": 0, "mild": 0, "unknown": 0}
         self._failed: dict[str | None, _FailedModel] = {}
         self._recent: deque[_Error] = deque(maxlen=_LOOK_BACK)
+        self._lacks_reason: _FailedModel | None = None
+        self._explained: set[_Error] = set()  # those that are a part of a model's failure to load
         self._left_out = 0
 
     def add_paste(self, text: str) -> None:
@@ -191,6 +193,10 @@ class _Log:
         if meaning.error:
             meaning.error.times += 1
             self._recent.append(meaning.error)
+            if self._lacks_reason and "Traceback" in meaning.error.text:
+                self._lacks_reason.outcomes.append(self._lacks_reason.outcomes[0]._replace(reason=meaning.error.text))
+                self._explained.add(meaning.error)
+                self._lacks_reason = None
         for outcome in meaning.outcomes:
             failed = self._failed.get(outcome.model)
             if outcome.reason is None:  # it was mended, and loaded again
@@ -202,6 +208,8 @@ class _Log:
             elif len(self._failed) < MOST_FAILED_MODELS:
                 self._failed[outcome.model] = _FailedModel([outcome], list(self._recent))
                 self._recent.clear()
+                # MLServer names the model on one line, and prints the traceback later.
+                self._lacks_reason = None if outcome.reason else self._failed[outcome.model]
             else:
                 self._left_out += 1
 
@@ -211,16 +219,15 @@ class _Log:
             if self._setting.release and error.reading.causes:
                 error.reading = read_error(error.text, self._setting)
         of_models = []
-        explained: set[int] = set()
         for failed in self._failed.values():
             reading = read_failed_load(failed.outcomes, self._setting)
             same_failure = [error for error in failed.errors_before if _belongs_to(error, reading)]
-            explained.update(map(id, same_failure))
+            self._explained.update(same_failure)
             of_models.append(Failure(_with_first_cause(reading, same_failure, self._setting), failed.times))
         # An ensemble fails because its step did.
         of_models.sort(key=lambda failure: failure.reading.causes[0].code == "step-unavailable")
 
-        others = [error for error in self._errors.values() if id(error) not in explained]
+        others = [error for error in self._errors.values() if error not in self._explained]
         clues = [replace(error.clue, count=error.times) for error in others if error.clue]
         known = [error for error in others if error.reading.causes and not _repeats(error, of_models)]
         failures = of_models + [Failure(error.reading, error.times) for error in known if _stands_alone(error)]

@@ -14,10 +14,13 @@ _PLAIN_QUOTES = {0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'}
 _PYTHON_FRAME = re.compile(
     r'^[ |]*File "(?P<file>[^\n"]*)", line (?P<line>\d{1,9})[^\n]*\n(?P<code>(?:(?:[ |]*\|)? {4}[^\n]*\n)*)', re.M
 )
+# The package rich, which BentoML has used, draws a traceback in a box, with the code around each frame.
+_BOXED_FRAME = re.compile(r"^ *│ (\S+\.py):(\d+) in (\S+) *│ *$", re.M)
+_BOXED_CODE = re.compile(r"^ *[│╰].*\n", re.M)
 # Triton's Python backend lists the innermost frame first.
 _BACKEND_FRAME = re.compile(r"(?<![^\s:])(?P<file>[^\s():]{1,400}\.py)\((?P<line>\d{1,9})\): [\w<]")
 _LIBRARY = re.compile(
-    r"(?:site|dist)-packages|[/\\][Ll]ib(?:64)?[/\\]python|[/\\]Lib[/\\]|^<|/backends/python/|/bin/|server/\w+server/"
+    r"(?:site|dist)-packages|[/\\][Ll]ib(?:64)?[/\\]python|[/\\]Lib[/\\]|^<|/backends/\w+/|/bin/|server/\w+server/"
 )
 _WEB_SERVER = re.compile(r"\b(?:starlette|uvicorn|fastapi|tornado|flask)[/\\]")
 _MODEL_SERVER = re.compile(
@@ -48,6 +51,8 @@ class Message(NamedTuple):
 def message_of(text: str) -> Message:
     lines = _COLOUR.sub("", _ends(text, _KEPT_OF_A_TRACEBACK))
     lines = re.sub(r"\\{1,8}n", "\n", re.sub(r'\\{1,16}"', '"', lines))
+    if "│" in lines:
+        lines = _BOXED_CODE.sub("", _BOXED_FRAME.sub(r'  File "\1", line \2, in \3', lines))
     whole = one_line(_PYTHON_FRAME.sub("", lines))
     exception = one_line(last_exception(lines) or "").removesuffix('"}').strip()
     of_backend = [Frame(found["file"], int(found["line"])) for found in _BACKEND_FRAME.finditer(whole)]

@@ -222,3 +222,27 @@ def test_a_path_in_the_text_shows_no_file_outside_the_spec(tmp_path):
 def test_a_file_that_isnt_there_is_said(name):
     done = cli("explain", name)
     assert done.code == 2 and "no such file" in done.err
+
+
+def test_a_traceback_is_the_reason_of_the_model_that_mlserver_named_before_it():
+    log = (
+        "2025-01-02 03:04:05,1 [mlserver] INFO - Couldn't load model 'iris'. Model will be removed from registry.\n"
+        "2025-01-02 03:04:05,2 [mlserver] ERROR - An error occurred processing a model update of type 'Load'.\n"
+        "Traceback (most recent call last):\n"
+        '  File "/usr/lib/python3.11/site-packages/mlserver/registry.py", line 167, in _load_model\n'
+        '  File "/usr/lib/python3.11/pickle.py", line 1088, in load\n'
+        "KeyError: 0\n"
+    )
+    (cause,) = servedebug.explain(log).causes
+    assert (cause.model, cause.cause) == ("iris", "release-mismatch") and "KeyError: 0" in cause.message
+
+
+def test_a_traceback_in_a_box():
+    text = """╭──────── Traceback (most recent call last) ────────╮
+│ /usr/lib/site-packages/starlette/app.py:5 in call │
+│ ❱  5 │   raise Error("Field required")            │
+│ /bento/src/service.py:20 in predict               │
+╰───────────────────────────────────────────────────╯
+NameError: name 'scale' is not defined"""
+    (cause,) = servedebug.explain(text).causes
+    assert (cause.file, cause.line, cause.request_at_fault) == ("/bento/src/service.py", 20, False)

@@ -181,6 +181,12 @@ PATTERNS = (
         "List it in Service(runners=[...]), or call init_local() on it outside a server.",
         sample="Runner is not initialized",
     ),
+    Rows("model-failed", MODEL_CODE)(
+        r"(?:only be run from|Not running inside) an AnyIO worker thread",
+        "an async API calls a runner's blocking run()",
+        "Write `await runner.METHOD.async_run(...)` there, or make the API a plain function.",
+        sample="RuntimeError: This function can only be run from an AnyIO worker thread",
+    ),
     Rows("model-failed")(
         r"'Runner' object has no attribute '(?P<name>\w+)'",
         'the service calls "{name}" on a runner that has no such method',

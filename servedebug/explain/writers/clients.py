@@ -181,6 +181,21 @@ PATTERNS = (
         sample="AttributeError: 'numpy.ndarray' object has no attribute '_get_tensor'",
     ),
     _client(
+        r"No module named '?tensorflow_serving|cannot import name '?\w+_pb2",
+        "the client lacks TF Serving's generated messages, or has ones that don't fit its TensorFlow",
+        "Install tensorflow-serving-api of the same release as tensorflow, and remove other copies of it.",
+        cause="client",
+        sample="ModuleNotFoundError: No module named 'tensorflow_serving'",
+    ),
+    _client(
+        r"Parameter to (?:Copy|Merge)From\(\) must be instance of same class",
+        "the client mixes two copies of a generated message class, or passes an array where a message belongs",
+        "Build the tensor with tf.make_tensor_proto(), and take the request from tensorflow-serving-api.",
+        cause="client",
+        sample="TypeError: Parameter to MergeFrom() must be instance of same class: "
+        "expected TensorProto got TensorProto.",
+    ),
+    _client(
         r"Descriptors can ?not be created directly|Couldn't build proto file into descriptor pool|"
         r"generated code in \S+ depends on grpcio|Detected (?:incompatible|mismatched) Protobuf",
         "the client's generated gRPC code doesn't fit the installed protobuf or grpcio, or is loaded twice",

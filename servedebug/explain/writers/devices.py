@@ -50,6 +50,20 @@ PATTERNS = (
         f"Send a size within it, {_REBUILD}",
         sample="request specifies invalid shape for input 'x' for net_0.",
     ),
+    _shape(
+        r"Static dimension mismatch while setting input shape|Not all shapes are specified",
+        "an input's shape isn't one that the TensorRT engine was built for, or was never set",
+        f"Send the engine's own shape for every input, {_REBUILD}",
+        sample="Error Code 3: API Usage Error (Parameter check failed at: "
+        "runtime/api/executionContext.cpp::setInputShape::2037, condition: engineDims.d[i] == dims.d[i] Static "
+        "dimension mismatch while setting input shape.)",
+    ),
+    Rows("model-unavailable")(
+        r"invalid device ordinal",
+        "the model names a GPU that its process doesn't see",
+        "Count the GPUs from 0, as the container sees them. In model.py, use args['model_instance_device_id'].",
+        sample="CUDA error: invalid device ordinal",
+    ),
     Rows("inputs-disagree")(
         r"failed to specify the dimensions of all input (?:tensors|bindings)|Condition '==' violated",
         "TensorRT can't settle the inputs' shapes: one is missing, or sizes that must be equal differ",

@@ -202,7 +202,8 @@ _SOCKETS = (
         "UNKNOWN: ipv4:127.0.0.1:57691: Failed to connect to remote host: Connection refused",
     ),
     _connection(
-        r"Address already in use|Socket '\S+' already in use",
+        r"[Aa]ddress already in use|Failed to bind to address|port is already allocated|Couldn't bind to port|"
+        r"Socket '\S+' already in use",
         "the server can't start, as another process has its port",
         "Stop that process, or give the server another port.",
         cause="port-taken",

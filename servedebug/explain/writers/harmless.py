@@ -47,6 +47,12 @@ LINES = (
         "negative impact on performance.",
     ),
     _success(
+        r"\[TensorRT-LLM\]\[WARNING\] \[json\.exception",
+        "this line is no failure: the engine's config.json lacks an optional setting",
+        "If the model didn't load, pass the whole log.",
+        sample="[TensorRT-LLM][WARNING] [json.exception.out_of_range.403] key 'max_draft_len' not found",
+    ),
+    _success(
         r"falling back to (?:non-)?pinned system memory",
         "this line is no failure: the server's pool of GPU or pinned memory is full, so it uses slower memory",
         "Raise --cuda-memory-pool-byte-size or --pinned-memory-pool-byte-size to be rid of it.",

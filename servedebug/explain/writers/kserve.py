@@ -178,6 +178,12 @@ PATTERNS = (
         sample='{"code": 503, "type": "InternalServerException", "message": "Prediction failed"}',
     ),
     _unavailable(
+        r"no runtime found to support predictor with model type",
+        "the cluster has no serving runtime for that model format and protocol",
+        "Install KServe's ClusterServingRuntimes, or name one under `runtime`, and check modelFormat's spelling.",
+        sample="no runtime found to support predictor with model type: {sklearn <nil>}",
+    ),
+    _unavailable(
         r"Nowhere available to load|ModelLoadException|Failed to (?:pull model from storage|load Model due to adapter)",
         "ModelMesh couldn't fetch the model, or no runtime could load it",
         f"Check the storage path and secret, and pass the runtime container's log to {command('explain')}.",

@@ -86,7 +86,8 @@ PATTERNS = (
         sample="Received stop request for requestId 17 but it's not active",
     ),
     _parameter(
-        r"request id must be provided for request cancellation|stop a request but request ID is not provided|"
+        r"request id must be provided for request cancellation|Cannot send stop request without specifying|"
+        r"stop a request but request ID is not provided|"
         r"requestId \d+ is already in progress|Invalid requestId, must be uint64_t",
         "the request's id is missing, in use, or no number",
         "Give each generation its own numeric id, and repeat it in the request that stops it.",

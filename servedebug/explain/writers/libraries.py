@@ -18,6 +18,14 @@ PATTERNS = (
         sample="Trying to unpickle estimator SVC from version 1.0.2 when using version 1.3.0.",
     ),
     _releases(
+        r"mismatches between the model's dependencies and the current Python environment: - (?P<package>[\w.-]+) "
+        r"\(current: (?P<served>[^,]{1,40}), required: (?P<saved>[^)]{1,80})\)",
+        "the MLflow model needs {saved}, and the server's release of {package} is {served}",
+        "Install the model's requirements.txt where the server runs, or give MLServer a packed environment.",
+        sample="Detected one or more mismatches between the model's dependencies and the current Python "
+        "environment:\n - scikit-learn (current: 1.5.0, required: scikit-learn==1.2.2)",
+    ),
+    _releases(
         r"No module named '(?P<name>(?P<package>sklearn|pandas|scipy|xgboost|lightgbm|keras|tensorflow|torch|"
         r"torchvision|"
         r"transformers|pydantic|joblib|cloudpickle|mlflow|bentoml|kserve|mlserver|vllm|tensorrt_llm)\.[\w.]+)'",

@@ -89,6 +89,14 @@ _ONNX = (
         "1056 size to read: 16 given file_length: 300 are out of bounds or can not be read in full.",
     ),
     _file(
+        r"TensorRT input: (?P<name>\S+) has no shape specified|TensorRT EP could not (?:build|create) (?:engine|"
+        r"execution)",
+        "ONNX Runtime can't hand the graph to TensorRT {name}",
+        "Run onnxruntime's symbolic_shape_infer on the model and raise max_workspace_size_bytes, "
+        "or drop the accelerator.",
+        sample="TensorRT input: 372 has no shape specified. Please run shape inference on the onnx model first.",
+    ),
+    _file(
         r"(?<![\w:.])(?P<op>[\w:.]{1,100})(?:\(-?\d+\))? is not a registered function/op|"
         r"No Op registered for (?P<op_2>\w+)",
         "the model uses the operator {op}, which the server's ONNX Runtime doesn't have",
@@ -243,6 +251,31 @@ _TENSORFLOW = (
         "Export again, with the signature built from the tensors of the graph that is saved.",
         sample="Tensor image:0, specified in either feed_devices or fetch_devices was not found in the Graph",
     ),
+    _file(
+        r"incompatible with expected \w+_ref|Key (?P<name>\S+) not found in checkpoint",
+        "the exported graph and its variables don't belong together {name}",
+        "Export the SavedModel again in one step, from the restored model in inference mode, and don't freeze it.",
+        sample="Key dense/bias not found in checkpoint",
+    ),
+    _file(
+        r"Converting GraphDef to Graph has failed|GraphDef min consumer version",
+        "the model was exported by a newer TensorFlow than the server's",
+        "Upgrade the server, or export with its release of TensorFlow.",
+        cause=RELEASES_DIFFER,
+        sample="Converting GraphDef to Graph has failed",
+    ),
+    Rows("model-failed", "export")(
+        r"(?P<name>[\w/:.-]{1,200}) is both fed and fetched",
+        "the signature has {name} both as an input and as an output",
+        "Export that output through tf.identity().",
+        sample="input:0 is both fed and fetched.",
+    ),
+    _host(
+        r"libdevice not found|Could not find compiler for platform|XLA compilation (?:is )?disabled",
+        "the model needs XLA's compiler, and the server lacks it, or CUDA's libdevice",
+        "Export without jit_compile, or use a server with XLA and set XLA_FLAGS=--xla_gpu_cuda_data_dir.",
+        sample="libdevice not found at ./libdevice.10.bc",
+    ),
     Rows("no-serving-signature")(
         r"Could not find meta graph def matching",
         "the SavedModel has no graph whose tags are exactly `serve`",
@@ -304,15 +337,16 @@ _HOST = (
         sample="failed to get the Python codec of the filesystem encoding",
     ),
     _host(
-        r"No module named '?(?P<name>[\w.]+)",
-        "the model's Python code imports \"{name}\", which the server's environment lacks",
-        "Install it where the server runs: in its image, or in the packed environment that the model names.",
+        r"No module named '?(?!tensorflow_serving)(?P<name>[\w.]+)",
+        'the code imports "{name}", which its environment lacks',
+        "Install it where that code runs: for a model, in the server's image or in the packed "
+        "environment that it names.",
         sample="ModuleNotFoundError: No module named 'tokenizers_x'",
     ),
     _host(
-        r"cannot import name '(?P<name>\w+)' from '(?P<package>[\w.]+)'",
-        'the server\'s release of {package} has no "{name}"',
-        "Install the release that the model was written for.",
+        r"cannot import name '(?P<name>\w+)(?<!_pb2)' from '(?P<package>[\w.]+)'",
+        'the installed release of {package} has no "{name}"',
+        "Install the release that the code was written for.",
         cause=RELEASES_DIFFER,
         sample="ImportError: cannot import name 'float_x' from 'numpy' "
         "(/tmp/ex/env/lib/python3.11/site-packages/numpy/__init__.py)",

@@ -78,7 +78,7 @@ PATTERNS = (
         r"(?P<got>[^;\"]{1,80})",
         "an input is {got}, and the model takes {want}",
         "Send that shape, batch dimension included.",
-        sample="Invalid input shape - Expected: (1,3,224,224); Actual: (1,224,224,3)",
+        sample="Invalid number of shape dimensions - Expected: (1,300); Actual: (3)",
     ),
     Rows("wrong-dtype")(
         r"Invalid input precision - Expected: (?P<want>\w+); Actual: (?P<got>\w+)",

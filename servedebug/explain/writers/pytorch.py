@@ -140,6 +140,19 @@ PATTERNS = (
         sample="RuntimeError: Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.",
     ),
     _failed(
+        r"\" not implemented for '(?P<type>Half|BFloat16)'",
+        "the model runs in {type} on the CPU, where this PyTorch lacks one of its operations",
+        "Serve it on a GPU, or export it in float32.",
+        cause="export",
+        sample="RuntimeError: \"addmm_impl_cpu_\" not implemented for 'Half'",
+    ),
+    Rows("bad-model-file")(
+        r"Error\(s\) in loading state_dict",
+        "the checkpoint's weights don't fit the network that the code builds",
+        "Build it with the class and settings of training, and take any `module.` prefix off the keys.",
+        sample="Error(s) in loading state_dict for Linear:",
+    ),
+    _failed(
         r"Expected all tensors to be on the same device|Input type \(torch\.(?:cuda\.)?(?P<kind>\w+)\) and weight type "
         r"\(torch\.(?:cuda\.)?(?P=kind)\)|Expected object of (?:device type|backend)",
         "the model's tensors are on two devices: tracing fixed one of them; the request isn't at fault",

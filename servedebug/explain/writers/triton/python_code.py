@@ -16,7 +16,7 @@ from servedebug.servers.releases import parse_release
 
 _slip = Rows("model-failed", MODEL_CODE)
 _CLASS = r"c_python_backend_utils\."
-_IN_MODEL_PY = r"(?:, not 'str')? ?At: ?\S+\.py\(\d+\): "
+_IN_MODEL_PY = r"(?:, not 'str')? ?At: ?(?!\S*/backends/)\S+\.py\(\d+\): "
 _INCOMPATIBLE = r"incompatible (?:constructor|function) arguments\. The following argument types are supported:"
 
 # The container that first had each name or keyword of pb_utils, from the Python backend's release branches.
@@ -185,7 +185,7 @@ PATTERNS = (
     ),
     _slip(
         rf"'NoneType' object is not subscriptable{_IN_MODEL_PY}initialize",
-        "initialize() indexes None, which get_output_config_by_name() gives for a name that config.pbtxt lacks",
+        "initialize() indexes None, such as get_output_config_by_name() gives for a name that config.pbtxt lacks",
         "Use the same names in model.py and in config.pbtxt.",
         sample="TypeError: 'NoneType' object is not subscriptable\n\nAt:\n  /models/absent/1/model.py(7): initialize",
     ),
