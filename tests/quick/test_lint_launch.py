@@ -59,7 +59,10 @@ SOUND_FILES = {
     "powershell": ("serve.ps1", f"docker run --rm `\n  -v ${{PWD}}/models:/models `\n  {TRITON}"),
     "git bash": ("serve.sh", SOUND.replace("$(pwd)", "/$(pwd)")),
     "bare": ("serve.sh", "CUDA_VISIBLE_DEVICES=0 nohup /opt/bin/tritonserver --model-repository=models > log 2>&1 &"),
-    "make": ("Makefile", f"DIR := $(CURDIR)/models\nrun:\n\t@docker run -v $(DIR):/models \\\n\t  {TRITON}\n"),
+    "make": (
+        "Makefile",
+        f"DIR := $(CURDIR)/models\nrun:\n\tcd docs\n\t@docker run -v $(DIR):/models \\\n\t  {TRITON}\n",
+    ),
     "readme": (
         "README.md",
         f"Here's how. tritonserver is -fast.\n\n```sh\n$ git clone a/b.git\n$ cd b\n$ {SOUND}\n```\n",

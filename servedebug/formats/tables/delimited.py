@@ -85,7 +85,7 @@ class TypedCells(Cells):
 
     @cached_property
     def columns(self) -> list[Sequence[str]]:
-        records = typed_rows(self._text, self._start, self.delimiter, [object] * len(self._records.dtype))
+        records = typed_rows(self._text, self._start, self.delimiter, [object] * len(self._records.dtype.names or ()))
         assert records is not None
         return [records[name].tolist() for name in records.dtype.names or ()]
 
@@ -94,7 +94,7 @@ class TypedCells(Cells):
 
     def texts(self, place: int) -> Sequence[str]:
         column = self._records[str(place)]
-        return column.tolist() if column.dtype == object else self.columns[place]  # type: ignore[no-any-return]
+        return column.tolist() if column.dtype == object else self.columns[place]
 
     def numbers(self, place: int, integers: bool = False) -> Array | list[Any]:
         column = self._records[str(place)]

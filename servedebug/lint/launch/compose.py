@@ -46,7 +46,8 @@ def _parsed(text: str, path: str) -> Node | None:
 def _fields(node: Node | None) -> Fields:
     """A mapping's values by key, with those that `<<` merges in."""
     fields: Fields = {}
-    waiting, seen = [node], set()
+    waiting = [node]
+    seen: set[int] = set()
     while waiting and len(seen) < _DEEPEST_MERGE:
         mapping = waiting.pop(0)
         if not isinstance(mapping, MappingNode) or id(mapping) in seen:

@@ -52,7 +52,8 @@ def container_of(words: list[Token], source: Source, directory: str, engine: str
 
 def _split(words: list[Token]) -> tuple[list[tuple[str, Token]], list[Token], str | None]:
     """The options with their values, the words from the image on, and a variable that may hold more options."""
-    options, unseen, place = [], None, 0
+    options: list[tuple[str, Token]] = []
+    unseen, place = None, 0
     while place < len(words):
         word, place = words[place], place + 1
         if not word.text.startswith("-"):

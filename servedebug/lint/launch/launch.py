@@ -54,6 +54,7 @@ class Source:
 
     def __init__(self, path: str, text: str) -> None:
         self.path, self._lines = path, text.split("\n")
+        self.is_prose = False  # a README, whose commands may be pieces, or belong to separate sessions
 
     def find(self, word: str, after: Token) -> Token:
         """The word where it is next written. One that a variable has changed gets the earlier word's place."""

@@ -55,6 +55,7 @@ def launches_in(path: str, text: str, size: int = 0) -> list[Launch]:
 
     source, name = Source(path, text), os.path.basename(path).lower()
     if name.endswith((".md", ".markdown", ".rst")) or (not name.endswith((".sh", ".yml", ".yaml")) and "```" in text):
+        source.is_prose = True
         return scripts.launches_in_script(source, texts.code_in_markdown(text), is_run_as_written=False)
     is_script = name.endswith((".sh", ".bash")) or text.startswith("#!")
     if not is_script and _COMPOSE.search(text):

@@ -107,7 +107,9 @@ class _Finder(ScriptReader):
         self.launches += found
         limits.CALLS.enforce(len(self.launches), "the number of launch commands in the text")
         starts_a_server = any(launch.arguments is not None for launch in found)
-        if not starts_a_server and not _HARMLESS.match(" ".join(token.text for token in tokens[:4])):
+        is_harmless = _HARMLESS.match(" ".join(token.text for token in tokens[:4]))
+        may_mislead = self.source.is_prose and tokens[0].text == "cd"  # a later section may start afresh
+        if may_mislead or not (starts_a_server or is_harmless):
             self.earlier_step = f"line {tokens[0].line}"
 
     def _launches_of(self, tokens: list[Token]) -> list[Launch]:

@@ -2,6 +2,8 @@
 
 import re
 
+from servedebug.lint.launch.launch import HERE
+
 _FENCE = re.compile(r"[\s>]*(?:[-*] |\d+\. )?(```|~~~)")
 _INLINE = re.compile(r"(?<!`)(`+)([^`]+)\1")
 _BARE_COMMAND = re.compile(r"(?:\$ |sudo )*(?:docker|nvidia-docker|podman|tritonserver|tensorflow_model_server) ")
@@ -41,10 +43,11 @@ def commands_in_makefile(text: str) -> str:
     for line in text.split("\n"):
         line = _MAKE_VARIABLE.sub(_as_in_a_shell, line)
         assignment = _MAKE_ASSIGNMENT.match(line)
-        if goes_on:
-            pass
-        elif line.startswith("\t"):
-            line = re.sub(r"^\t[@+-]*", lambda prefix: " " * len(prefix[0]), line)
+        if goes_on or line.startswith("\t"):
+            if not goes_on:
+                line = re.sub(r"^\t[@+-]*", lambda prefix: " " * len(prefix[0]), line)
+            if not line.endswith("\\"):
+                line += f" ; cd {HERE}"  # each line of a recipe has a shell of its own
         elif assignment and not line.endswith("\\"):
             line = '{}="{}"'.format(assignment[1], assignment[2].replace('"', ""))
         elif re.match(r"[^#=]*:\s*[^\s#]", line) and not line.startswith("."):

@@ -87,7 +87,7 @@ class _Start:
             if self.flags.is_whole:
                 message = "TF Serving has no model to load, and exits"
                 help = "Add --model_base_path=PATH, or --model_config_file=PATH."
-                effect = Effect.RISKY if self.view.scanned else Effect.REFUSED
+                effect = Effect.RISKY if self.view.scanned or self.view.launch.source.is_prose else Effect.REFUSED
                 self.findings.append(self.view.finding("launch-flag", effect, launch.start, message, help))
             return []
         if not (at.text.startswith("/") or "://" in at.text or at.unknown):

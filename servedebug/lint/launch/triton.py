@@ -85,7 +85,7 @@ class _Start:
         container = self.view.launch.container
         has_vertex_uri = container and ("AIP_STORAGE_URI" in container.environment or container.other_variables)
         if not given and self.flags.is_whole and not has_vertex_uri:
-            effect = Effect.RISKY if self.view.scanned else Effect.REFUSED
+            effect = Effect.RISKY if self.view.scanned or self.view.launch.source.is_prose else Effect.REFUSED
             message, help = "Triton has no default repository, and exits without one", "Add --model-repository=PATH."
             self.findings.append(self.view.finding("launch-flag", effect, self.view.launch.start, message, help))
         repositories = []

@@ -122,7 +122,7 @@ class View:
         path = written if written.startswith("$") else self._absolute(written)
         covering = [mount for mount in self.mounts if _is_within(path, self._target(mount))]
         if not covering:
-            return Spot(path, unchecked=self._why_unmounted_may_exist(path))
+            return Spot(path.removeprefix("$WORKDIR/"), unchecked=self._why_unmounted_may_exist(path))
         mount = max(covering, key=lambda each: len(each.target))
         source, below = self.source_of(mount), path[len(self._target(mount)) :].lstrip("/")
         if unknown := unknown_in(below):
