@@ -11,7 +11,7 @@ from servedebug.check import patterns
 from tests.support.servers import FIXTURES
 from tests.support.signatures import model_with
 
-LINES = int(os.environ.get("SERVEDEBUG_LOG_LINES", "400"))
+LINES = int(os.environ.get("LOG_LINES", "400"))
 TYPES = {"float32": "FP32", "float64": "FP64", "int32": "INT32", "int64": "INT64", "bytes": "BYTES", "bool": "BOOL"}
 ODD = [
     *(0, 1, -1, 2, 101, 5.0, -0.0, 999999, 16777217, 999999999, 2**31, 2**63, 1e-9, 1e-50, 1e39, float("nan"), None),
