@@ -21,7 +21,6 @@ from servedebug.decode.files.formats import format_for
 from servedebug.decode.mismatches import answer_mismatches
 from servedebug.decode.ranking import Ranking, label_from_disk, rank
 from servedebug.decode.replies import decode_saved, failure
-from servedebug.explain.sources import text_of
 from servedebug.formats.files import read_bytes, suffix_of
 from servedebug.formats.http.responses import bare_output, unwrap
 from servedebug.formats.images.drawing import PicturePath, drawing
@@ -65,6 +64,8 @@ def decode(
     with will_write(*written), drawing(picture) as draw:
         ranking = Ranking.of(output, top, labels, softmax, skip_index, charset)
         if isinstance(response, BaseException):
+            from servedebug.explain.sources import text_of
+
             return failure(text_of(response))
         if dtype or shape is not None or encoding:
             result = Result([_bare(unwrap(_reply_of(response, options)).body, dtype, shape, encoding, big_endian)])
