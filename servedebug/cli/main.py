@@ -135,7 +135,8 @@ def run(arguments: Sequence[str]) -> int:
             _silence_stdout()
             if error.errno == errno.EPIPE:
                 return _PIPE_CLOSED
-            terminal.say(f"error: can't write the output: {error.strerror}. Free some space, or write elsewhere.")
+            help = "Send it to a file, or to /dev/null" if error.errno == errno.EBADF else "Free some space"
+            terminal.say(f"error: can't write the output: {error.strerror}. {help}.")
             return Exit.USAGE
         if os.environ.get("SERVEDEBUG_TRACEBACK"):
             raise

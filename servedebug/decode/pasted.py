@@ -6,16 +6,21 @@ import re
 from servedebug.core.advice import command
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.text import quote
-from servedebug.formats.json.embedded import objects_in
+from servedebug.formats.json.embedded import objects_in, without_prefixes
 from servedebug.servers.outputs import response_json
 
 _REQUEST_KEYS = ("inputs", "instances", "examples", "signature_name", "signature_def", "signatureDef")
-_REQUEST_KEY = re.compile(rb"""["'](?:%s)["']\s*:""" % "|".join(_REQUEST_KEYS).encode())
+_REQUEST_KEY = re.compile(rb"""["'](?:%s)["']\s*:""" % "|".join((*_REQUEST_KEYS, "max_batch_size")).encode())
 _ANSWER_KEYS = {"predictions", "outputs", "results", "model_name", "error"}
 # Fields of a model's metadata or config in protobuf's text, and of `saved_model_cli show`. No answer has them.
 _PRINTED_METADATA = re.compile(
-    rb"(?m)(?:^|\s)(?:(platform|versions|backend|max_batch_size|method_name): ?[\"0-9]|(signature_def)\b)"
+    rb'(?m)(?:^|\s)(platform|versions|backend|max_batch_size|method_name|signature_def)(?:: ?["0-9]|:? ?[{\[])'
+    rb"|\b(inputs):? ?\{\s*(?:name|key):"
+    rb'|^(name): ?"'
 )
+_EVENT = re.compile(r"\bdata: ?\{.*")
+_PRINTED_MESSAGE = re.compile(r'\b(?:model_name: ?"|(?:model_spec|outputs) \{)')
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LOOKED_AT = 1 << 16
 
 
@@ -29,10 +34,10 @@ def _no_response(key: str) -> UsageError:
 def refuse_request(body: bytes) -> None:
     """Stop if this is a request, or a model's metadata."""
     if not body[:_LOOKED_AT].lstrip().startswith((b"{", b"[", b"data:")) and b"\0" not in body[:_LOOKED_AT]:
-        outside_strings = re.sub(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"', b'""', body[:_LOOKED_AT])
+        outside_strings = re.sub(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?', b'""', body[:_LOOKED_AT])
         field = _PRINTED_METADATA.search(outside_strings)
-        if field and not re.search(rb"contents|model_name|model_spec", outside_strings):
-            raise _no_response((field[1] or field[2]).decode())
+        if field and not re.search(rb"contents|model_name|model_spec|\{\s*[\"']", outside_strings):
+            raise _no_response(field[field.lastindex or 0].decode())
     if _REQUEST_KEY.search(body) and (key := _request_key(response_json(body))):
         raise _no_response(key)
 
@@ -43,6 +48,8 @@ def _request_key(root: object) -> str | None:
     outputs = root.get("outputs")
     if isinstance(outputs, list) and any(isinstance(entry, dict) and "data" in entry for entry in outputs):
         return None
+    if {"max_batch_size", "output"} <= root.keys():
+        return "max_batch_size"
     metadata = root.get("metadata")
     keys = {*root, *metadata} if isinstance(metadata, dict) and "outputs" not in root else root
     return next((key for key in _REQUEST_KEYS if key in keys), None)
@@ -52,10 +59,30 @@ def embedded_answer(body: bytes) -> bytes | None:
     """The one answer that stands behind a label, a comment's mark or a log's prefix."""
     if b"binary_data_size" in body:
         raise unreadable("the response is binary, and is mixed up with other text. Save it apart, with curl -o.")
+    text = _COLOUR.sub("", body.decode(errors="surrogateescape"))
+    found = _events_in(text) or _json_in(text) or _message_in(text)
+    answer = found and found.encode(errors="surrogateescape")
+    return answer if answer and answer.strip() != body.strip() else None
+
+
+def _events_in(text: str) -> str | None:
+    events = _EVENT.findall(text)
+    is_a_stream = len(events) > 1 and not any('"outputs"' in event or '"predictions"' in event for event in events)
+    return "\n\n".join(events) if is_a_stream and '"model_name"' in events[0] else None
+
+
+def _message_in(text: str) -> str | None:
+    """A gRPC response in protobuf's text, with a prefix on each line."""
+    start = _PRINTED_MESSAGE.search(text)
+    if start is None or not re.search(r"\b(?:datatype|dtype):", text):
+        return None
+    return without_prefixes(text, start.start(), len(text.rstrip()))
+
+
+def _json_in(text: str) -> str | None:
     answers = []
-    for text in objects_in(body.decode(errors="surrogateescape")):
-        candidate = text.encode(errors="surrogateescape")
-        root = response_json(candidate)
+    for candidate in objects_in(text):
+        root = response_json(candidate.encode(errors="surrogateescape"))
         if isinstance(root, dict) and root.keys() & _ANSWER_KEYS and not _request_key(root):
             answers.append(candidate)
     different = len(set(answers))

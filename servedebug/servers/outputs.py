@@ -1,6 +1,8 @@
 """JSON values of a response, as an Output."""
 
 import json
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -79,8 +81,16 @@ def _holds(dtype: str, values: Values) -> bool:
     return dtype in dtypes.SIZES
 
 
-def columns_of(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    """Every key of any row, with None where a row lacks it."""
-    names = dict.fromkeys(chain.from_iterable(rows))
-    ELEMENTS.enforce(len(names) * len(rows), "the table of the answer's keys")
-    return {name: [row.get(name) for row in rows] for name in names}
+def outputs_by_key(rows: list[dict[str, Any]], declared: Mapping[str, str | None]) -> list[Output]:
+    """An output for every key of any row, with None where a row lacks it."""
+    counts = Counter(chain.from_iterable(rows))
+    ELEMENTS.enforce(len(counts) * len(rows), "the table of the answer's keys")
+    outputs = []
+    for name, count in counts.items():
+        if count == len(rows):
+            outputs.append(output_from_json(name, [row[name] for row in rows], declared.get(name)))
+            continue
+        items = object_array([text_or_bytes(expanded(row.get(name))) for row in rows])
+        note = f"it is absent from {len(rows) - count:,} of the {len(rows):,} rows"
+        outputs.append(Output(name, "object", items, notes=[note], has_own_dtype=False))
+    return outputs

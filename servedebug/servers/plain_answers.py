@@ -5,7 +5,7 @@ from typing import Any
 from servedebug.core.output import Output
 from servedebug.core.result import Result
 from servedebug.core.values import object_array
-from servedebug.servers.outputs import columns_of, output_from_json, text_or_bytes
+from servedebug.servers.outputs import output_from_json, outputs_by_key, text_or_bytes
 
 RESULT = "result"  # the name of an answer that has none
 BY_KEY = "the answer is a list of objects, shown here by key"
@@ -18,7 +18,7 @@ def any_answer(root: Any, body: bytes, dtype: str | None = None) -> Result:
     if isinstance(root, dict):
         return Result([output_from_json(name, value) for name, value in root.items()])
     if _is_records(root):
-        return Result([output_from_json(name, items) for name, items in columns_of(root).items()], notes=[BY_KEY])
+        return Result(outputs_by_key(root, {}), notes=[BY_KEY])
     return Result([output_from_json(RESULT, root, dtype)])
 
 

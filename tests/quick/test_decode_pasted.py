@@ -29,6 +29,7 @@ PASTED = {
     "log of one record": f"[10:00:01] INFO answer: {LINES}\n",
     "python": f"result = {ANSWER!r}\n",
     "bytes": f"content: {LINE.encode()!r}\n",
+    "colours": LINES.replace('"predictions"', '\x1b[34;1m"predictions"\x1b[0m'),
     "twice": f"got {LINE}\nagain {LINE}\n",
     "curl in a number": f"{CURL}{LINE[:21]}{{ [50 bytes data]\n{LINE[21:]}",
     "curl's meter": f"{CURL}{LINE[:21]}{METER}* Connection #0 to host localhost left intact\n{LINE[21:]}",
@@ -55,6 +56,9 @@ def test_curls_words_in_a_string_stay():
         'metadata: {"name": "m", "inputs": [], "outputs": [{"name": "y", "datatype": "FP32", "shape": [1]}]}',
         'name: "m"\nversions: "1"\nplatform: "onnx"\noutputs {\n name: "y"\n datatype: "FP32"\n shape: -1\n}\n',
         'name:"m" versions:"1" platform:"onnx" outputs:{name:"y" datatype:"FP32" shape:2}',
+        'name: "m"\noutputs {\n name: "y"\n datatype: "FP32"\n shape: 0\n}\n',
+        'outputs {\n name: "y"\n datatype: "FP32"\n shape: -1\n}\n',
+        '{"name": "m", "max_batch_size": 0, "input": [], "output": [{"name": "y", "dims": [2]}]}',
         '{"model_spec": {"name": "m"}, "metadata": {"signature_def": {"signature_def": {}}}}',
     ],
 )
@@ -63,16 +67,33 @@ def test_what_is_not_one_whole_answer_is_refused(text):
     assert (done.code, done.out) == (2, "")
 
 
+@pytest.mark.parametrize("prefix", ["# ", "client-1  | "])
+def test_a_printed_message_or_a_stream_behind_a_prefix(prefix):
+    message = 'model_name: "m"\noutputs {\n name: "y"\n datatype: "INT32"\n shape: 2\n'
+    message += " contents {\n  int_contents: [1, 2]\n }\n}"
+    events = 'event: a\ndata: {"model_name": "m", "y": 1}\nevent: a\ndata: {"model_name": "m", "y": 2}'
+    for text in (message, events):
+        assert servedebug.decode("".join(f"{prefix}{line}\n" for line in text.splitlines()))["y"].tolist() == [1, 2]
+
+
+def test_an_error_as_a_streams_only_event():
+    assert servedebug.decode('HTTP/1.1 400 Bad Request\r\n\r\ndata: {"error": "boom"}\n\n').error == "boom"
+
+
 def test_an_error_behind_a_label_is_a_failure():
     assert cli("decode", "--json", stdin='Reply: {"error": "boom"}').json["error"]["message"] == "boom"
 
 
 def test_a_key_that_the_first_row_lacks_is_kept():
-    result = servedebug.decode({"predictions": [{"a": 1}, {"a": 2, "id": 2**60 + 1, "flag": "x"}, {"a": 3}]})
+    result = servedebug.decode(
+        {"predictions": [{"a": 1}, {"a": 2, "id": 2**60 + 1, "flag": "x"}, {"a": 3, "p": 0.5}], "why": [7]}
+    )
     assert {name: result[name].tolist() for name in result} == {
         "a": [1, 2, 3],
         "flag": [None, "x", None],
         "id": [None, 2**60 + 1, None],
+        "p": [None, None, 0.5],
+        "why": [7],
     }
 
 

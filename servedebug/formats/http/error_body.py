@@ -52,7 +52,7 @@ def _json_object(body: bytes) -> dict[str, object] | None:
     if len(body) >= _WORTH_PARSING and not _OPENS_AS_AN_ERROR.match(body):
         return None
     try:
-        root = json.loads(body)
+        root = json.loads(body.removeprefix(b"data:"))  # a stream that fails at once has its error as an event
     except (ValueError, RecursionError):
         return None
     if isinstance(root, list) and len(root) == 1:

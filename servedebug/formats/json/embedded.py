@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from os.path import commonprefix
 
 _OPENING = re.compile(r"""\{(?=[ \t]*(?:["']|\r?\n))""")
-_TOKEN = re.compile(r"""[{}]|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'""")
+_TOKEN = re.compile(r"""[{}]|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?""")
 
 
 def objects_in(text: str) -> Iterator[str]:
@@ -17,7 +17,7 @@ def objects_in(text: str) -> Iterator[str]:
             return  # whatever follows is a part of something that was cut short
         found = text[opening.start() : end]
         if "\n" in found:
-            found = _without_prefixes(found, text[text.rfind("\n", 0, opening.start()) + 1 : opening.start()])
+            found = without_prefixes(text, opening.start(), end)
         yield found
         position = end
 
@@ -31,8 +31,9 @@ def _end_of_object(text: str, start: int) -> int | None:
     return None
 
 
-def _without_prefixes(text: str, first_prefix: str) -> str:
-    """The prefix is the start that all the lines share with the first, apart from the digits of a time."""
+def without_prefixes(whole: str, start: int, end: int) -> str:
+    """A part of a text. Its lines lose the start that they share with the first, apart from the digits of a time."""
+    text, first_prefix = whole[start:end], whole[whole.rfind("\n", 0, start) + 1 : start]
     first, *rest = text.split("\n")
     starts = [re.sub("[0-9]", "0", line[: len(first_prefix)]) for line in (first_prefix, *rest)]
     shared = commonprefix(starts).rstrip()  # noqa: RUF071 (they are no paths)

@@ -119,6 +119,8 @@ def _without_data(entry: dict[str, Any], root: dict[str, Any]) -> Output:
 
 def _from_binary(entry: dict[str, Any], data: bytes | memoryview, size: int | None = None) -> Output:
     name, dtype = str(entry["name"]), DTYPES[entry["datatype"]]
+    if min(entry["shape"], default=0) < 0:
+        raise ValueError(f"{quote(name, 30)} has a size of -1, as in a model's metadata")
     if size is not None and len(data) < size:
         raise unreadable(
             f"the response is cut short: {quote(name)} has {len(data):,} of its {size:,} bytes. "

@@ -15,7 +15,7 @@ from servedebug.formats.base64_text import read_any
 from servedebug.formats.json.nested import expanded, is_list
 from servedebug.servers.defaults import review_result
 from servedebug.servers.layouts import is_blob, is_record
-from servedebug.servers.outputs import columns_of, output_from_json, response_json, text_or_bytes
+from servedebug.servers.outputs import output_from_json, outputs_by_key, response_json, text_or_bytes
 from servedebug.servers.tfserving.datatypes import dtype_of
 
 __all__ = ["decode", "layout_changes", "review_result"]
@@ -39,17 +39,22 @@ def decode(reply: Reply, signature: Signature | None) -> Result | None:
     )
     if key is None or (key.startswith("result") and not is_list(root[key])):
         return None
-    value = root[key]
     if key.startswith("result"):
-        return _results(expanded(value))
+        return _results(expanded(root[key]))
+    outputs = sorted(_outputs(root[key], key, signature), key=lambda output: output.name)
+    # A server that only borrows this form may put more beside it, such as explanations.
+    names = {key, *(output.name for output in outputs)}
+    more = {name: item for name, item in root.items() if name not in names and (is_list(item) or is_record(item))}
+    return Result(outputs + [output_from_json(name, item) for name, item in more.items()])
+
+
+def _outputs(value: Any, key: str, signature: Signature | None) -> list[Output]:
+    declared = {spec.name: spec.dtype for spec in signature.outputs} if signature else {}
     if isinstance(value, list) and value and all(map(is_record, value)):
-        columns = columns_of(value)
-    elif is_record(value):
-        columns = value
-    else:
-        columns = {signature.outputs[0].name if signature and len(signature.outputs) == 1 else key: value}
-    dtypes = {spec.name: spec.dtype for spec in signature.outputs} if signature else {}
-    return Result([output_from_json(name, _unwrapped(columns[name]), dtypes.get(name)) for name in sorted(columns)])
+        return outputs_by_key([{name: _unwrapped(item) for name, item in row.items()} for row in value], declared)
+    if not is_record(value):
+        value = {next(iter(declared)) if len(declared) == 1 else key: value}
+    return [output_from_json(name, _unwrapped(item), declared.get(name)) for name, item in value.items()]
 
 
 def _unwrapped(value: Any) -> Any:
