@@ -18,8 +18,8 @@ from servedebug.render.causes import causes_text
 from servedebug.render.report import finding_text, headline, target_text
 from servedebug.render.safety import inert, paint
 from servedebug.traffic.exchanges import CLIENT_LEFT, CUT, Exchange
+from servedebug.transport import failures
 from servedebug.transport.credentials import redact_url, scrub
-from servedebug.transport.failures import both_ends
 from servedebug.transport.link import NO_USABLE_ANSWER
 
 _ERROR_EVENT = re.compile(rb'^data: ?(\{\s*"error".*)', re.M)
@@ -37,6 +37,9 @@ _CUT_SHORT = Cause(
     "cut-short",
     "the answer began, and broke off before its end",
     "Look in the server's log for a crash, and at the time-outs of the client and of any gateway.",
+)
+_MODEL_CUT_OFF = Cause(
+    "model-failed", "connection", "a connection of the model's own failed", failures.MODELS_CONNECTION_ADVICE
 )
 
 
@@ -66,9 +69,19 @@ def refusal_in(exchange: Exchange, kind: str | None, case: Case | None = None) -
     if status < 400 and exchange.reply.header("Location"):  # the client may follow it, which is a call of its own
         return None
     causes = causes_of(text, kind, case.target.model if case else None)
+    if _comes_from_the_model(exchange.reply, case):
+        causes = [_MODEL_CUT_OFF]
     if not causes and status in _SELF_EXPLAINING:
         causes = causes_of(f"<Response [{status}]>", kind)
-    return Refusal(both_ends(words, _LONGEST_WORDS), causes)
+    return Refusal(failures.both_ends(words, _LONGEST_WORDS), causes)
+
+
+def _comes_from_the_model(reply: Reply, case: Case | None) -> bool:
+    """Words about a connection, from a server that has just shown its signature."""
+    if case is None or case.target.identity is None or not failures.is_about_the_models_connection(reply):
+        return False
+    words = reply.body.decode(errors="replace")
+    return not (failures.DROPPED.match(words) or failures.NEVER_CONNECTED.match(words))
 
 
 def _error_in_a_success(reply: Reply, case: Case | None) -> str | None:
@@ -194,10 +207,11 @@ class Verdict(NamedTuple):
         if self.unchecked and not says_why and self.exchange.reply.status != CLIENT_LEFT:
             blocks.append(f"not checked: {inert(marked(self.unchecked))}")
         if self.exchange.failure:
-            blocks.append(f"the client got: {inert(both_ends(self.exchange.failure, _LONGEST_WORDS))}")
+            blocks.append(f"the client got: {inert(failures.both_ends(self.exchange.failure, _LONGEST_WORDS))}")
         if self.refusal and (self.refusal.causes or not self.exchange.failure):
             # gRPC gives its own failure to connect in the place of a server's words.
-            speaker = "the client got" if self.exchange.status == "UNAVAILABLE" else "the server said"
+            is_unreached = self.exchange.status == "UNAVAILABLE" and self.report.error
+            speaker = "the client got" if is_unreached else "the server said"
             blocks += refusal_blocks(self.refusal, not self._refusal_is_foreseen(), speaker)
         if self.is_guess:
             blocks.append("This error may be another request's. Give each request on the stream its own request_id.")

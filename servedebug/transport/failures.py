@@ -8,7 +8,7 @@ from servedebug.core.limits import Limit
 from servedebug.core.options import from_environment
 from servedebug.core.text import one_line
 from servedebug.core.wire import Reply
-from servedebug.formats.http.error_body import words_in
+from servedebug.formats.http.error_body import error_in, words_in
 from servedebug.transport.address import Address
 
 UNAUTHORIZED = (401, 403, 407)
@@ -34,6 +34,15 @@ _HTTP_STATUS = {
     "DEADLINE_EXCEEDED": 504,
 }
 TOO_LARGE = re.compile(r"message larger than max \(\d+ vs\.? (?P<limit>\d+)\)")
+_MAY_PASS = r"(?i)not ready|busy|try again|retry|later|loading|starting|warming|queue|capacity|temporar|maintenance"
+MODELS_CONNECTION_ADVICE = "The server is up, and the model can't reach something that it calls. Check that service."
+# How gRPC's own messages start. A model's error may quote any of them further on.
+NEVER_CONNECTED = re.compile(r"failed to connect|DNS|name resol|errors? resolving|empty address list", re.I)
+DROPPED = re.compile(
+    r"(?:Socket closed|Connection reset by peer|Broken pipe|Cancelling all calls)$|"
+    r"Stream removed|GOAWAY|recvmsg|sendmsg",
+    re.I,
+)
 _MEANINGS = {
     429: "is overloaded, or limits the rate of requests",
     502: "is a gateway that got no answer from the model server",
@@ -81,8 +90,19 @@ def over_limit(address: Address, limit: Limit) -> ServerError:
 
 
 def is_models_own(reply: Reply) -> bool:
-    """Whether a gRPC status that could mean overload is the model's answer to this request."""
-    return reply.header("grpc-status") is not None and not _OVERLOAD.search(reply.body[:500])
+    """Whether a status that could mean overload is the model's answer to this request."""
+    if reply.status not in (429, 503) or _OVERLOAD.search(reply.body[:500]):
+        return False
+    if reply.header("grpc-status"):
+        return True
+    # Over HTTP anything in between may answer so, in any words. A model's error has Triton's form, and says something.
+    words = error_in(reply.body) or ""
+    return reply.status == 503 and len(words.split()) > 3 and not re.search(_MAY_PASS, words)
+
+
+def is_about_the_models_connection(reply: Reply) -> bool:
+    """Such words would be misread as saying that we couldn't reach the server."""
+    return is_models_own(reply) and bool(re.search(rb"(?i)connect|resol|DNS", reply.body[:2000]))
 
 
 def refusal(address: Address, reply: Reply, sent_credentials: bool, advice: str | None) -> ServerError:
@@ -128,7 +148,9 @@ def _unauthorized(address: Address, status: int, words: str, sent_credentials: b
 
 def _unavailable(address: Address, reply: Reply, words: str, advice: str | None) -> ServerError:
     status = reply.header("grpc-status") or reply.status
-    if is_models_own(reply) and reply.header("grpc-status") != "DEADLINE_EXCEEDED":
+    if is_about_the_models_connection(reply):
+        advice = MODELS_CONNECTION_ADVICE
+    elif is_models_own(reply):
         advice = advice or "The connection is sound, and these are the model's or the server's own words."
     advice = advice or f"Try again, or pass {option('--wait')}."
     if words:  # they may be about something else than load, so they stand alone

@@ -19,13 +19,6 @@ from servedebug.transport.address import Address
 from servedebug.transport.credentials import scrub
 from servedebug.transport.settings import Settings
 
-# How the client library's own messages start. A model's error may quote any of them further on.
-_NEVER_CONNECTED = re.compile(r"failed to connect|DNS|name resol|errors? resolving|empty address list", re.I)
-_DROPPED = re.compile(
-    r"(?:Socket closed|Connection reset by peer|Broken pipe|Cancelling all calls)$|"
-    r"Stream removed|GOAWAY|recvmsg|sendmsg",
-    re.I,
-)
 _LONGEST_ERROR = 16 * limits.MIB  # an error travels as metadata, of which gRPC takes 8 KiB unless told
 _LARGEST_MESSAGE = 2**31 - 1
 
@@ -178,9 +171,9 @@ def _refusal(error: Any, channel: Any, address: Address, settings: Settings, met
 
 def _is_our_own(details: str, channel: Any) -> bool:
     """A model that calls another service passes on the very same words, but then our own connection stands."""
-    if _DROPPED.match(details):
+    if failures.DROPPED.match(details):
         return True
-    if not _NEVER_CONNECTED.match(details):
+    if not failures.NEVER_CONNECTED.match(details):
         return False
     states: queue.SimpleQueue[Any] = queue.SimpleQueue()
     channel.subscribe(report := states.put)

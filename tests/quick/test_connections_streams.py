@@ -51,7 +51,7 @@ def test_text_that_was_held_is_printed_when_the_stream_breaks_off():
     assert done.code != 0 and done.out.startswith("two words")
 
 
-@pytest.mark.parametrize("flags", [("--json",), ("--raw",)], ids=str)
+@pytest.mark.parametrize("flags", [("--json",), ("--raw",), ("--format", "csv")], ids=str)
 def test_a_split_credential_is_hidden_where_the_pieces_stay_apart(flags):
     done = streamed(["it is s3c", "ret-", "t0ken", " now"], *flags)
     assert done.code == 0 and "it is RED" in done.out and " now" in done.out

@@ -163,6 +163,9 @@ def attempts(outcomes, retries, monkeypatch):
         (REFUSED, None, 6),
         (Reply(b"no healthy upstream", {}, 503), None, 6),
         (Reply(b"OOM when allocating tensor", {}, 429), None, 1),
+        (Reply(b'{"error": "the feature store refused our connection"}', {}, 503), None, 1),
+        (Reply(b'{"error": "Model with name iris is not ready."}', {}, 503), None, 6),
+        (Reply(b'{"error": "Exceeds maximum queue size"}', {}, 503), None, 6),
         (Reply(b"no", {}, 500), None, 1),
     ],
 )
@@ -198,7 +201,8 @@ def test_a_models_own_unavailable_is_quoted_and_not_repeated(words):
     with aborting(grpc.StatusCode.UNAVAILABLE, words, calls) as url:
         link = link_to(url)
         reply = retry.with_retries(lambda: link.call(METHOD, b""), None)
-    assert words in str(link.refusal(reply)) and len(calls) == 1
+    said = str(link.refusal(reply, "Start the server."))
+    assert words in said and "The server is up" in said and len(calls) == 1
 
 
 def test_a_full_queue_is_tried_again():
