@@ -14,8 +14,8 @@
   require_serial: true
 - id: servedebug-lint
   name: models will load
-  description: Lints the Triton model around each changed config.pbtxt or model.py, excusing absent weights.
+  description: Lints the Triton model around each changed config.pbtxt, excusing absent weights.
   entry: servedebug lint --quiet --no-weights
   language: python
-  files: (^|/)(config\.pbtxt|[0-9]+/model\.py)$
+  files: (^|/)config\.pbtxt$
   require_serial: true

@@ -33,6 +33,7 @@ SUITES = {
     "minilm": onnx_files.check,
     "compare": comparing.large,
     "lint": lint.many_models,
+    "project": lint.large_project,
     "proxy": proxy.overhead,
     "watch": watch.overhead,
 }

@@ -13,7 +13,7 @@ from tests.support.advice import followed, line_in
 from tests.support.damaged_configs import write_repository
 from tests.support.repositories import CONFIG, LOADING, X, Y, lint_one, write_model
 
-SEED = int(os.environ.get("SERVEDEBUG_TEST_SEED", "13"))
+SEED = int(os.environ.get("SEED", "13"))
 
 
 def errors(folder):

@@ -11,7 +11,7 @@ from tests.support import servers
 from tests.support.damaged_configs import STEPS, write_repository
 from tests.support.repositories import CONFIG, write_model
 
-SEED = int(os.environ.get("SERVEDEBUG_TEST_SEED", "13"))
+SEED = int(os.environ.get("SEED", "13"))
 
 
 def answers_to_loading(repository, names):

@@ -8,8 +8,8 @@ from tests.support import servers
 from tests.support.python_faults import START_UPS, write_start_up
 
 CERTAIN = [row for row in START_UPS if row[2] != "uncertain"]
-# Each load starts Python twice, so CI tries a part. SERVEDEBUG_TEST_STRIDE=1 tries them all.
-TRIED = CERTAIN[:: int(os.environ.get("SERVEDEBUG_TEST_STRIDE", "5"))]
+# Each load starts Python twice, so CI tries a part. STRIDE=1 tries them all.
+TRIED = CERTAIN[:: int(os.environ.get("STRIDE", "5"))]
 
 
 def test_triton_loads_exactly_the_models_that_are_said_to_load(tmp_path):

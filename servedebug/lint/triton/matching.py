@@ -3,6 +3,7 @@
 from servedebug.core.shapes import Shape
 from servedebug.core.text import listing, plural, quote, shape_text
 from servedebug.formats.proto.text_blocks import Block
+from servedebug.lint.triton.dims import dims_advice, dims_text
 from servedebug.lint.triton.interface import Interface, Port
 from servedebug.lint.triton.schema import NO_TYPE
 from servedebug.lint.triton.sequences import Control, controls_of
@@ -14,7 +15,6 @@ from servedebug.lint.triton.subject import (
     model_dims,
     refused_if,
 )
-from servedebug.servers.triton.dims import dims_advice, dims_text
 
 _CODE = "model-mismatch"
 _MOST_SHAPES = 8

@@ -7,10 +7,10 @@ from servedebug.core.advice import option
 from servedebug.core.errors import UsageError
 from servedebug.core.model import Model
 from servedebug.core.text import listing, quote
+from servedebug.lint.triton.dims import dims_text
 from servedebug.lint.triton.interface import Interface, Port
 from servedebug.lint.triton.schema import NO_TYPE
 from servedebug.lint.triton.subject import SIDES
-from servedebug.servers.triton.dims import dims_text
 
 _BATCH_LIMIT = 8
 

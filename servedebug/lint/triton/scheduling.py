@@ -1,8 +1,8 @@
 """The rules for batching, instances, the cache and metrics. Triton applies them before auto-completion."""
 
 from servedebug.formats.proto.text_blocks import Block
+from servedebug.lint.triton.dims import dims_text
 from servedebug.lint.triton.subject import Subject
-from servedebug.servers.triton.dims import dims_text
 
 _CODE = "config-scheduling"
 

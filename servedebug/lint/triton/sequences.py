@@ -8,9 +8,9 @@ from servedebug.core import dtypes
 from servedebug.core.shapes import Shape, fits
 from servedebug.core.text import quote, shape_text
 from servedebug.formats.proto.text_blocks import Block
+from servedebug.lint.triton.dims import dims_text
 from servedebug.lint.triton.layout import check_side_file
 from servedebug.lint.triton.subject import Subject, dims_of
-from servedebug.servers.triton.dims import dims_text
 
 _CODE = "config-scheduling"
 _SEQUENCE_ID = "CONTROL_SEQUENCE_CORRID"

@@ -8,6 +8,7 @@ from servedebug.core.shapes import Shape
 from servedebug.core.text import listing, quote, shape_text
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.folders import ABSENT_FROM_CHECKOUT, is_excused
+from servedebug.lint.triton.dims import dims_text
 from servedebug.lint.triton.schema import NO_TYPE
 from servedebug.lint.triton.subject import (
     SIDES,
@@ -18,7 +19,6 @@ from servedebug.lint.triton.subject import (
     refused_if,
 )
 from servedebug.lint.triton.wiring import Link, links, step_label, steps_in_order, steps_of
-from servedebug.servers.triton.dims import dims_text
 from servedebug.servers.triton.ensemble import sizes_agree
 
 _LATEST = -1
@@ -156,7 +156,8 @@ def _refuse_key(subject: Subject, step: Block, part: Subject, side: str, link: L
     if part.completes_unseen and not names:
         return None  # the step's own findings say why we can't know them
     meant = link.shared if link.shared in unmapped else meant_among(link.own, unmapped)
-    if meant is None and len(unmapped) == 1:
+    is_only_stranger = sum(other.own not in names for other in links(step, side)) == 1
+    if meant is None and len(unmapped) == 1 and is_only_stranger:
         meant = unmapped[0]
     if meant:
         unmapped.remove(meant)

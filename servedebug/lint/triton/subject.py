@@ -15,7 +15,6 @@ from servedebug.lint.folders import excused, finding_in_text
 from servedebug.lint.triton.interface import Interface
 from servedebug.lint.triton.schema import ROOT, SCHEMA
 from servedebug.servers.releases import Image, Release
-from servedebug.servers.triton.dims import dims_text as dims_text
 
 CONFIG = "config.pbtxt"
 SIDES = ("input", "output")

@@ -7,10 +7,10 @@ from servedebug.core.findings import Effect
 from servedebug.core.shapes import Shape
 from servedebug.core.text import quote, shape_text, suggest
 from servedebug.formats.proto.text_blocks import Block
+from servedebug.lint.triton.dims import NO_AXIS, dims_advice, dims_text
 from servedebug.lint.triton.layout import check_side_file
 from servedebug.lint.triton.schema import NO_TYPE
 from servedebug.lint.triton.subject import SIDES, Subject, dims_of
-from servedebug.servers.triton.dims import NO_AXIS, dims_advice, dims_text
 
 _CODE = "config-tensor"
 

@@ -10,10 +10,11 @@ from servedebug.core.limits import MIB
 from servedebug.core.shapes import fits
 from servedebug.core.text import listing, plural, quote, shape_text
 from servedebug.formats.proto.text_blocks import Block
+from servedebug.lint.triton.dims import dims_text
 from servedebug.lint.triton.layout import check_side_file
 from servedebug.lint.triton.schema import NO_TYPE
 from servedebug.lint.triton.sequences import byte_size, controls_of
-from servedebug.lint.triton.subject import Subject, dims_of, dims_text, meant_among, refused_if
+from servedebug.lint.triton.subject import Subject, dims_of, meant_among, refused_if
 
 _CODE = "config-warmup"
 _MOST_BYTES = 64 * MIB
@@ -80,7 +81,8 @@ def _check_input(subject: Subject, name: str, given: Block, label: str) -> None:
     if tensor:
         _check_against_config(subject, tensor, given, label)
     if -1 in dims:
-        help = f"Write fixed sizes, such as dims: {dims_text(tuple(map(abs, dims)))}."
+        wanted = (tensor and dims_of(tensor)) or dims
+        help = f"Write fixed sizes, such as dims: {dims_text(tuple(map(abs, wanted)))}."
         subject.refuse(_CODE, given.at("dims"), f"{label} has a size of -1", help, name)
     elif "input_data_file" in given:
         file, size = os.path.join("warmup", given["input_data_file"]), byte_size(given["data_type"], dims)

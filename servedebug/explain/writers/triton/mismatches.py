@@ -10,6 +10,7 @@ from servedebug.explain.patterns import (
     Rows,
     sizes,
 )
+from servedebug.lint.triton.dims import dims_advice
 
 _mismatch = Rows("model-mismatch")
 _file = Rows("bad-model-file")
@@ -24,23 +25,8 @@ def _dims(found: Found) -> Sequence[Cause]:
     subject = '"{tensor}"' if found["tensor"] else "a tensor"
     counted = ", with the batch dimension that max_batch_size adds" if batches else ""
     message = f"{subject} is {{want}} in the model file, and {{got}} in config.pbtxt{counted}"
-    return [Cause("model-mismatch", None, message, _dims_to_write(want, got, batches))]
-
-
-def _dims_to_write(want: tuple[int, ...], got: tuple[int, ...], batches: bool) -> str:
-    if not want:
-        return "It is a scalar: write dims: [1] and reshape: {{ shape: [] }}, or export it with a dimension."
-    if batches and len(want) == 1:
-        return "It has only the batch dimension: write dims: [1] and reshape: {{ shape: [] }}."
-    if batches and len(got) == len(want) + 1:
-        return f"The batch dimension is there twice: write dims: {list(want[1:])}, or set max_batch_size: 0."
-    if batches:
-        return f"Write dims: {list(want[1:])}."
-    if len(got) + 1 == len(want) and want[0] == -1:
-        return f"The batch dimension is missing: set max_batch_size above 0, or write dims: {list(want)}."
-    if len(got) == len(want) and all(size in (-1, other) for size, other in zip(want, got)):
-        return f"Write dims: {list(want)}. A size that the file leaves variable must be -1 here too."
-    return f"Write dims: {list(want)}."
+    help = dims_advice(want, got, batches).replace("{", "{{").replace("}", "}}")  # it is filled in as a template
+    return [Cause("model-mismatch", None, message, help)]
 
 
 _SHAPES = (
