@@ -11,15 +11,13 @@ from typing import TYPE_CHECKING
 from servedebug.compare.api import criteria_of
 from servedebug.compare.differences import Limits
 from servedebug.compare.outputs import Criteria
-from servedebug.compare.sides import Served
 from servedebug.core.advice import option, switch
-from servedebug.core.errors import ServerError, UsageError
+from servedebug.core.errors import UsageError
 from servedebug.core.options import FileKeywords, Options, options_from
-from servedebug.core.progress import progress, tracked
+from servedebug.core.progress import tracked
 from servedebug.formats.writing import refuse_unwritable, will_write, write_atomically
-from servedebug.verify.folders import tests_in
 from servedebug.verify.result import TestResult, TestResults
-from servedebug.verify.saved import saved_test
+from servedebug.verify.saved import saved_tests
 from servedebug.verify.smoke import smoke_tests, subjects_of
 
 if TYPE_CHECKING:
@@ -62,7 +60,7 @@ def test(
         refuse_unwritable(path)
 
     results = TestResults()
-    tests = _smoke_tests(options) if folder is None else _saved_tests(os.fspath(folder), options, criteria, update)
+    tests = _smoke_tests(options) if folder is None else saved_tests(os.fspath(folder), options, criteria, update)
     with will_write(*report), closing(tests):
         started = time.perf_counter()
         for result in tests:
@@ -82,19 +80,3 @@ test.__test__ = False  # type: ignore[attr-defined]  # pytest would collect it f
 def _smoke_tests(options: Options) -> Generator[TestResult, None, None]:
     for subject in tracked(subjects_of(options), "models"):
         yield from smoke_tests(subject, options)
-
-
-def _saved_tests(folder: str, options: Options, criteria: Criteria, update: bool) -> Generator[TestResult, None, None]:
-    by_model = tests_in(folder, None if options.model is None else str(options.model))
-    deadline = time.monotonic() + options.wait
-    with progress("tests", sum(map(len, by_model.values()))) as advance:
-        for place, (model, tests) in enumerate(by_model.items()):
-            side = Served(model, options._replace(model=model, wait=max(deadline - time.monotonic(), 0)))
-            with side.pipeline:
-                error = side.pipeline.resolver.resolve().error
-                # With no server at all, every test would fail in the same words.
-                if place == 0 and isinstance(error, ServerError) and error.code != "model-loading":
-                    raise error
-                for files in tests:
-                    yield saved_test(files, side, model, criteria, update)
-                    advance(1)

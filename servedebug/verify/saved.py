@@ -1,6 +1,9 @@
-"""A request against its saved answer, and --update."""
+"""Requests against their saved answers, and --update."""
 
 import os
+import time
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,20 +13,75 @@ from servedebug.compare.result import Comparison
 from servedebug.compare.sides import Saved, Served
 from servedebug.core.advice import marked, switch
 from servedebug.core.errors import ModelError, RequestError, ServerError, UsageError
+from servedebug.core.options import Options
 from servedebug.core.output import Output
+from servedebug.core.progress import progress
 from servedebug.core.result import Result
 from servedebug.core.text import listing, plural, quote
 from servedebug.decode.api import decode
+from servedebug.formats.files import suffix_of
+from servedebug.inputs import images
 from servedebug.running.runner import CannotRun
-from servedebug.verify.folders import SavedTest
+from servedebug.target.resolver import Resolver
+from servedebug.verify.folders import SavedTest, tests_in
 from servedebug.verify.outcomes import stopped_by, with_answer
 from servedebug.verify.result import TestResult
 
 _UPDATE = switch("--update")
 _UNNAMED = "output"  # what an array that was saved without a name is read as
+_TABLE_SUFFIXES = ("csv", "tsv", "txt", "parquet")
 
 
-def saved_test(files: SavedTest, side: Served, model: str, criteria: Criteria, update: bool) -> TestResult:
+def saved_tests(folder: str, options: Options, criteria: Criteria, update: bool) -> Generator[TestResult, None, None]:
+    deadline = time.monotonic() + options.wait
+    by_model = tests_in(folder, None if options.model is None else str(options.model))
+    # One model's folder or URL would otherwise be sent the other models' requests, and save its answers as theirs.
+    if len(by_model) > 1 and (only := _only_model(options)):
+        by_model = tests_in(folder, only)
+    with progress("tests", sum(map(len, by_model.values()))) as advance:
+        for place, (model, tests) in enumerate(by_model.items()):
+            own = options._replace(model=model, wait=max(deadline - time.monotonic(), 0))
+            for result in _of_model(model, tests, own, criteria, update, is_first=place == 0):
+                yield result
+                advance(1)
+
+
+def _only_model(options: Options) -> str | None:
+    """The model that --spec, the URL or the environment names. A service's APIs may each have a folder."""
+    target = Resolver(options._replace(wait=0, run=False)).resolve(listing_will_do=True)
+    return None if target.server and target.server.single_model else target.route.model
+
+
+def _of_model(
+    model: str, tests: list[SavedTest], options: Options, criteria: Criteria, update: bool, is_first: bool
+) -> Iterator[TestResult]:
+    sides: list[tuple[Options, Served]] = []
+    with ExitStack() as resources:
+        for files in tests:
+            own = _options_for(files.request or "", options)
+            side = next((side for used, side in sides if used == own), None)
+            if side is None:
+                sides.append((own, side := Served(model, own)))
+                error = resources.enter_context(side.pipeline).resolver.resolve().error
+                # With no server at all, every test would fail in the same words.
+                if is_first and isinstance(error, ServerError) and error.code != "model-loading":
+                    raise error
+            yield _tested(files, side, model, criteria, update)
+
+
+def _options_for(path: str, options: Options) -> Options:
+    """A folder may hold requests of several forms, and the options for photos or tables are only for those."""
+    suffix = suffix_of(path.removesuffix(".gz"))
+    if suffix not in images.SUFFIXES:
+        options = options._replace(normalize=None, fit=None, bgr=False, background=None)
+    if suffix not in _TABLE_SUFFIXES:
+        options = options._replace(columns=None, no_header=False)
+    if suffix not in _TABLE_SUFFIXES or suffix == "parquet":
+        options = options._replace(lines=Options().lines, quotes=Options().quotes)
+    return options
+
+
+def _tested(files: SavedTest, side: Served, model: str, criteria: Criteria, update: bool) -> TestResult:
     if files.request is None:
         help = "Delete it, or put its request back beside it."
         return TestResult(model, files.expected, "uncertain", "this saved answer has no request", help)

@@ -173,6 +173,16 @@ def test_update_never_saves_an_error_or_an_answer_that_breaks_the_signature(serv
     assert [path.read_bytes() for path in tmp_path.rglob("*.npz")] == [b"as it was"]
 
 
+def test_one_models_folder_or_url_gets_only_its_own_requests(server, repository, answers):
+    for target in ({"spec": repository / "picky", "run": True}, {"url": f"{server.url}/v2/models/picky/infer"}):
+        assert [each.model for each in servedebug.test(answers, update=True, **target)] == ["picky"]
+
+
+def test_the_options_for_photos_and_tables_leave_other_requests_alone(server, answers):
+    assert servedebug.test(answers, url=server.url, update=True, normalize="unit", columns="2,1,0", no_header=True)
+    assert np.allclose(np.load(answers / "sound/table.expected.npz")["y"][0], np.float32([2.5, 1.5, 0.5]) * 0.3)
+
+
 def test_a_renamed_output_a_damaged_answer_and_a_faulty_request_each_fail_alone(server, answers):
     servedebug.test(answers, url=server.url, update=True)
     folder = answers / "sound"
