@@ -25,13 +25,22 @@ def rearranged(a: Array, b: Array, typical: Tolerance) -> Cause | None:
 
 
 def _may_hold_the_same_values(a: Array, b: Array, typical: Tolerance) -> bool:
-    """A quick test, as sorting is slow. Values that only moved among the unequal places keep their extremes there."""
+    """A quick test, as sorting is slow. Values that only moved keep their extremes, and the sum of their squares."""
     unequal = a != b
     if not unequal.any():
         return False
     if np.count_nonzero(unequal) < a.size / 8:
         a, b = a[unequal], b[unequal]
-    return agree(np.array([a.min(), a.max()]), np.array([b.min(), b.max()]), typical) and not agree(a, b, typical)
+    if not agree(np.array([a.min(), a.max()]), np.array([b.min(), b.max()]), typical) or agree(a, b, typical):
+        return False
+    a, b = a.reshape(-1), b.reshape(-1)
+    gained = moved = total = 0.0
+    for part in blocks(a.size):
+        ours, theirs = a[part].astype(np.float64), b[part].astype(np.float64)
+        gained += np.square(theirs).sum() - np.square(ours).sum()
+        moved += np.square(theirs - ours).sum()
+        total += np.square(ours).sum()
+    return bool(abs(gained) <= _MOST_LEFT_OVER * moved + typical.rtol * total)
 
 
 def other_layout(a: Array, b: Array, tolerance: Tolerance) -> Cause | None:

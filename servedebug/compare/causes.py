@@ -112,13 +112,14 @@ def cause_of(a: Output, b: Output, worst: Shape | None = None) -> Cause | None:
 
 
 def _changed_values(whole: _Whole, typical: Tolerance) -> Cause | None:
-    moved = rearranged(whole.a, whole.b, typical)
-    if moved and moved.kind == "other-layout":
-        return moved
-    plain = moved or whole.first_true(_last_steps) or whole.first_true(_lines, either_way=False)
+    prepared = other_preparation(whole.a, whole.b, typical)
+    if prepared and prepared.kind == "channels-reversed":
+        return prepared
+    plain = rearranged(whole.a, whole.b, typical) or whole.first_true(_last_steps)
+    plain = plain or whole.first_true(_lines, either_way=False)
     # For pictures, "another order" and "a factor and an offset" have better names.
     if plain is None or plain.kind in ("other-order", "factor-and-offset"):
-        plain = other_preparation(whole.a, whole.b, typical) or plain
+        plain = prepared or plain
     return plain or whole.first_true(lambda sides: _computed_in_half(sides, whole))
 
 

@@ -85,6 +85,9 @@ def _figures(a: Output, b: Output, limits: Limits) -> _Figures:
         return _Figures(gap, tolerance, None, None, None, overlap)
     if overlap is not None:
         table = table._replace(are_scores=False)
+    if gap.max_abs == 0:  # Most saved answers are equal, and then so is every row.
+        unchanged = rows.changed_ranks(table._replace(a=table.a[:0], b=table.b[:0])) if table.are_scores else None
+        return _Figures(gap, tolerance, table, Likeness(np.ones(len(table.a)), 0.0), unchanged, overlap)
     top = rows.changed_ranks(table) if table.are_scores else None
     return _Figures(gap, tolerance, table, rows.likeness(table), top, overlap)
 
@@ -95,7 +98,7 @@ def _by_rows(figures: _Figures, limits: Limits) -> _Verdict | None:
         return None
     verdicts = []
     if limits.min_cosine is not None:
-        verdicts.append(_by_cosine(figures.likeness, limits.min_cosine))
+        verdicts.append(_by_cosine(figures.table, figures.likeness, limits.min_cosine))
     # Given both options, a model's embeddings are judged by the first, and aren't ranked as if they were scores.
     if limits.same_top is not None and (figures.table.are_scores or not verdicts):
         verdicts.append(_by_rank(figures.table, limits.same_top))
@@ -106,12 +109,12 @@ def _by_rows(figures: _Figures, limits: Limits) -> _Verdict | None:
     return _Verdict(not failed, message, failed[0].help if failed else None)
 
 
-def _by_cosine(likeness: Likeness, least: float) -> _Verdict:
+def _by_cosine(table: Rows, likeness: Likeness, least: float) -> _Verdict:
     below = int(np.count_nonzero(likeness.cosines < least))
     if not below:
         return _Verdict(True, f"each row's cosine is at least {least:g}")
     share = f"{below:,} of {plural(len(likeness.cosines), 'row')}"
-    help = f"Start with what was sent for row {likeness.cosines.argmin()}, which is the farthest off."
+    help = f"Start with what was sent for {table.name(likeness.cosines.argmin())}, which is the farthest off."
     return _Verdict(False, f"the cosine is under {least:g} in {share}", help)
 
 
@@ -121,9 +124,8 @@ def _by_rank(table: Rows, best: int) -> _Verdict:
     if not changed.rows.size:
         return _Verdict(True, f"each row has {what}")
     share = f"{len(changed.rows):,} of {plural(len(table.a), 'row')}"
-    help = (
-        f"Start with row {changed.rows[0]}, which ranks {changed.a[0].tolist()} in A and {changed.b[0].tolist()} in B."
-    )
+    ranks = f"{changed.a[0].tolist()} in A and {changed.b[0].tolist()} in B"
+    help = f"Start with {table.name(changed.rows[0])}, which ranks {ranks}."
     return _Verdict(False, f"the sides don't have {what} in {share}", help)
 
 
@@ -152,8 +154,8 @@ def _suggestion(a: Output, figures: _Figures, same_request: bool) -> _Verdict:
     count, width = figures.table.a.shape
     moved = np.flatnonzero(likeness.cosines < 1 - 1e-6)
     if 0 < len(moved) <= count / 2 and gap.mismatched <= len(moved) * width:
-        help = f"A change to the model would move every row. Look at what was sent for row {moved[0]}: its padding, "
-        help += "truncation or missing values."
+        help = "A change to the model would move every row. Look at what was sent for "
+        help += f"{figures.table.name(moved[0])}: its padding, truncation or missing values."
         return _Verdict(False, f"the difference lies in only {len(moved):,} of {count:,} rows", help)
     if width >= _SHORTEST_VECTOR and likeness.noise < _LITTLE_NOISE and gap.mismatched > a.data.size / 5:
         help = f"If B is quantised, that is expected: {_how_to_allow(figures)}. "
@@ -226,33 +228,33 @@ def _row_lines(figures: _Figures, limits: Limits) -> Iterator[str]:
     if table and likeness and figures.gap.max_abs:
         is_telling = table.a.shape[1] >= _SHORTEST_VECTOR or not table.are_scores
         if limits.min_cosine is not None or (is_telling and figures.overlap is None):
-            yield _cosine_line(likeness)
+            yield _cosine_line(table, likeness)
     if table and figures.top:
-        yield _top_line(figures.top, len(table.a))
+        yield _top_line(table, figures.top)
     if figures.overlap and figures.gap.max_abs:
         yield _overlap_line(figures.overlap)
     if table is None and not figures.gap.not_finite and (limits.min_cosine, limits.same_top) != (None, None):
         yield "it has no rows of scores or vectors, so its values were compared one by one"
 
 
-def _cosine_line(likeness: Likeness) -> str:
+def _cosine_line(table: Rows, likeness: Likeness) -> str:
     def cut(cosine: float) -> str:
         """Rounding up would show a cosine under the limit as the limit itself."""
         return f"{np.floor(cosine * 1e6 + 1e-5) / 1e6:g}"
 
     if len(likeness.cosines) == 1:
         return f"cosine: {cut(likeness.lowest)}"
-    return (
-        f"cosine of a row: lowest {cut(likeness.lowest)} (row {likeness.cosines.argmin()}), mean {cut(likeness.mean)}"
-    )
+    where = table.name(likeness.cosines.argmin())
+    return f"cosine of a row: lowest {cut(likeness.lowest)} ({where}), mean {cut(likeness.mean)}"
 
 
-def _top_line(top: Ranks, count: int) -> str:
+def _top_line(table: Rows, top: Ranks) -> str:
+    count = len(table.a)
     if not top.rows.size:
         return f"top class: the same in {plural(count, 'row')}"
     if count == 1:
         return f"top class: {top.a[0, 0]} becomes {top.b[0, 0]}"
-    changes = [f"row {row}: {a[0]} becomes {b[0]}" for row, a, b in zip(top.rows[:_MOST_SHOWN], top.a, top.b)]
+    changes = [f"{table.name(row)}: {a[0]} becomes {b[0]}" for row, a, b in zip(top.rows[:_MOST_SHOWN], top.a, top.b)]
     if len(top.rows) > _MOST_SHOWN:
         changes.append("...")
     return f"top class: differs in {len(top.rows):,} of {count:,} rows ({', '.join(changes)})"

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from servedebug.core.output import Output
+from servedebug.core.shapes import Shape, unravel
 from servedebug.core.tensor_kinds import MOST_CLASSES, are_vectors, blocks, class_map, row_width
 from servedebug.core.values import Array
 
+_MOST_PASSES = 32  # Up to here, taking out the best again and again is faster than sorting.
 _TIE = 1e-6  # of a score: a lead this small is the rounding of float32, and either class may win
 
 
@@ -17,6 +19,11 @@ class Rows(NamedTuple):
     a: Array
     b: Array
     are_scores: bool  # whether the largest value of a row can name a class
+    outer: Shape  # the axes that count the rows
+
+    def name(self, row: int | np.intp) -> str:
+        """Such as "row 3", or for a batch of sequences, "row [1, 7]"."""
+        return f"row {list(unravel(int(row), self.outer)) if len(self.outer) > 1 else row}"
 
 
 def rows_of(a: Output, b: Output) -> Rows | None:
@@ -29,7 +36,8 @@ def rows_of(a: Output, b: Output) -> Rows | None:
         return None
     ours, theirs = a.data.reshape(-1, width), b.data.reshape(-1, width)
     are_scores = last_axis is not None and ours.dtype.kind == theirs.dtype.kind == "f" and not are_vectors(a.name, ours)
-    return Rows(ours, theirs, are_scores)
+    outer = a.shape[:2] if a.data.ndim == 3 and a.shape[2] == width else (len(ours),)
+    return Rows(ours, theirs, are_scores, outer)
 
 
 def _holds_measures(array: Array) -> bool:
@@ -97,8 +105,13 @@ def _best(scores: Array, count: int) -> Array:
     for part in blocks(*scores.shape):
         if count == 1:
             found[part, 0] = scores[part].argmax(axis=1)
-        else:
+        elif count > _MOST_PASSES:
             found[part] = np.argsort(-scores[part].astype(np.float64), axis=1, kind="stable")[:, :count]
+        else:
+            left = scores[part].astype(np.float64)
+            for rank in range(count):
+                found[part, rank] = left.argmax(axis=1)
+                left[np.arange(len(left)), found[part, rank]] = -np.inf
     return found
 
 

@@ -1,6 +1,8 @@
 """What `compare` calls agreement, and what it concludes from a difference."""
 
 import json
+import os
+import warnings
 
 import numpy as np
 import pytest
@@ -180,3 +182,31 @@ def test_the_figures_of_a_large_answer_are_numpys():
     assert (found.max_abs, found.worst_index) == (distance.max(), np.unravel_index(distance.argmax(), a.shape))
     assert found.mismatched == np.count_nonzero(~np.isclose(b, a, 1e-4, 1e-5))
     assert found.top_changed == np.count_nonzero(a.argmax(axis=1) != b.argmax(axis=1))
+
+
+def test_any_two_arrays_get_a_verdict_and_no_agreement_is_wider_than_the_types_tolerance():
+    generator = np.random.default_rng(int(os.environ.get("SEED", 0)))
+    types = ["float16", "float32", "float64", "int8", "uint8", "int64", "uint64", "bool", "complex64"]
+    changes = [
+        lambda x: x,
+        lambda x: x * (1 + 1e-3 * generator.standard_normal(x.shape)),
+        lambda x: x + generator.standard_normal(x.shape),
+        lambda x: np.flip(x),
+        lambda x: x * 255,
+        lambda x: np.where(generator.random(x.shape) < 0.1, generator.choice([np.nan, np.inf, 0]), x),
+    ]
+    options = [{}, {}, {"min_cosine": 0.99}, {"same_top": 2}]
+    for _ in range(int(os.environ.get("ROUNDS", 150))):
+        shape = tuple(generator.choice([1, 1, 2, 3, 3, 8, 9], generator.integers(0, 6)))
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            values = np.asarray(
+                generator.standard_normal(shape) * generator.choice([0, 1e-30, 1e-6, 1, 50, 1e30, 1e300])
+            )
+            a, b = (np.asarray(generator.choice(changes)(values)).astype(generator.choice(types)) for _ in "AB")
+            rtol, atol = (1e-2, 1e-3) if np.float16 in (a.dtype, b.dtype) else (1e-4, 1e-5)
+            are_close = np.allclose(b.astype(complex), a.astype(complex), rtol, atol, equal_nan=True)
+        given = generator.choice(options)
+        found = servedebug.compare({"mask": a} if generator.random() < 0.3 else a, b, **given)
+        assert are_close or given or not found, (a, b)
+        assert servedebug.compare(a, a.copy(), **given) and str(found) and found.to_dict()
