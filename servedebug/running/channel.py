@@ -9,8 +9,6 @@ import threading
 import time
 from typing import IO, Any, NoReturn
 
-import numpy as np
-
 _PROTOCOL = 5
 _WATCH_SECONDS = 1.0
 
@@ -22,6 +20,8 @@ class _Objects:
         self.items = items
 
     def __reduce__(self) -> tuple[Any, ...]:
+        import numpy as np
+
         if all(type(item) is bytes for item in self.items):
             return np.array, (self.items, "O")  # an old NumPy's fromiter takes no objects
         return np.fromiter, (self.items, "O", len(self.items))
@@ -29,6 +29,8 @@ class _Objects:
 
 def _reduce_array(array: Any) -> tuple[Any, ...]:
     """NumPy's own pickles name private modules that differ between its releases, so these use public names only."""
+    import numpy as np
+
     if array.dtype == object:
         return np.reshape, (_Objects(list(array.flat)), array.shape)
     raw = np.require(array, requirements=["C", "W"]).reshape(-1).view(np.uint8)
@@ -36,6 +38,8 @@ def _reduce_array(array: Any) -> tuple[Any, ...]:
 
 
 def write(stream: IO[bytes], message: Any) -> None:
+    import numpy as np  # not at the top, so that a child can be started before we load NumPy
+
     pickler = pickle.Pickler(stream, _PROTOCOL)
     pickler.dispatch_table = {np.ndarray: _reduce_array}
     pickler.dump(message)

@@ -21,9 +21,9 @@ from servedebug.lint.triton.layout import is_model, version_number
 from servedebug.lint.triton.subject import Subject
 from servedebug.lint.triton.tensors import check_tensors
 from servedebug.lint.triton.warmup import check_warmup
-from servedebug.running import findings
+from servedebug.running import ahead, findings
 from servedebug.running.ensembles import run_ensemble
-from servedebug.running.instances import InChild, Instance
+from servedebug.running.instances import Instance
 from servedebug.running.messages import Answer, Failure, Query, Tensor, dtype_of
 from servedebug.running.python_model import PythonModel
 from servedebug.running.runner import CannotRun, Runner, open_runner
@@ -58,7 +58,6 @@ class Host(AbstractContextManager["Host"]):
         self._describer = Describer(self.inspector)
         self._python, self._pdb = None if python is None else os.fspath(python), pdb
         self._new_instance = new_instance or self._child
-        self._spare: list[InChild] = []
         self._served: dict[tuple[str, str | None], Served] = {}
         self._python_models: dict[str, PythonModel] = {}  # by the version's folder
         self._runners: dict[str, Runner] = {}
@@ -67,12 +66,17 @@ class Host(AbstractContextManager["Host"]):
         self.close()
 
     def close(self) -> None:
-        while self._spare:
-            self._spare.pop().discard()
+        ahead.discard_children(self._python)
         for runner in self._runners.values():
             runner.close()
         for model in self._python_models.values():
             model.close()
+
+    def top_model(self, folder: str, version: str | None) -> Served:
+        """The model that a command names. The processes of an ensemble's steps start side by side."""
+        if not self._served:
+            ahead.start_children(folder, None, self._python)
+        return self.served(folder, version)
 
     def served(self, folder: str, version: str | None = None) -> Served:
         """Loads the model, with an ensemble's steps. As on a server, that loads each version that is served."""
@@ -176,7 +180,9 @@ class Host(AbstractContextManager["Host"]):
         return has_own and self._python is None and failure.summary.startswith(("ModuleNotFoundError", "ImportError"))
 
     def _child(self) -> Instance:
-        return self._spare.pop() if self._spare else InChild(self._python, self._pdb)
+        child = ahead.take_child(self._python)
+        child.stops_at_exceptions = self._pdb
+        return child
 
     def _python_model(self, served: Served, version: int | str | None) -> PythonModel | None:
         return self._python_models.get(os.path.abspath(served.subject.path(str(version))))

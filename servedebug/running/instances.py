@@ -44,10 +44,9 @@ class Instance(Protocol):
 
 
 class InChild:
-    """It starts before it knows its model, so that Python and NumPy load while we read the files."""
-
-    def __init__(self, python: str | None, pdb: bool) -> None:
-        self._python, self._pdb = python, pdb
+    def __init__(self, python: str | None) -> None:
+        self._python = python
+        self.stops_at_exceptions = False
         self._scratch = tempfile.TemporaryDirectory(prefix="servedebug-", ignore_cleanup_errors=True)
         self._stacks = os.path.join(self._scratch.name, "stacks")
         folder = os.path.join(self._scratch.name, "server")  # as on a server, the working directory isn't the model's
@@ -60,7 +59,7 @@ class InChild:
     def open(self, path: str, server: Server) -> None:
         self._server, self._folder = server, os.path.dirname(os.path.dirname(path))
         try:
-            self._child.ask((path, self._stacks, self._pdb), _START_SECONDS)
+            self._child.ask((path, self._stacks, self.stops_at_exceptions), _START_SECONDS)
         except Ended as ended:
             raise _no_interpreter(self._python, f"didn't get as far as the model ({ended})") from None
 

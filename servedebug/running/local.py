@@ -69,7 +69,7 @@ class LocalResolver(Resolver):
                 raise needs_a_model_on_disk()
             return target._replace(local=Local(self._host, self._turn, target.model, None))
 
-        served = self._host.served(folder, named.route.version)
+        served = self._host.top_model(folder, named.route.version)
         model = replace(served.model, source=folder)
         if model.file is None:
             model = replace(model, load_failure=None)  # running it reports that, with the file and the line

@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import IO, Any
 
+from servedebug.core.environment import users_environment
 from servedebug.running import channel
 
 LOAD_SECONDS = 300.0
@@ -53,7 +54,7 @@ class Child:
     ) -> None:
         """Runs `main` of a module in this package, in `folder`. A `quiet` child's output is thrown away."""
         terminal = [] if quiet else _copy_of_standard_input()
-        variables = {**os.environ, **environment, "SERVEDEBUG_TERMINAL": "".join(map(str, terminal))}
+        variables = {**users_environment(), **environment, "SERVEDEBUG_TERMINAL": "".join(map(str, terminal))}
         if paths := variables.get("PYTHONPATH"):
             variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))
         try:

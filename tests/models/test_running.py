@@ -5,7 +5,7 @@ import pytest
 
 import servedebug
 from servedebug.core.model import Signature
-from servedebug.running import CannotRun, open_runner
+from servedebug.running.runner import CannotRun, open_runner
 from tests.support.onnx_models import build, encoder, save
 from tests.support.servers import SAVED_MODELS
 

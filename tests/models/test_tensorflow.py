@@ -10,7 +10,7 @@ import pytest
 
 import servedebug
 from servedebug.core.request import Feed
-from servedebug.running import Runner
+from servedebug.running.runner import Runner
 from servedebug.servers.tfserving import messages, tensor_proto
 from servedebug.servers.tfserving.datatypes import NUMBERS
 from tests.support.cli import cli

@@ -48,7 +48,10 @@ def _debug(error: BaseException) -> None:
 
 def main() -> None:
     parent = _Parent()
-    path, stacks_file, debugs = parent.listen()
+    try:
+        path, stacks_file, debugs = parent.listen()
+    except (EOFError, KeyboardInterrupt):  # it was started ahead, and wasn't needed
+        channel.leave()
 
     # If the model crashes, or the parent ends it for taking too long, this file says where each thread was.
     stacks = open(stacks_file, "w")  # noqa: SIM115
