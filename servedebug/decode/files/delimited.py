@@ -7,9 +7,9 @@ request nor say which cells were quoted, so the cells are written and split here
 
 import base64
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain, compress, count
+from itertools import chain, compress, count, islice
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -23,6 +23,7 @@ from servedebug.core.result import Result
 from servedebug.core.text import plural
 from servedebug.core.values import Array
 from servedebug.decode.files import table
+from servedebug.decode.joining import concatenated
 from servedebug.formats.files import refuse_legacy, text_of
 from servedebug.formats.json.strict import json_line, restored
 
@@ -160,47 +161,50 @@ def _quoted(text: str) -> str:
 def read(data: bytes, signature: Signature | None, delimiter: str = ",") -> Result:
     text = text_of(data)
     refuse_legacy(text, "the table of answers")
-    header, *rows = _split(text, delimiter)
-    names = list(map(_value_of, header))
+    rows = _rows(text, delimiter)
+    names = list(map(_value_of, next(rows)))
     if not all(isinstance(name, str) for name in names):
         raise unreadable("the table's first row doesn't name every column. Give it a header, as `send -o` writes.")
-    for number, row in enumerate(rows):
-        if len(row) != len(header):
-            raise unreadable(
-                f"row {number} of the table has {plural(len(row), 'cell')}, and its header has {len(header):,}. "
-                "Save the whole of it, unchanged."
-            )
-    columns = [
-        _output(group, rows, names[group.start].endswith(table.AS_JSON), signature)
-        for group in table.groups_of([name.removesuffix(table.AS_JSON) for name in names])
-    ]
-    return table.result_of(columns, signature)
+    groups = list(table.groups_of([name.removesuffix(table.AS_JSON) for name in names]))
+
+    def outputs_of(some_rows: list[list[str]]) -> list[Output]:
+        return [_output(group, some_rows, names[group.start].endswith(table.AS_JSON), signature) for group in groups]
+
+    # A string for each cell takes many times the memory of the file, so only some rows are split at a time.
+    step = max(_CELLS_AT_ONCE // len(names), 1)
+    parts = [outputs_of(some_rows) for some_rows in iter(lambda: list(islice(rows, step)), [])] or [outputs_of([])]
+    return table.result_of([concatenated(pieces) for pieces in zip(*parts)], signature)
 
 
-def _split(text: str, delimiter: str) -> list[list[str]]:
-    """Rows of cells, which keep their quotes."""
+def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
+    """Each row's cells, which keep their quotes. The header comes first, and says how many a row must have."""
     if not text.endswith("\n"):
         text += "\n"
-    cell = re.compile(rf'("[^"]*(?:""[^"]*)*"|[^"\r\n{delimiter}]*)({delimiter}|\r?\n)')
-    rows: list[list[str]] = []
-    position = 0
+    position, width = 0, None
     while position < len(text):
-        line_end = text.index("\n", position)
-        line = text[position:line_end]
-        if '"' not in line:
-            rows.append(line.removesuffix("\r").split(delimiter))
-            position = line_end + 1
-            continue
-        rows.append([])
-        ending = delimiter
-        while ending == delimiter:
-            match = cell.match(text, position)
-            if match is None:
-                line_number = text.count("\n", 0, position) + 1
-                raise unreadable(f"line {line_number} of the table has a stray quote. Save the whole of it, unchanged.")
-            rows[-1].append(match[1])
-            position, ending = match.end(), match[2]
-    return rows
+        cells, end = _row_at(text, position, delimiter)
+        if cells is None or len(cells) != (width := width or len(cells)):
+            line = text.count("\n", 0, position) + 1
+            fault = "a stray quote" if cells is None else f"{plural(len(cells), 'cell')}, and the header has {width:,}"
+            raise unreadable(f"line {line} of the table has {fault}. Save the whole of it, unchanged.")
+        yield cells
+        position = end
+
+
+def _row_at(text: str, position: int, delimiter: str) -> tuple[list[str] | None, int]:
+    """The cells, or None if a quote is out of place, and where the next row starts."""
+    line_end = text.index("\n", position)
+    line = text[position:line_end]
+    if '"' not in line:
+        return line.removesuffix("\r").split(delimiter), line_end + 1
+    cell = re.compile(rf'("[^"]*(?:""[^"]*)*"|[^"\r\n{delimiter}]*)({delimiter}|\r?\n)')
+    cells = []
+    while match := cell.match(text, position):
+        cells.append(match[1])
+        position = match.end()
+        if match[2] != delimiter:
+            return cells, position
+    return None, position
 
 
 def _output(group: table.Group, rows: list[list[str]], as_json: bool, signature: Signature | None) -> Output:
@@ -212,7 +216,7 @@ def _output(group: table.Group, rows: list[list[str]], as_json: bool, signature:
 
 def _values_of(cells: list[str]) -> list[Any]:
     joined = ",".join(cells)
-    if re.fullmatch(r"[-+.,0-9eE]+", joined):  # plain numbers, which JSON's parser reads all at once
+    if not joined.encode().translate(None, b"-+.,0123456789eE"):  # plain numbers, which JSON's parser reads at once
         with suppress(ValueError):
             numbers: list[Any] = orjson.loads(f"[{joined}]")
             if len(numbers) == len(cells):
