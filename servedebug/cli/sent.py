@@ -76,8 +76,9 @@ class SentPrinter(Listener, AbstractContextManager["SentPrinter"]):
     def _print_after_text(self, sent: Sent) -> int:
         """What a stream had beside the text that is printed already."""
         server, request = sent.case.target.server, sent.case.request
-        assert server is not None and server.streams is not None and request is not None
-        printed = server.streams.text_output(request)
+        streams = server.parts.text_streams() if server else None
+        assert streams is not None and request is not None
+        printed = streams.text_output(request)
         for output in sent.result.outputs:
             for note in output.notes if output.name == printed else ():
                 self._terminal.say(f"note: {inert(note)}")

@@ -20,7 +20,7 @@ from servedebug.formats.http.responses import unwrap
 from servedebug.formats.json.embedded import objects_in
 from servedebug.formats.shell.transcripts import without_transcript
 from servedebug.servers.protocols import MALFORMED
-from servedebug.servers.registry import PROTOCOLS, Server, parts
+from servedebug.servers.registry import PROTOCOLS, Server, printed_messages
 from servedebug.transport.credentials import remember_quoted
 from servedebug.transport.failures import both_ends
 
@@ -76,7 +76,7 @@ def _around(text: bytes, answer: bytes) -> bytes:
 
 def _printed_message(body: bytes) -> Reply | None:
     try:
-        return next(filter(None, (forms.response(body) for forms in parts("response_forms"))), None)
+        return next(filter(None, (forms.response(body) for forms in printed_messages())), None)
     except MALFORMED as error:
         raise unreadable(
             f"the printed response can't be read ({one_line(str(error), 120)}). Save the whole of it, unchanged."

@@ -26,7 +26,7 @@ class Delivery(NamedTuple):
 def stream_method(case: Case) -> str | None:
     """The gRPC method to use in place of the usual one, where the model answers with a stream."""
     server, model = case.target.server, case.target.model
-    streams = server.streams if server else None
+    streams = server.parts.message_streams() if server else None
     return streams.method(model) if streams and model else None
 
 
@@ -111,11 +111,12 @@ def _addressed(case: Case, wire: Wire) -> tuple[str, bytes]:
 
 def _text_relay(case: Case, how: Delivery) -> Callable[[bytes], None] | None:
     server, on_text = case.target.server, how.on_text
-    if on_text is None or how.raw or server is None or server.streams is None or case.request is None:
+    streams = server.parts.text_streams() if server else None
+    if on_text is None or how.raw or streams is None or case.request is None:
         return None
     if case.wire and case.wire.rpc and case.wire.rpc != stream_method(case):
         return None
-    read_text = server.streams.text_reader(case.request)
+    read_text = streams.text_reader(case.request)
     if read_text is None:
         return None
     return lambda piece: on_text(read_text(piece))
@@ -123,9 +124,10 @@ def _text_relay(case: Case, how: Delivery) -> Callable[[bytes], None] | None:
 
 def _read_stream(case: Case, messages: list[bytes]) -> Result:
     server, request = case.target.server, case.request
-    assert server is not None and server.streams is not None and request is not None
+    streams = server.parts.message_streams() if server else None
+    assert streams is not None and request is not None
     try:
-        result = server.streams.joined(messages, request.signature)
+        result = streams.joined(messages, request.signature)
     except MALFORMED:
         raise _unreadable(case, "a message of its stream doesn't hold what it declares") from None
     if result.error:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from servedebug.core.errors import UsageError
 from servedebug.core.limits import MIB
@@ -51,10 +51,6 @@ class Server(NamedTuple):
     @property
     def responses(self) -> Responses:
         return self.front(SERVERS.get(self.kind)) if self.front else self.parts.responses()
-
-    @property
-    def streams(self) -> Any:
-        return self.parts.text_streams()
 
     @property
     def rpc(self) -> Rpc:
@@ -121,10 +117,6 @@ def grpc_apis() -> list[Rpc]:
 def printed_messages() -> list[PrintedMessages]:
     """The reader of printed gRPC messages of each protocol that has one."""
     return [reader for server in PROTOCOLS if (reader := server.parts.printed_messages())]
-
-
-def parts(name: str) -> list[PrintedMessages]:
-    return printed_messages()
 
 
 def usual_ports() -> list[tuple[str, int]]:

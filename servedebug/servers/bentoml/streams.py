@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from servedebug.core.binary import as_text
-from servedebug.core.model import Model, Signature
+from servedebug.core.model import Signature
 from servedebug.core.request import Request
 from servedebug.formats.json.document import skip_space
 from servedebug.servers.bentoml.signature import is_stream
@@ -43,7 +43,3 @@ def text_reader(request: Request) -> Callable[[bytes], str] | None:
     if text_output(request) is None:
         return None
     return codecs.getincrementaldecoder("utf-8")("replace").decode
-
-
-def method(model: Model) -> None:
-    return None  # it has no gRPC
