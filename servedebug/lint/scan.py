@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from servedebug.core.progress import progress
@@ -45,16 +46,32 @@ def is_project(folder: str) -> bool:
 
 
 def scan(root: str) -> Found:
-    """Links to folders aren't followed, and neither hidden folders nor installed packages are searched."""
-    found = Found(root)
+    """A linked folder may be a model, and isn't searched further. Nor are hidden folders and installed packages."""
+    found, waiting = Found(root), [(root, False)]
     with progress("folders") as advance:
-        for folder, folders, files in os.walk(root):
-            folder = os.path.normpath(folder)
-            folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _PASSED_OVER)
-            if not _visit(found, folder, folders, files):
-                folders.clear()
+        while waiting:
+            folder, is_link = waiting.pop()
+            links, files = _listing(folder)
+            folders = sorted(name for name in links if not name.startswith(".") and name not in _PASSED_OVER)
+            if _visit(found, folder, folders, files) and not is_link:
+                start = "" if folder == os.curdir else folder
+                waiting += [(os.path.join(start, name), links[name]) for name in reversed(folders)]
             advance(1)
     return found
+
+
+def _listing(folder: str) -> tuple[dict[str, bool], list[str]]:
+    """Each folder in it with whether it is a link, and its files. One that can't be listed has neither."""
+    folders, files = {}, []
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            # Asking a link that leads in a circle would raise.
+            is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+            if is_folder:
+                folders[entry.name] = entry.is_symlink()
+            else:
+                files.append(entry.name)
+    return folders, files
 
 
 def _visit(found: Found, folder: str, folders: list[str], files: list[str]) -> bool:

@@ -120,8 +120,10 @@ def _summary(reports: Sequence[LintReport]) -> str:
         return f"{sum(not report.ok for report in reports)} of {len(reports)} with an error"
     if outcomes["fails"]:
         text = paint("error", f"{outcomes['fails']} of {total} won't load")
+    elif outcomes["loads"]:
+        text = paint("good", f"{outcomes['loads']} of {total} will load")
     else:
-        text = paint("good" if outcomes["loads"] else "warning", f"{outcomes['loads']} of {total} will load")
+        text = paint("warning", f"nothing is known to stop {total}")
     if excused := sum(report.outcome == "fails" and report.ok for report in models):
         text += f" ({excused} only for findings that are ignored)"
     if outcomes["uncertain"]:

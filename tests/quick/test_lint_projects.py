@@ -60,6 +60,14 @@ def test_models_at_a_checkouts_root_leave_its_other_folders_alone(tmp_path):
     assert outcomes(tmp_path) == {"m": "loads"}
 
 
+def test_a_linked_model_is_found_and_a_circle_of_links_ends(tmp_path):
+    project = write_files(tmp_path / "project", {"README.md": "", "models/.keep": ""})
+    (project / "models/m").symlink_to(write_model(tmp_path))
+    (project / "again").symlink_to(project)
+    (project / "loop").symlink_to("loop")
+    assert outcomes(project) == {"m": "loads"}
+
+
 def test_a_repeated_finding_and_its_echo_are_said_once(tmp_path):
     for name in ("a", "b", "c"):
         write_model(tmp_path, name, CONFIG + "nonsense: 1")

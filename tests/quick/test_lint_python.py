@@ -108,6 +108,12 @@ def test_code_that_would_never_finish_is_left_uncertain(top, tmp_path):
     assert lint_source(tmp_path, model(top)).outcome == "uncertain"
 
 
+@pytest.mark.parametrize(("encoding", "words"), [("utf-8-sig", 'returns "out"'), ("utf-16", "Save it as UTF-8")])
+def test_a_file_as_windows_saves_it(encoding, words, tmp_path):
+    (fault,) = faults(lint_source(tmp_path, changed('"y"', '"out"').replace("\n", "\r\n").encode(encoding)))
+    assert words in fault
+
+
 def test_nothing_is_run(tmp_path):
     mark = tmp_path / "mark"
     report = lint_source(tmp_path, initialize(f"open({str(mark)!r}, 'w')"))

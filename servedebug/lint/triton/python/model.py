@@ -8,7 +8,8 @@ from itertools import islice
 
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import closest, quote, shorten
-from servedebug.lint.folders import file_fault
+from servedebug.formats.files import is_wide
+from servedebug.lint.folders import file_fault, first_bytes
 from servedebug.lint.triton.python.expressions import UNDEFINED_HELP
 from servedebug.lint.triton.python.library import BACKEND_NAMES, has_own_pb_utils
 from servedebug.lint.triton.python.returns import check_arguments, check_returns
@@ -30,6 +31,11 @@ def check_python(subject: Subject, path: str) -> None:
     if "." in os.path.basename(path).removesuffix(".py"):
         message = f"the Python backend imports {subject.filename} as a module, whose name can't have a dot"
         subject.add(file_fault("wrong-layout", path, message, "Rename it, with no dot before .py."))
+    if is_wide(first_bytes(path) or b""):
+        subject.completes_unseen = True
+        message = f"{os.path.basename(path)} is saved as UTF-16 or UTF-32, which Python can't read"
+        subject.add(file_fault("bad-model-file", path, message, "Save it as UTF-8."))
+        return
     try:
         _check_source(subject, Source(path))
     except SyntaxError as error:
