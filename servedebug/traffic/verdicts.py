@@ -17,7 +17,7 @@ from servedebug.formats.http.error_body import error_in, words_in
 from servedebug.render.causes import causes_text
 from servedebug.render.report import finding_text, headline, target_text
 from servedebug.render.safety import inert, paint
-from servedebug.traffic.exchanges import CLIENT_LEFT, CUT, Exchange
+from servedebug.traffic.exchanges import CLIENT_LEFT, CUT, PARTIAL, Exchange
 from servedebug.transport import failures
 from servedebug.transport.credentials import redact_url, scrub
 from servedebug.transport.link import NO_USABLE_ANSWER
@@ -208,7 +208,9 @@ class Verdict(NamedTuple):
             blocks.append(f"not checked: {inert(marked(self.unchecked))}")
         if self.exchange.failure:
             blocks.append(f"the client got: {inert(failures.both_ends(self.exchange.failure, _LONGEST_WORDS))}")
-        if self.refusal and (self.refusal.causes or not self.exchange.failure):
+        if self.refusal == Refusal("", []) and self.exchange.ending == PARTIAL and not self.exchange.failure:
+            blocks.append("the server's reason isn't known, as the client didn't read the answer's body")
+        elif self.refusal and (self.refusal.causes or not self.exchange.failure):
             # gRPC gives its own failure to connect in the place of a server's words.
             is_unreached = self.exchange.status == "UNAVAILABLE" and self.report.error
             speaker = "the client got" if is_unreached else "the server said"
@@ -223,7 +225,8 @@ class Verdict(NamedTuple):
         """Whether a finding already says, and more exactly, what the server's words do."""
         if self.refusal is None:
             return False
-        errors = {finding.code for finding in (self.earlier or self.report).findings if finding.severity == "error"}
+        report = self.report if self.earlier is None else self.earlier
+        errors = {finding.code for finding in report.findings if finding.severity == "error"}
         return any(cause.code in errors for cause in self.refusal.causes)
 
     def headline(self, subject: str) -> str:
@@ -232,7 +235,7 @@ class Verdict(NamedTuple):
             return headline(replace(self.report, payload=subject))
         if self.has_no_usable_answer:
             verdict = paint("error", f"this request got {status}" + (", and has faults of its own" * bool(self.faults)))
-        elif self.refusal and self.earlier:
+        elif self.refusal and self.earlier is not None:
             verdict = paint("error", f"{title} answered this request on its stream with an error")
         elif self.refusal:
             verdict = paint("error", f"{title} refused this request with {status}")

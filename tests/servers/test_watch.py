@@ -328,6 +328,7 @@ def test_a_block_sees_clients_that_are_already_there_and_undoes_itself(triton, c
         session.post(triton.url + PATH, data=IRIS)
     assert [(call.caller.line - first, call.ok) for call in calls] == [(0, True), (1, True), (2, True), (4, False)]
     assert not calls and "FP64" in calls[3].server_error and calls[3].findings[0].code == "wrong-dtype"
+    assert str(calls).count("[wrong-dtype]") == 1 and "on its stream with an error" in str(calls)
     assert "error[wrong-dtype]" in capsys.readouterr().err and "4 calls" in str(calls)
     assert before == ([vars(owner).get(name) for owner, name in patched], sys.meta_path)
     with pytest.raises(servedebug.RequestError, match="wrong-dtype"):

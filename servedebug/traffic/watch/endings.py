@@ -66,8 +66,15 @@ def explained(raised: Raised, context: Context) -> Ending:
     head = f"{paint('error', 'the client raised')} {inert(one_line(texts[0], 300))}"
     if raised.caller:
         head += "\n" + wording.source_text(raised.caller)
-    remark = causes_text(causes) if causes else _remark_on_unknown(name, context)
-    return Ending(exception, causes, raised.caller, f"{head}\n\n{remark}")
+    blocks = [head]
+    last_call = context.calls - 1
+    if name in _FROM_READING_AN_ANSWER and context.refusals and context.refusals[-1].report.index == last_call:
+        blocks.append(f"That may come from reading the answer to request #{last_call}, which failed.")
+    elif not causes:
+        blocks.append("This is no error of a model server or its client library that servedebug knows.")
+    if causes:
+        blocks.append(causes_text(causes))
+    return Ending(exception, causes, raised.caller, "\n\n".join(blocks))
 
 
 def _follows_from(exception: str, context: Context) -> tuple[str, list[Cause]] | None:
@@ -115,10 +122,3 @@ def _causes_of(texts: list[str], tensor: str | None, kind: str | None) -> list[C
         if causes:
             return causes
     return []
-
-
-def _remark_on_unknown(name: str, context: Context) -> str:
-    last_call = context.calls - 1
-    if name in _FROM_READING_AN_ANSWER and context.refusals and context.refusals[-1].report.index == last_call:
-        return f"That may come from reading the answer to request #{last_call}, which failed."
-    return "This is no error of a model server or its client library that servedebug knows."
