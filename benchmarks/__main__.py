@@ -8,7 +8,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import answers, commands, comparing, lint, logs, onnx_files, proxy, repairs, sending, tables, watch
+from benchmarks import (
+    answers,
+    commands,
+    comparing,
+    lint,
+    logs,
+    onnx_files,
+    proxy,
+    repairs,
+    sending,
+    tables,
+    verifying,
+    watch,
+)
 from tests.support.install import ROOT
 
 SUITES = {
@@ -32,6 +45,8 @@ SUITES = {
     "onnx": onnx_files.describe,
     "minilm": onnx_files.check,
     "compare": comparing.large,
+    "test": verifying.saved_answers,
+    "picture": verifying.pictures,
     "lint": lint.many_models,
     "project": lint.large_project,
     "proxy": proxy.overhead,

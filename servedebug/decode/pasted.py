@@ -9,7 +9,15 @@ from servedebug.core.text import quote
 from servedebug.formats.json.embedded import objects_in, without_prefixes
 from servedebug.servers.outputs import response_json
 
-_REQUEST_KEYS = ("inputs", "instances", "examples", "signature_name", "signature_def", "signatureDef")
+_REQUEST_KEYS = (
+    "servedebug_request",
+    "inputs",
+    "instances",
+    "examples",
+    "signature_name",
+    "signature_def",
+    "signatureDef",
+)
 _REQUEST_KEY = re.compile(rb"""["'](?:%s)["']\s*:""" % "|".join((*_REQUEST_KEYS, "max_batch_size")).encode())
 _ANSWER_KEYS = {"predictions", "outputs", "results", "model_name", "error"}
 # Fields of a model's metadata or config in protobuf's text, and of `saved_model_cli show`. No answer has them.

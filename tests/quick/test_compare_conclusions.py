@@ -10,6 +10,7 @@ import pytest
 import servedebug
 from tests.support.cli import cli, entry, infer_body
 from tests.support.pictures import SCALINGS, pixels_of
+from tests.support.servers import FIXTURES
 
 
 def normal(*shape, seed=0):
@@ -210,3 +211,8 @@ def test_any_two_arrays_get_a_verdict_and_no_agreement_is_wider_than_the_types_t
         found = servedebug.compare({"mask": a} if generator.random() < 0.3 else a, b, **given)
         assert are_close or given or not found, (a, b)
         assert servedebug.compare(a, a.copy(), **given) and str(found) and found.to_dict()
+
+
+def test_a_request_that_watch_saved_is_compared_by_its_tensors_and_not_by_its_keys():
+    found = servedebug.compare(np.float32([[5, 3.5, 1.5, 0.25]]), FIXTURES / "formats/saved-request-1.json")
+    assert found and found.outputs[0].paired_with == "features" and "clears the client" in found.help
