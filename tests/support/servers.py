@@ -106,7 +106,11 @@ def triton(
             command += ["--metrics-address=127.0.0.1", f"--metrics-port={metrics_port}"]
         else:
             command.append("--allow-metrics=false")
-        with running(command, environment, folder, ports, "/v2") as server:
+        with ExitStack() as stack:
+            try:
+                server = stack.enter_context(running(command, environment, folder, ports, "/v2"))
+            except AssertionError:  # Triton now and then dies while several Python models start at once
+                server = stack.enter_context(running(command, environment, folder, ports, "/v2"))
             yield server
 
 
