@@ -134,13 +134,14 @@ def worth_printing(findings: list[Finding]) -> list[Finding]:
 
 def result_text(result: Result) -> str:
     """For Python, where nothing has been printed before it."""
-    shown = [each for each in result.findings if each in result.mismatches or _is_of_a_run(each)]
+    shown = [each for each in result.findings if each in result.mismatches or each in _of_a_run(result)]
     return "\n\n".join([*(finding_text(each, each.file or "") for each in worth_printing(shown)), answer_text(result)])
 
 
-def _is_of_a_run(finding: Finding) -> bool:
-    """With --run, a failure is a finding in the model's own files, which says more than its cause does."""
-    return finding.file is not None and finding.severity == "error" and finding.code != ANSWER_MISMATCH
+def _of_a_run(result: Result) -> list[Finding]:
+    """With --run, the cause of a failure is a finding too, which says more."""
+    causes = {cause.message for cause in result.causes} if result.seconds is not None else set()
+    return [finding for finding in result.findings if finding.message in causes]
 
 
 def answer_text(result: Result) -> str:
@@ -153,6 +154,6 @@ def answer_text(result: Result) -> str:
         status = f" ({result.status})" if result.status else ""
         blocks.append(f"{paint('error', f'failed{status}')}: {inert(both_ends(marked(result.error), 900))}")
         # Without a cause, the advice is to check the request, which `send` has done.
-        if (result.causes or not result.about) and not any(map(_is_of_a_run, result.findings)):
+        if (result.causes or not result.about) and not _of_a_run(result):
             blocks.append(causes_text(result.causes))
     return "\n\n".join(blocks) or "The response has no outputs."

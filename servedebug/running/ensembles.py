@@ -42,7 +42,7 @@ def run_ensemble(
             runs[place] += 1
             doubts += answer.doubts
             if answer.failure:
-                return _failed(ensemble, answer.failure, doubts)
+                return _failed(ensemble, _with_writer(answer.failure, step, inputs, ensemble), doubts)
             for response in answer.responses:
                 made = {tensor.name: tensor for tensor in reversed(response)}
                 for own, shared in step.outputs.items():
@@ -91,6 +91,23 @@ def _responses(ensemble: Model, asked: Sequence[str], values: dict[str, list[_Va
                 response.append(_for_reader(value, dims, rows > 0)._replace(name=spec.name))
         responses.append(response)
     return responses
+
+
+def _with_writer(failure: Failure, reader: EnsembleStep, inputs: Sequence[Tensor], ensemble: Model) -> Failure:
+    """The server names only the step that refuses a tensor. This adds the one that wrote it, and the line."""
+    if failure.kind != "refused" or failure.model != reader.model:
+        return failure
+    given = {tensor.name: tensor for tensor in inputs}
+    named = [own for own in reader.inputs if f"input '{own}'" in failure.text]
+    for own in named or [own for own in reader.inputs if own not in given]:
+        for step in ensemble.steps:
+            for name, shared in step.outputs.items():
+                if shared == reader.inputs[own]:
+                    place = given[own].built_at if own in given else None
+                    return failure._replace(
+                        written_by=(step.model, name, ensemble.name), frames=[place] if place else []
+                    )
+    return failure
 
 
 def _failed(ensemble: Model, failure: Failure, doubts: list[str]) -> Answer:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import linecache
 import os
 import re
+import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from servedebug.core.advice import marked, option, switch
+from servedebug.core.advice import command, either, marked, option, switch
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import closest, listing, one_line, quote, shorten
 from servedebug.running.messages import Answer, Failure, Frame
@@ -111,6 +112,9 @@ def of_failure(failure: Failure) -> list[Finding]:
     if failure.at_load:
         who = f"while it loads, {who}"
     message = f"{who} {wording.format(one_line(failure.summary, 300))}"
+    if failure.written_by:
+        step, output, _ = map(quote, failure.written_by)
+        message = f"{who} refuses what {step} gave as {output}: {one_line(failure.summary, 300)}"
     finding = Finding(*_code_and_effect(failure), message, _help(failure), cause=cause)
 
     own = _own_frames(failure)
@@ -208,6 +212,10 @@ def _help(failure: Failure) -> str:
             f"Its call to {quote(called.model)} had failed: {one_line(called.summary).rstrip('.')}. "
             "exec() doesn't raise, so look at has_error() of what it returns."
         )
+    if failure.written_by:
+        step, _, ensemble = failure.written_by
+        trace = command("trace", either("REQUEST", "request"), option("-m", ensemble))
+        return f"Look at {quote(step)}, as Triton blames the step that only reads it. {trace} shows every tensor."
     if miss := failure.miss:
         meant = closest(miss.name, miss.names, 0.6)
         advice = f"Did you mean {quote(meant)}?" if meant else f"They are {listing(miss.names)}."
@@ -240,7 +248,7 @@ def _help_for_kind(failure: Failure) -> str:
     if failure.kind == "returned":
         return "The text is the model's own. Look at why it took this branch."
     if failure.kind == "not-loaded":
-        return f"Run `servedebug lint {_shown(failure.folder or '')}` for every fault."
+        return f"Run {command('lint', either(shlex.quote(_shown(failure.folder or '')), ''))} for every fault."
 
     from servedebug.explain.causes import causes_of
     from servedebug.explain.patterns import UNEXPLAINED

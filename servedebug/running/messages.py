@@ -69,6 +69,7 @@ class Failure(NamedTuple):
     inputs: Sequence[str] = ()  # the name, type and shape of each, as text
     variables: Sequence[str] = ()  # the same for the arrays in the innermost frame
     at_load: bool = False
+    written_by: tuple[str, str, str | None] | None = None  # of a refused tensor: the step, its output, the ensemble
     miss: Miss | None = None
     after: Failure | None = None  # a call to another model that failed just before
 

@@ -62,6 +62,8 @@ def trace(
     if save is not None and (result.steps or result.refused):
         saving.save(result, os.fspath(save))
         result.notes.append(f"each step's inputs and outputs are saved in {os.fspath(save)}")
+    elif save is not None:
+        result.notes.append(f"no step was called, so nothing was saved in {os.fspath(save)}")
     return result
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.output import Output
 from servedebug.core.text import quote, shape_text, shorten
-from servedebug.diagnosis.tokens import is_companion
+from servedebug.diagnosis.tokens import is_companion, is_token_mask
 from servedebug.trace.result import Step
 
 _CODE = "suspect-output"
@@ -16,8 +16,7 @@ _FEWEST_ALIKE = 3  # two values are often the same by chance
 
 def oddities(step: Step, batches: bool) -> Iterator[Finding]:
     """What the step's outputs have, and none of its inputs had."""
-    # A mask or a list of token types is rightly the same all through.
-    telling = [tensor for tensor in step.inputs if not is_companion(tensor.name)]
+    telling = [tensor for tensor in step.inputs if not _may_be_constant(tensor)]
     got_nan = any(tensor.non_finite for tensor in step.inputs)
     got_empty = any(not tensor.data.size for tensor in step.inputs)
     got_constant = any(_is_constant(tensor) for tensor in telling)
@@ -33,8 +32,17 @@ def oddities(step: Step, batches: bool) -> Iterator[Finding]:
                 message = f"{gives} with no values at all: it is {shape_text(tensor.shape)}"
                 help = "Look for a filter or a slice in this step that leaves nothing."
                 yield Finding(_CODE, Effect.ALTERED, message, help, cause="empty", tensor=tensor.name)
-        elif not is_companion(tensor.name) and not got_constant:
+        elif is_token_mask(tensor.name) and not tensor.data.any() and not got_constant:
+            help = "A mask has 1 for each token that counts. This one hides them all."
+            message = f"{gives} with only zeros"
+            yield Finding(_CODE, Effect.ALTERED, message, help, cause="constant", tensor=tensor.name)
+        elif not _may_be_constant(tensor) and not got_constant:
             yield from _constant(gives, tensor, got_other_rows)
+
+
+def _may_be_constant(tensor: Output) -> bool:
+    """A mask or a list of token types is rightly the same all through."""
+    return is_companion(tensor.name) or (tensor.data.dtype.kind != "f" and "type" in tensor.name.lower())
 
 
 def _non_finite(gives: str, tensor: Output) -> Finding:

@@ -14,7 +14,9 @@ from tests.support import servers
 from tests.support.damaged_python import MODELS, REQUESTS, SOUND, write_damaged
 
 # Each model starts Python three times, so CI tries few. DAMAGED_MODELS=300 DAMAGE_SEED=2 tries more, and others.
-COUNT, SEED = int(os.environ.get("DAMAGED_MODELS", "16")), int(os.environ.get("DAMAGE_SEED", "1"))
+COUNT, SEED = int(os.environ.get("DAMAGED_MODELS", "14")), int(os.environ.get("DAMAGE_SEED", "1"))
+# A warm-up that fails may crash the server, or keep it from loading any other model.
+BASES = [name for name in SOUND if name != "warm"]
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +60,6 @@ def both(triton, name, request):
     """The model runs in the server's own Python, which has NumPy 1 and no servedebug."""
     python = servers.installed("triton") / "bin/python"
     here = servedebug.send(request, spec=triton.folder / "models" / name, run=True, python=python, force=True)
-    if here.status is None and "warmup" in here.error:
-        return None  # the server would never finish this load, nor start another
     if here.status is None:
         return "no answer", on_triton(triton, name, request, patience=1)
     there = on_triton(triton, name, request, patience=30)
@@ -76,12 +76,10 @@ def test_a_sound_model_gives_tritons_answer(triton, name):
 
 @pytest.mark.parametrize("number", range(COUNT))
 def test_a_damaged_model_does_what_it_does_on_triton(triton, number):
-    base, random, outcomes = SOUND[number % len(SOUND)], Random(f"{SEED} {number}"), None
-    while outcomes is None:
-        name = f"damaged{number}_{random.randrange(10**6)}"
-        source = write_damaged(triton.folder / "models", name, base, random)
-        outcomes = both(triton, name, REQUESTS / f"{base}.json")
-    assert outcomes[0] == outcomes[1], "here: {}\nthere: {}\n".format(*outcomes) + source
+    base, name = BASES[number % len(BASES)], f"damaged{number}"
+    source = write_damaged(triton.folder / "models", name, base, Random(f"{SEED} {number}"))
+    here, there = both(triton, name, REQUESTS / f"{base}.json")
+    assert here == there, f"here: {here}\nthere: {there}\n{source}"
 
 
 ECHO = """
