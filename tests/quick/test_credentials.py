@@ -11,6 +11,7 @@ import servedebug
 from servedebug.core.errors import UsageError
 from servedebug.core.secrets import is_credential, without_secret_fields
 from servedebug.core.text import shorten
+from servedebug.traffic.watch.wording import without_secrets
 from servedebug.transport import credentials
 from servedebug.transport.address import parse_url
 from servedebug.transport.credentials import redact_url, remember_headers, scrub, scrub_bytes, scrub_document
@@ -240,3 +241,18 @@ def test_the_environments_token_is_for_the_environments_server(monkeypatch):
     with answering(lambda call: (401, {}, b"")) as other:
         done = cli("describe", "--url", other.url)
     assert {call.headers["Authorization"] for call in other.calls} == {None} and "wasn't sent" in done.err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'post(url, headers={"X-Api-Key": "SECRET"})',
+        'stub.Predict(request, metadata=[("authorization", "SECRET")])',
+        "get(url, auth=HTTPBasicAuth('ann', 'SECRET'))",
+        'get(url, auth=("ann", "SECRET"))',
+        'os.environ["HF_TOKEN"] = "SECRET"',
+        'post("http://ann:SECRET@host/a", json={"max_tokens": "20", "signature_name": "serve"})',
+    ],
+)
+def test_a_line_of_code_is_shown_without_its_secret_and_otherwise_whole(line):
+    assert without_secrets(line.replace("SECRET", "hunter-two")) == line.replace("SECRET", "REDACTED")

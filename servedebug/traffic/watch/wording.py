@@ -27,7 +27,8 @@ _ARRAY = re.compile(r"set_data_from_numpy\(\s*([A-Za-z_][\w.]*)\s*[,)]")
 _BODY_ARGUMENT = re.compile(r"\b(json|data|content|files|body)\s*=\s*(?:json\.dumps\()?(?:([A-Za-z_][\w.]*)\s*[,)])?")
 # A literal after a name, as in token="...", "X-Key": "...", ("authorization", "...") or auth=("ann", "...").
 _NAMED_LITERAL = re.compile(
-    r"""(?=(?P<name>[A-Za-z_][\w-]*)(?:["']\]?\s*[:,=]|\s*=(?:\s*\w*\(\s*["'][^"']*["']\s*,)?|\(\s*["'][^"']*["']\s*,)"""
+    r"""(?<![\w-])(?=(?P<name>[A-Za-z_][\w-]{0,60})"""
+    r"""(?:["']\]?\s*[:,=]|\s*=(?:\s*\w*\(\s*["'][^"']*["']\s*,)?|\(\s*["'][^"']*["']\s*,)"""
     r"""\s*[bfr]?(?P<quote>["'])(?P<value>(?:(?!(?P=quote)).)+))"""
 )
 _DATA_NAMES = ("signature", "code")  # in a line of code these are seldom secrets
