@@ -61,3 +61,4 @@ class Route(NamedTuple):
     version: str | None = None
     signature: str | None = None
     verb: str | None = None
+    server_version: str | None = None  # the release that is to load a model on disk

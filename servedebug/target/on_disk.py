@@ -25,7 +25,8 @@ def look_up(named: Target, options: Options, memo: Memo, choice: Choice) -> Targ
     def load(route: Route) -> Model | ModelList:
         if isinstance(spec, Model):
             return spec
-        return memo.once(("spec", str(spec), route[:2]), lambda: load_spec(spec, route))
+        route = route._replace(server_version=options.server_version)
+        return memo.once(("spec", str(spec), route[:2], route.server_version), lambda: load_spec(spec, route))
 
     target = named._replace(source=spec.source if isinstance(spec, Model) else label_of(spec)[:200])
     try:

@@ -206,6 +206,9 @@ def test_the_release_decides_on_onnx_limits(tmp_path):
     reports = [lint_one(folder, server_version=version) for version in (None, "25.07", "25.08")]
     assert [report.outcome for report in reports] == ["uncertain", "fails", "loads"]
     assert first_tag_for(ir_version=11) == "25.08" and all("25.08" in said(report) for report in reports[:2])
+    request = {"inputs": [{"name": "x", "datatype": "FP32", "shape": [1, 2], "data": [1, 2]}]}
+    checked = [servedebug.check(request, spec=folder, server_version=tag) for tag in ("25.07", "25.08")]
+    assert [report.outcome for report in checked] == ["rejected", "accepted"]
 
 
 def test_the_release_decides_on_backends(tmp_path):

@@ -17,6 +17,7 @@ from servedebug.lint.triton.inspection import Inspector
 from servedebug.lint.triton.layout import is_model, loose_model_files, version_number
 from servedebug.lint.triton.subject import CONFIG, Subject
 from servedebug.servers.openinference.metadata import from_metadata, is_metadata
+from servedebug.servers.releases import parse_release
 from servedebug.servers.triton.signature import from_config
 
 _LOOKS_LIKE_CONFIG = re.compile(r"^[ \t]*(max_batch_size|backend|platform)\s*:|\bdata_type\s*:", re.M)
@@ -30,7 +31,7 @@ def load_folder(path: str, route: Route) -> Model | ModelList | None:
         return None
     folders = {own_name(child): child for child in children if is_model(child) or loose_model_files(child)}
     if route.model is None:
-        describer = Describer(Inspector())
+        describer = Describer(Inspector(parse_release(route.server_version)))
         return ModelList("triton", path, tuple(each for child in folders.values() for each in _list(describer, child)))
     if route.model not in folders:
         match, help = suggest(route.model, list(folders), "model")
@@ -63,7 +64,7 @@ def _load_json(document: dict[str, Any]) -> Model | None:
 
 
 def _load(folder: str, route: Route, named_by_config: bool = False) -> Model:
-    inspector, file = Inspector(), os.path.join(folder, CONFIG)
+    inspector, file = Inspector(parse_release(route.server_version)), os.path.join(folder, CONFIG)
     has_versions = any(version_number(name) is not None for name in subfolders(folder))
     if not has_versions and os.path.isfile(file):
         # It is a copy, and how the copy was saved says nothing about the server's own.
