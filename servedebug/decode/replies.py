@@ -1,12 +1,13 @@
 """A server's reply as named tensors, or as an explained error."""
 
 import re
+from contextlib import suppress
 from itertools import takewhile
 from math import prod
 
 from servedebug.core import limits
 from servedebug.core.advice import option
-from servedebug.core.errors import unreadable
+from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.model import Model, Signature
 from servedebug.core.output import Output
 from servedebug.core.result import Result
@@ -14,7 +15,6 @@ from servedebug.core.text import one_line, quote, shape_text
 from servedebug.core.wire import Reply
 from servedebug.decode.files.formats import read_own_file
 from servedebug.decode.pasted import embedded_answer, refuse_broken_json, refuse_request
-from servedebug.explain.causes import causes_of
 from servedebug.formats.http.error_body import error_in, words_in
 from servedebug.formats.http.responses import unwrap
 from servedebug.formats.json.embedded import objects_in
@@ -28,6 +28,7 @@ _LONGEST_ERROR = 100_000
 _SELF_EXPLAINING = (None, 200, 400, 422, 500)  # these statuses say nothing beyond the body
 _MESSAGE_STARTS = (b"\n", b"\x12")
 _BINARY_ANSWER = re.compile(rb'\{\s*"[^\0]*?"binary_data_size"')
+_PLAIN_ANSWER = re.compile(rb'\{\s*"(?:predictions"|(?:model_name|id|outputs)"(?:(?!"inputs")[^\0])*?"data"\s*:\s*\[)')
 _LOOKED_AT = 1 << 16
 _BYTES_AN_EMPTY_ROW = 256  # as a list, on its way into JSON
 
@@ -35,6 +36,8 @@ _BYTES_AN_EMPTY_ROW = 256  # as a list, on its way into JSON
 def failure(
     message: str, status: int | None = None, server: Server | None = None, model: Model | None = None
 ) -> Result:
+    from servedebug.explain.causes import causes_of  # the tables of errors are large, and most answers need none
+
     causes = causes_of(message, server.kind if server else None, model)
     if not causes and status not in _SELF_EXPLAINING:
         causes = causes_of(f"<Response [{status}]>")
@@ -52,11 +55,19 @@ def decode_saved(reply: Reply, server: Server | None, signature: Signature | Non
     if _BINARY_ANSWER.match(reply.body, 0, _LOOKED_AT):  # it may be large, and is no pasted text
         refuse_request(next(objects_in(reply.body[:_LOOKED_AT].decode("latin-1")), "").encode("latin-1"))
         return decode_reply(reply, server, signature)
+    if len(reply.body) > _LOOKED_AT and _PLAIN_ANSWER.match(reply.body, 0, _LOOKED_AT) and not _is_a_service(server):
+        with suppress(UsageError):  # searching a large body for every other form would take longer than reading it
+            if (result := _answer_or_error(reply, server, signature, None)) is not None:
+                return result
+    return _from_pasted_text(reply, server, signature, suffix)
+
+
+def _from_pasted_text(reply: Reply, server: Server | None, signature: Signature | None, suffix: str) -> Result:
     saved, reply = reply.body, unwrap(without_transcript(reply))
     remember_quoted(_around(saved, reply.body).decode(errors="replace"))
     if reply.body is not saved and (own := _from_own_file(reply.body, suffix, signature)) is not None:
         return own
-    if server and server.single_model:  # it may answer with anything
+    if _is_a_service(server):
         return decode_reply(reply, server, signature)
     refuse_request(reply.body)
     if printed := _printed_message(reply.body):
@@ -66,6 +77,11 @@ def decode_saved(reply: Reply, server: Server | None, signature: Signature | Non
         remember_quoted(_around(reply.body, embedded).decode(errors="replace"))
         return decode_saved(reply._replace(body=embedded, status=None), server, signature)
     return _error_text(reply) if result is None else result
+
+
+def _is_a_service(server: Server | None) -> bool:
+    """Whether it may answer with anything."""
+    return server is not None and server.single_model
 
 
 def _around(text: bytes, answer: bytes) -> bytes:
@@ -156,6 +172,8 @@ def _error_words(body: bytes) -> str:
 def _error_text(reply: Reply) -> Result:
     """What is in no server's format is an error's bare text, or else no response."""
     text = _error_words(reply.body)
+    from servedebug.explain.causes import causes_of
+
     causes = causes_of(text)
     if causes and causes[0].code != "success":
         return failure(text, reply.status)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from importlib import import_module
 from typing import NamedTuple
 
 from servedebug.check.case import Case
@@ -48,6 +49,7 @@ def _exchange(case: Case, how: Delivery) -> tuple[Reply, Result]:
     streams = _answers_in_pieces(case)
     messages: list[bytes] = []
     started = 0.0
+    import_module("servedebug.transport.grpc" if wire.rpc else "servedebug.transport.http")  # before the clock starts
 
     def attempt() -> Reply:
         nonlocal started
@@ -75,6 +77,8 @@ def _exchange(case: Case, how: Delivery) -> tuple[Reply, Result]:
         result = _read_stream(case, messages)
     elif how.raw and reply.status == 200 and b'"error"' not in reply.body[:200]:
         result = Result(status=reply.status)
+    elif reply.status == 200 and not reply.body and case.request and case.request.verb == "generate_stream":
+        result = Result(status=reply.status)  # the model ended its stream before any response
     else:
         result = _read(case, reply)
     result.seconds = seconds
