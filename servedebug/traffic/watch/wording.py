@@ -47,11 +47,14 @@ def where(line: Line) -> str:
 def without_secrets(code: str) -> str:
     """A line may hold a credential for any service, which no request of ours has shown."""
     remember_quoted(code)
-    for literal in reversed(list(_NAMED_LITERAL.finditer(code))):
+    parts, done = [], 0
+    for literal in _NAMED_LITERAL.finditer(code):
         name, (start, end) = literal["name"], literal.span("value")
-        if is_credential(name) and name not in _DATA_NAMES and not re.search(r"\{|^\w+ $", literal["value"]):
-            code = code[:start] + HIDDEN + code[end:]
-    return scrub(code)
+        is_template = re.search(r"\{|^\w+ $", literal["value"])  # as in f"Bearer {token}", or "Bearer " + token
+        if start >= done and is_credential(name) and name not in _DATA_NAMES and not is_template:
+            parts += [code[done:start], HIDDEN]
+            done = end
+    return scrub("".join([*parts, code[done:]]))
 
 
 def source_text(line: Line, severity: str = "error", mark: str | None = None, label: str = "") -> str:
