@@ -83,6 +83,7 @@ START_UPS = [
     ("not_a_number", initialize("int(config['parameters']['gain']['string_value'])"), "fails", "ValueError"),
     ("asserted", initialize("assert config['max_batch_size'] == 0"), "fails", "stops at"),
     ("undefined", initialize("os.getcwd()"), "fails", '"os" isn\'t defined'),
+    ("beside_bls", initialize("os.getcwd()", top="def call(r): r.exec()"), "fails", '"os" isn\'t defined'),
     ("constructor", model(members="    def __init__(self, path): pass\n"), "fails", "__init__(self, path)"),
     ("no_args", model(members="    def initialize(self): pass\n"), "fails", "initialize(self, args)"),
     ("no_decorator", model(members="    def auto_complete_config(self, c): return c\n"), "fails", "@staticmethod"),

@@ -15,7 +15,7 @@ MODEL_CLASS = "TritonPythonModel"
 PB_UTILS = "triton_python_backend_utils"
 UNREADABLE = (UsageError, ValueError, RecursionError, MemoryError)
 LARGEST_SOURCE = 2 << 20  # bytes
-_REFLECTION = ("globals", "exec", "vars", "builtins", "__builtins__", "__dict__")
+_REFLECTION = ("globals", "exec", "vars", "builtins", "__builtins__")
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Located = ast.stmt | ast.expr
@@ -90,8 +90,8 @@ class Source:
         patches_backend = any(
             isinstance(node, ast.Attribute) and not _is_read(node) and self.backend_name(node) for node in self.nodes
         )
-        words = {node.id for node in self.nodes if isinstance(node, ast.Name)} | self.attributes
-        return patches_backend or not words.isdisjoint(_REFLECTION)
+        reflects = any(isinstance(node, ast.Name) and node.id in _REFLECTION for node in self.nodes)
+        return patches_backend or reflects or "__dict__" in self.attributes
 
     @cached_property
     def has_lazy_annotations(self) -> bool:
