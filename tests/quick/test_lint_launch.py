@@ -73,6 +73,7 @@ SOUND_FILES = {
         "deploy/compose.yaml",
         COMPOSE + "    volumes:\n      - {type: bind, source: ../models, target: /models}",
     ),
+    "pasted compose": ("paste.txt", f"```yaml\n{COMPOSE}    volumes: ['./models:/models']\n```\n"),
     "anchor": ("compose.yaml", "x-a: &a\n  volumes: ['${DIR:-./models}:/models']\n" + COMPOSE + "    <<: *a\n"),
 }
 

@@ -205,7 +205,7 @@ def _is_plainly_quoted(lines: str, delimiter: str) -> bool:
     """Whether each quote opens a cell, closes one, or is doubled inside one. NumPy lets any other pass."""
     if '"' not in lines:
         return True
-    characters = np.frombuffer(f"\n{lines}\n".encode(errors="replace"), np.uint8)
+    characters = np.frombuffer(f"\n{lines}\n".encode("latin-1", "replace"), np.uint8)
     quotes = np.flatnonzero(characters == ord('"'))
     beside = characters[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])].tobytes()
-    return quotes.size % 2 == 0 and not beside.translate(None, f'"\r\n{delimiter}'.encode(errors="replace"))
+    return quotes.size % 2 == 0 and not beside.translate(None, f'"\r\n{delimiter}'.encode("latin-1", "ignore"))

@@ -10,7 +10,7 @@ from typing import Any
 from servedebug.core import limits
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect, faults_in
-from servedebug.formats.files import decode_text
+from servedebug.formats.files import decode_text, without_fence
 from servedebug.lint.folders import Verdict, first_bytes
 from servedebug.lint.launch.launch import Launch, Source
 from servedebug.lint.settings import Settings
@@ -54,6 +54,8 @@ def launches_in(path: str, text: str, size: int = 0) -> list[Launch]:
     from servedebug.lint.launch import scripts, texts
 
     source, name = Source(path, text), os.path.basename(path).lower()
+    if "```" not in without_fence(text) and _COMPOSE.search(text):  # pasted from a chat or an issue
+        text = without_fence(text)
     if name.endswith((".md", ".markdown", ".rst")) or (not name.endswith((".sh", ".yml", ".yaml")) and "```" in text):
         source.is_prose = True
         return scripts.launches_in_script(source, texts.code_in_markdown(text), is_run_as_written=False)

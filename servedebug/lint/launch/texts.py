@@ -5,6 +5,7 @@ import re
 from servedebug.lint.launch.launch import HERE
 
 _FENCE = re.compile(r"[\s>]*(?:[-*] |\d+\. )?(```|~~~)")
+_OTHER_LANGUAGE = re.compile(r" *(?:ya?ml|docker(?:file)?|json|proto(?:buf)?|pbtxt)\b", re.I)
 _INLINE = re.compile(r"(?<!`)(`+)([^`]+)\1")
 _BARE_COMMAND = re.compile(r"(?:\$ |sudo )*(?:docker|nvidia-docker|podman|tritonserver|tensorflow_model_server) ")
 _MAKE_ASSIGNMENT = re.compile(r"^(?:export )?(\w+)[ \t]*(?::{1,2}|\?)?=[ \t]*(.*?)[ \t]*(?:#.*)?$")
@@ -13,11 +14,14 @@ _MAKE_VARIABLE = re.compile(r"\$\$|\$\((?:shell )([^()]*)\)|\$\((\w+)\)")
 
 def code_in_markdown(text: str) -> str:
     """Fenced and indented blocks, and a line's inline command. Prose becomes blank."""
-    lines, is_fenced, goes_on = [], False, False
+    lines, is_fenced, is_other_language, goes_on = [], False, False, False
     for line in text.split("\n"):
         fence = _FENCE.match(line)
         if fence and line.count(fence[1]) == 1:
+            is_other_language = not is_fenced and bool(_OTHER_LANGUAGE.match(line, fence.end()))
             is_fenced, line = not is_fenced, ""
+        elif is_other_language:
+            line = ""
         elif not (is_fenced or goes_on or _BARE_COMMAND.match(line) or _is_indented_code(line)):
             spans = [span for span in _INLINE.finditer(line) if _is_whole_command(span[2])]
             line = " " * spans[0].start(2) + spans[0][2] if spans else ""

@@ -25,7 +25,7 @@ def wire_of(inputs: Any, outputs: Any) -> Wire | None:
     root: dict[str, Any] = {"inputs": [item._get_tensor() for item in items]}
     root |= {"outputs": wanted} if wanted else {"parameters": {"binary_data_output": True}}
     pieces = [data for item in items if (data := item._get_binary_data()) is not None]
-    return frame(to_body(root), b"".join(pieces) if pieces else None)
+    return frame(to_body(root), pieces)
 
 
 def requested_output(output: Any) -> dict[str, Any]:

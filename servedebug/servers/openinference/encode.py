@@ -42,13 +42,13 @@ def encode(call: Call, route: Route, binary_extension: bool) -> Wire:
         from servedebug.servers.openinference.rpc import to_message
 
         return to_message(root, b"".join(pieces), route)
-    return frame(to_body(root), b"".join(pieces) if pieces else None)
+    return frame(to_body(root), pieces)
 
 
-def frame(header: bytes, tail: bytes | None) -> Wire:
-    if tail is None:
+def frame(header: bytes, pieces: list[bytes]) -> Wire:
+    if not pieces:
         return Wire(header, JSON_HEADERS)
-    return Wire(header + tail, BINARY_HEADERS | {HEADER_LENGTH: str(len(header))})
+    return Wire(b"".join([header, *pieces]), BINARY_HEADERS | {HEADER_LENGTH: str(len(header))})
 
 
 def store(feed: Feed, can_pack: bool, must_pack: bool) -> tuple[dict[str, Any], bytes | None]:
