@@ -122,7 +122,7 @@ def _lined_up(part: Result, chunk: Chunk, earlier: list[Result]) -> Result:
         return part
     known = {(finding.tensor, finding.cause): finding for finding in part.mismatches}  # these may have a line of code
     findings = [replace(known.get((each.tensor, each.cause), each), effect=Effect.RUNS_WRONG) for each in faults]
-    error = f"their answer can't be joined to the others, as {faults[0].message}"
+    error = "the answer can't be lined up with the rows that were sent"
     return Result(error=error, status=part.status, findings=findings)
 
 

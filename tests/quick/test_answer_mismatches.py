@@ -12,6 +12,7 @@ from tests.support.cli import cli, entry
 from tests.support.mocks import answering
 from tests.support.recordings import field, recorded
 from tests.support.repositories import write_model
+from tests.support.servers import TRITON_MODELS
 
 OUTPUTS = (TensorSpec("y", "float32", (-1, 2)), TensorSpec("z", "int64", (-1,)))
 MODEL = made.triton(("x", "float32", (-1, 1)), outputs=OUTPUTS)
@@ -107,3 +108,9 @@ def test_recorded_answers_raise_no_false_alarm(server, expected, request):
 def test_outputs_that_are_absent_together_are_printed_once():
     text = str(sent(body()))
     assert text.count("answer-mismatch") == 1 and 'also: "z"' in text
+
+
+def test_a_stream_without_a_response_lacks_its_output():
+    with answering(lambda call: (200, {}, b"")) as mock:
+        result = servedebug.send(set={"text_input": "a"}, spec=TRITON_MODELS / "word_stream", url=mock.url)
+    assert (result.status, result.error, found(result)[0][:2]) == (200, None, ("error", "text_output"))

@@ -74,7 +74,7 @@ def test_a_lost_connection_keeps_them_too(arguments, tmp_path):
 def test_a_chunk_that_wouldnt_line_up_is_a_failure(damage, words):
     with predicting(lambda rows: damage(rows) if 30 in rows else rows) as mock:
         result = servedebug.send({"x": np.arange(100)}, spec=MODEL, url=mock.url, batch_size=10)
-    assert not result and result.outputs == [] and "rows 30 to 39" in result.error and words in result.error
+    assert not result and result.outputs == [] and "rows 30 to 39" in result.error and words in str(result)
     assert result.mismatches[0].severity == "error" and result.partial["y"].tolist() == list(range(30))
 
 

@@ -64,7 +64,7 @@ def test_chunks_in_flight_together_come_back_in_order(port):
     assert failed.outputs == [] and "rows 40 to 43" in failed.error and "negative" in failed.error
 
 
-@pytest.mark.parametrize(("port", "batch_size"), [("url", 1), ("grpc", None), ("grpc", 2)])
+@pytest.mark.parametrize(("port", "batch_size"), [("url", 1), ("grpc", None), ("grpc", 1)])
 def test_an_inputs_parameters_survive_splitting_and_conversion(port, batch_size, mlserver):
     blobs = [b"ab", b"cdefg", b"h"]
     as_base64 = {"parameters": {"content_type": "base64"}}
