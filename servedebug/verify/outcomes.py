@@ -9,14 +9,14 @@ from servedebug.core.findings import Effect, Finding, faults_in
 from servedebug.core.result import Result
 from servedebug.verify.result import TestResult
 
-_NOT_READY = "the model isn't ready"
+NOT_READY = "the model isn't ready"
 
 
 def stopped_by(error: ServedebugError, test: TestResult) -> TestResult:
     """The test, failed by an error that would have ended another command."""
     if isinstance(error, ModelError) and error.code in CODES:
         finding = Finding(error.code, Effect.REFUSED, marked(error.problem), marked(error.help))
-        message = _NOT_READY if error.code == "model-unavailable" else "the model isn't there"
+        message = NOT_READY if error.code == "model-unavailable" else "the model isn't there"
         return replace(test, outcome="failed", message=message, findings=[finding])
     return replace(test, outcome="failed", message="there is no answer", error=error)
 
@@ -36,7 +36,7 @@ def with_answer(result: Result, test: TestResult) -> TestResult:
 
 def _refusal_words(result: Result) -> str:
     if any(cause.code in ("model-unavailable", "bad-model-file") for cause in result.causes):
-        return _NOT_READY
+        return NOT_READY
     if result.status is None and any(finding.effect is Effect.REFUSED for finding in result.findings):
         return "the request doesn't fit the model"
     return "the answer is an error"

@@ -1,5 +1,6 @@
 """The smoke test: each model is ready, answers an example, and keeps to its signature."""
 
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,6 +11,7 @@ from servedebug.compare import samples
 from servedebug.compare.sides import Served
 from servedebug.core.advice import marked, option
 from servedebug.core.errors import ModelError, ServedebugError, ServerError, UsageError
+from servedebug.core.findings import has_errors
 from servedebug.core.model import Listing, Model, ModelList, Signature
 from servedebug.core.options import Options
 from servedebug.core.payload import Payload
@@ -17,7 +19,7 @@ from servedebug.core.result import ANSWER_MISMATCH, Result
 from servedebug.core.text import plural
 from servedebug.example.building import example_case
 from servedebug.target.resolver import Resolver
-from servedebug.verify.outcomes import stopped_by, with_answer
+from servedebug.verify.outcomes import NOT_READY, stopped_by, with_answer
 from servedebug.verify.result import TestResult
 
 _READY = ("READY", "AVAILABLE", "on disk", "not asked")
@@ -25,6 +27,7 @@ _PAUSE_SECONDS = 0.25
 # No other values would get an answer where the error has one of these codes or statuses.
 _BROKEN = ("model-unavailable", "bad-model-file", "model-loading", "unknown-model", ANSWER_MISMATCH)
 _NOT_SERVING = (404, 502, 503, 504)
+_CRASHED = re.compile(r"Stub process .{0,200} is not healthy")
 _OWN_REQUEST = "To test it, put a real request at FOLDER/MODEL/NAME.json, and pass that folder."
 
 
@@ -106,23 +109,26 @@ def smoke_tests(subject: Subject, options: Options) -> Iterator[TestResult]:
 
 
 def _tested(side: Served, model: Model, test: TestResult) -> TestResult:
+    local = side.pipeline.resolver.resolve().local
     signature = model.signature(side.pipeline.options.signature)
+    unsure = replace(test, outcome="uncertain", help=_OWN_REQUEST)
     try:
+        if local is not None and (failure := local.load_failure()) is not None:
+            return replace(with_answer(failure, test), message=NOT_READY)
         if model.sequence:
-            return _not_sent(side, test, "it is ready, and keeps state, so nothing was sent")
+            return replace(unsure, message="it is ready, and keeps state, so nothing was sent")
         if signature is None or not signature.inputs_known:
-            return _not_sent(side, test, "it is ready, and declares no inputs to make up")
-        result = _answer(side, signature)
+            return replace(unsure, message="it is ready, and declares no inputs to make up")
+        result, is_about_our_values = _answer(side, signature)
     except UsageError as error:
-        return replace(_not_sent(side, test, "no example could be made or run"), help=marked(error))
+        return replace(unsure, message="no example could be made or run", help=marked(error))
     except ServedebugError as error:
         return stopped_by(error, test)
 
     test = with_answer(result, test)
-    if _is_about_our_values(result):
-        return replace(
-            test, outcome="uncertain", message="it is ready, and refuses our made-up values", help=_OWN_REQUEST
-        )
+    if is_about_our_values:
+        message = "it is ready, and refuses our made-up values"
+        return replace(test, outcome="uncertain", message=message, help=_OWN_REQUEST)
     if not test.ok:
         return test
     message = f"it answers with {plural(len(result.outputs), 'output')}"
@@ -133,32 +139,31 @@ def _tested(side: Served, model: Model, test: TestResult) -> TestResult:
     return replace(test, message=message, findings=[])  # What remains is about values that the user didn't choose.
 
 
-def _not_sent(side: Served, test: TestResult, message: str) -> TestResult:
-    """With --run, only starting the model shows that it is ready."""
-    local = side.pipeline.resolver.resolve().local
-    if local is not None and (failure := local.load_failure()) is not None:
-        return with_answer(failure, test)
-    return replace(test, outcome="uncertain", message=message, help=_OWN_REQUEST)
+def _answer(side: Served, signature: Signature) -> tuple[Result, bool]:
+    """The answer to an example, and whether it is an error that a real request might not get."""
 
+    def ask(payload: Payload) -> tuple[Result, bool]:
+        case = side.pipeline.case(payload)
+        result = side.answer(case)
+        return result, _is_about_our_values(result, was_sent=bool(case.wire) and not has_errors(case.findings))
 
-def _answer(side: Served, signature: Signature) -> Result:
     # Several rows show more than one, but the smallest request is the likeliest to be taken.
-    for as_printed in (False, True):
-        result = side.answer(side.pipeline.case(samples.example(side, as_printed)))
-        if not _is_about_our_values(result):
-            break
+    result, is_refused = ask(samples.example(side, as_printed=False))
+    if is_refused:
+        result, is_refused = ask(samples.example(side, as_printed=True))
     optional = [spec.name for spec in signature.inputs if spec.optional]
     given = {output.name for output in result.outputs}
     if optional and given and any(finding.tensor not in given for finding in result.mismatches):
         # An output may be absent only because the example left out the input that it comes from.
-        case = example_case(side.pipeline, 1, dict.fromkeys(optional, 1), 0)
-        return side.answer(side.pipeline.case(Payload("example", wire=case.wire, url=case.path, start=None)))
-    return result
+        whole = example_case(side.pipeline, 1, dict.fromkeys(optional, 1), 0)
+        return ask(Payload("example", wire=whole.wire, url=whole.path, start=None))
+    return result, is_refused
 
 
-def _is_about_our_values(result: Result) -> bool:
-    """Whether the answer is an error that a real request might not get."""
+def _is_about_our_values(result: Result, was_sent: bool) -> bool:
     if result.error is None or result.status in _NOT_SERVING:
+        return False
+    if (was_sent and result.status is None) or _CRASHED.search(result.error):  # A hang or a crash is no refusal.
         return False
     codes = {cause.code for cause in result.causes} | {finding.code for finding in result.findings}
     return codes.isdisjoint(_BROKEN)

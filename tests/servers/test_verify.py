@@ -104,6 +104,21 @@ def test_the_smoke_test(server, repository, where):
     assert [by_model[name]["findings"][0]["code"] for name in ("silent", "wrong_type")] == ["answer-mismatch"] * 2
 
 
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"config": "nonsense: 1"},
+        {"config": "sequence_batching {}", "start": "open('absent')"},
+        {"check": "import os; os._exit(1)"},
+        {"check": "import time; time.sleep(60)"},
+    ],
+    ids=["bad config", "stateful and dead", "crash", "hang"],
+)
+def test_a_model_that_does_not_start_crashes_or_hangs_has_refused_nothing(tmp_path, parts):
+    write_model(tmp_path, "net", **parts)
+    assert [each.outcome for each in servedebug.test(spec=tmp_path, run=True, timeout=2)] == ["failed"]
+
+
 def test_a_stateful_model_is_sent_nothing_and_is_uncertain(server):
     assert [cli("test", "--url", server.url, "-m", "stateful", *flags).code for flags in ((), ["--strict"])] == [0, 1]
     (statistics,) = requests.get(f"{server.url}/v2/models/stateful/stats", timeout=10).json()["model_stats"]
