@@ -1,16 +1,17 @@
 """NumPy files, read without unpickling and without trusting their headers' sizes."""
 
 import io
+import json
 import zipfile
 import zlib
 from math import prod
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from servedebug.core import limits
 from servedebug.core.errors import unreadable
-from servedebug.core.values import Array
+from servedebug.core.values import Array, object_array
 
 _MALFORMED = (ValueError, EOFError, OSError, TypeError, SyntaxError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
@@ -31,6 +32,16 @@ def _read(file: IO[bytes], label: str, whole: bytes | None = None) -> Array:
     return array
 
 
+def objects_of(entry: dict[str, Any]) -> Array:
+    """An object array from its `shape` and its nested `data`, as we write them in JSON."""
+    from servedebug.formats.json.strict import restored
+
+    items = [entry["data"]]
+    for _ in entry["shape"]:
+        items = [inner for item in items for inner in item]
+    return object_array([restored(item) for item in items]).reshape(tuple(entry["shape"]))
+
+
 def read_arrays(data: bytes, label: str) -> dict[str | None, Array]:
     """The one array of a .npy file has no name."""
     from tokenize import TokenError
@@ -41,10 +52,13 @@ def read_arrays(data: bytes, label: str) -> dict[str | None, Array]:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             compressed = sum(member.file_size for member in archive.infolist() if member.compress_type)
             limits.DECOMPRESSED.enforce(compressed, f"{label}, decompressed,")
-            arrays: dict[str | None, Array] = {
-                name.removesuffix(".npy"): _read(archive.open(name), label) for name in archive.namelist()
-            }
-    except (*_MALFORMED, TokenError) as error:
+            arrays: dict[str | None, Array] = {}
+            for name in archive.namelist():
+                if name.endswith(".json"):  # our own files hold so the strings that NumPy's would change
+                    arrays[name.removesuffix(".json")] = objects_of(json.load(archive.open(name)))
+                else:
+                    arrays[name.removesuffix(".npy")] = _read(archive.open(name), label)
+    except (*_MALFORMED, KeyError, TokenError) as error:
         raise unreadable(
             f"{label} isn't a whole NumPy file ({str(error)[:80]}). Save it again with numpy.save() or savez()."
         ) from None

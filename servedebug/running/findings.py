@@ -124,7 +124,7 @@ def of_failure(failure: Failure) -> list[Finding]:
     earlier = failure.after
     if earlier and earlier.kind == "refused":
         earlier = earlier.after
-    return [finding, *of_failure(earlier)] if earlier else [finding]
+    return [finding, *of_failure(earlier)] if earlier and earlier.frames else [finding]
 
 
 def _code_and_effect(failure: Failure) -> tuple[str, Effect]:

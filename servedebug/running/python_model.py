@@ -110,7 +110,7 @@ class PythonModel:
     def _execute(self, queries: list[Query]) -> list[Answer]:
         """Only a model that calls itself needs a second instance. One that crashed is replaced."""
         if not self._idle and self._busy >= sum(group["count"] for group in self._config["instance_group"]):
-            summary = "it is called while its every instance waits for that call, so no answer would ever come"
+            summary = "that model's every instance waits for this very call"
             return [Answer(failure=Failure("no-answer", summary, summary))] * len(queries)
         instance = self._idle.pop() if self._idle else self._initialized(self._open())
         if instance is None:

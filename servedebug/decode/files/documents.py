@@ -16,6 +16,7 @@ from servedebug.core.shapes import Shape
 from servedebug.core.values import object_array
 from servedebug.decode.files import table
 from servedebug.decode.joining import UNEVEN
+from servedebug.formats.arrays import objects_of
 from servedebug.formats.json.nested import flattened
 from servedebug.formats.json.strict import CONSTANTS, json_line, restored
 from servedebug.transport.credentials import scrub_document
@@ -120,11 +121,7 @@ def output_of(entry: dict[str, Any]) -> Output:
     if dtype in dtypes.SIZES:
         output = Output(name, dtype, _numbers(entry["data"], dtype).reshape(shape))
     else:
-        items = [entry["data"]]
-        for _ in shape:
-            items = [inner for item in items for inner in item]
-        data = object_array([restored(item) for item in items]).reshape(shape)
-        output = Output(name, "bytes" if dtype == "bytes" else "object", data)
+        output = Output(name, "bytes" if dtype == "bytes" else "object", objects_of(entry))
     if "top" in entry:
         output.top = [[_ranked(each) for each in row] for row in entry["top"]]
     return output

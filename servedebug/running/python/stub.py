@@ -132,7 +132,7 @@ class Stub:
             answer = self._server.call_model(name, version, query, decoupled)
         self._failed_call = failure = answer.failure
         if failure and failure.kind in ("unsupported", "no-answer", "timeout"):
-            raise _Stopped(failure.kind, f"its call to '{name}' gets no answer")
+            raise _Stopped(failure.kind, f"its call to '{name}' gets no answer, as {failure.summary}")
         for doubt in answer.doubts:
             self.doubt(doubt)
         return answer

@@ -1,0 +1,124 @@
+"""`trace --run`: the blame, the odd values, and saved traces."""
+
+import json
+
+import numpy as np
+import pytest
+
+import servedebug
+from tests.quick.test_run_python import X, write_model
+from tests.support.cli import cli
+
+
+def write_chain(repository, *bodies, config=""):
+    """The ensemble "chain", of the steps s0, s1 and so on."""
+    steps = ""
+    for place, body in enumerate(bodies):
+        write_model(repository, body, name=f"s{place}")
+        source, result = f"t{place}" if place else "x", "y" if place == len(bodies) - 1 else f"t{place + 1}"
+        maps = f'input_map {{ key: "x" value: "{source}" }} output_map {{ key: "y" value: "{result}" }}'
+        steps += f'step {{ model_name: "s{place}" model_version: -1 {maps} }}\n'
+    (repository / "chain/1").mkdir(parents=True)
+    tensors = (repository / "s0/config.pbtxt").read_text().replace('backend: "python"', 'platform: "ensemble"')
+    (repository / "chain/config.pbtxt").write_text(f"{tensors} ensemble_scheduling {{ {steps} }} {config}")
+    return repository
+
+
+def traced(repository, *bodies, **keywords):
+    return servedebug.trace(X, model="chain", spec=write_chain(repository, *bodies), run=True, **keywords)
+
+
+REFUSE = "return [pb_utils.InferenceResponse(error=pb_utils.TritonError('no', pb_utils.TritonError.INVALID_ARG))]"
+
+
+@pytest.mark.parametrize(
+    ("bodies", "culprit", "request_at_fault"),
+    [
+        (["x = np.repeat(x, 2, 0)", "x = x[::2]"], None, False),
+        (["x = np.repeat(x, 2, 0)", "x = x[:1]"], "s1", False),
+        (["x = x[:1]", "x = np.repeat(x, 3, 0)", "x = x[:1]"], "s0", False),
+        (["x = np.repeat(x, 3, 0)", "pass"], "s0", False),
+        (["x = x[:0]", "pass"], "s0", False),
+        ([REFUSE, "pass"], None, True),
+        (["pass", REFUSE], "s1", False),
+        (["pass", "return"], "s1", False),
+        (["pass", "def broken(:"], "s1", False),
+    ],
+)
+def test_who_is_blamed(tmp_path, bodies, culprit, request_at_fault):
+    trace = traced(tmp_path, *bodies)
+    assert (trace.culprit, trace.request_at_fault) == (culprit, request_at_fault), trace
+    assert trace.ok == (not culprit and not request_at_fault)
+
+
+@pytest.mark.parametrize(("body", "cause"), [("x = x * np.nan", "non-finite"), ("x = x * 0", "constant")])
+def test_odd_values_are_pointed_out_only_where_they_first_appear(tmp_path, body, cause):
+    trace = traced(tmp_path, "pass", body, "x = x + 1")
+    assert [[finding.cause for finding in step.findings] for step in trace.steps] == [[], [cause], []]
+    assert trace.ok and 'look at "s1"' in str(trace)
+
+
+def test_a_step_that_cannot_run_here_is_not_blamed(tmp_path):
+    trace = traced(tmp_path, "pass", "pb_utils.Tensor('y', x).to_dlpack()")
+    assert (trace.ok, trace.culprit, trace.steps[0].ok) == (False, None, True) and "uncertain" in str(trace)
+
+
+def test_the_report_for_scripts_and_for_people(tmp_path, write, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    repository = write_chain(tmp_path / "models", "x = x.astype(np.int32)", "pass")
+    arguments = ("trace", "--set", "x=[[1, 2]]", "-m", "chain", "--spec", repository, "--run")
+    report = cli(*arguments, "--json").json
+    (step,) = report["steps"]
+    assert (report["ok"], report["culprit"], report["findings"], report["not_reached"]) == (False, "s0", [], ["s1"])
+    assert (step["model"], step["error"], step["findings"][0]["code"]) == ("s0", None, "answer-mismatch")
+    assert step["outputs"] == [{"name": "y", "dtype": "int32", "shape": [1, 2], "min": 1, "max": 2, "non_finite": 0}]
+    done = cli(*arguments)
+    words = " ".join(done.out.split())
+    assert done.code == 1 and "y int32 [1, 2] 1 to 2 should be float32 s1 - not reached" in words
+    assert 'Triton blames "s1", which only reads it' in words
+
+
+def test_two_saved_traces_part_at_the_first_step_that_differs(tmp_path):
+    for name, bodies in {
+        "a": ["pass", "pass", "pass"],
+        "b": ["pass", "x = x + 1", "pass"],
+        "c": ["pass", "1 / 0"],
+    }.items():
+        traced(tmp_path / f"models_{name}", *bodies, save=tmp_path / name)
+    a, b, c = (tmp_path / name for name in "abc")
+    assert servedebug.compare(a, a).ok and servedebug.compare(a, b, atol=2).ok
+    done = cli("compare", a, b, "--json")
+    assert (done.code, done.json["step"]) == (1, "s1")
+    assert servedebug.compare(a, c).step == "s1" and "gave no answer in B" in str(servedebug.compare(a, c))
+
+    alone = servedebug.send(b / "2-s1.inputs.npz", spec=tmp_path / "models_b/s1", run=True)
+    assert servedebug.compare(b / "2-s1.outputs.npz", alone).ok
+
+
+def test_saving_replaces_an_earlier_trace_and_nothing_else(tmp_path):
+    saved = tmp_path / "saved"
+    traced(tmp_path / "long", "pass", "pass", save=saved)
+    (saved / "notes.txt").write_text("mine")
+    traced(tmp_path / "short", "pass", save=saved)
+    assert sorted(path.name for path in saved.iterdir()) == [
+        "1-s0.inputs.npz",
+        "1-s0.outputs.npz",
+        "notes.txt",
+        "trace.json",
+    ]
+    target = {"model": "chain", "spec": tmp_path / "short", "run": True, "save": saved}
+    with pytest.raises(servedebug.UsageError, match="is one of the inputs"):
+        servedebug.trace(saved / "1-s0.inputs.npz", **target)
+    (saved / "trace.json").write_text(json.dumps({"traceEvents": []}))
+    with pytest.raises(servedebug.UsageError, match="no trace of ours"):
+        servedebug.trace(X, **target)
+
+
+def test_a_saved_trace_keeps_any_bytes(tmp_path):
+    repository = write_chain(tmp_path / "models", "pass")
+    for config in repository.glob("*/config.pbtxt"):
+        config.write_text(config.read_text().replace("TYPE_FP32", "TYPE_STRING"))
+    strings = np.array([[b"\xff\x00", "é".encode()]], object)
+    servedebug.trace({"x": strings}, model="chain", spec=repository, run=True, save=tmp_path / "saved")
+    alone = servedebug.send(tmp_path / "saved/1-s0.inputs.npz", spec=repository / "s0", run=True)
+    assert alone["y"].tolist() == [[b"\xff\x00", "é"]]
