@@ -1,4 +1,3 @@
-import re
 from typing import Any
 
 import click
@@ -33,21 +32,15 @@ def command(terminal: Terminal, /, words: tuple[str, ...], payload: str | None, 
     from pathlib import Path
 
     from servedebug.explain.api import explain
+    from servedebug.explain.sources import looks_like_a_file
     from servedebug.render.causes import explanation_text
 
     start(terminal, arguments)
     text = " ".join(words)
-    error = Path(text) if text == "-" or os.path.exists(text) or _looks_like_a_file(text) else text
+    error = Path(text) if text == "-" or os.path.exists(text) or looks_like_a_file(text) else text
     found = explain(error, payload=Path(payload) if payload else None, **arguments)
     if terminal.json:
         terminal.document(found.to_dict())
     else:
         terminal.result(explanation_text(found))
     return Exit.OK if found.causes else Exit.WRONG
-
-
-def _looks_like_a_file(text: str) -> bool:
-    """One word that is a path, or has the suffix of a text file."""
-    return bool(
-        re.fullmatch(r"(?:[A-Z]:)?[\w.~/\\-]*(?:[/\\][\w.-]+|\.(?i:log|txt|out|err|json|jsonl)(?:\.\w+)?)", text)
-    )

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 def explain(
     error: Any, *, payload: Any = None, model: Spec | None = None, **keywords: Unpack[RequestKeywords]
 ) -> Explanation:
-    """Explain a text, an exception, a `requests.Response`, or the log at a `pathlib.Path`.
+    """Explain a text, an exception, a `requests.Response`, or the log at a path.
 
     With the `payload`, tie it to the finding behind it. With a `spec` on disk, show the line of the model's files.
     """

@@ -138,7 +138,8 @@ def _first_reading(rows: Iterable[Row], text: str, setting: Setting) -> Reading:
 
 def _as_load_fault(reason: Message, outcome: Outcome, setting: Setting) -> Reading:
     """While a model loads, the only requests are its warm-up samples."""
-    reading = _first_reading(tables.WHILE_LOADING, reason.whole, setting)
+    rows = [row for row in tables.WHILE_LOADING if not row.table.servers or outcome.server in row.table.servers]
+    reading = _first_reading(rows, reason.whole, setting)
     if not reading.causes:
         reading = _best_reading(reason, setting)
     first = next(iter(reading.causes), None)
@@ -222,7 +223,7 @@ def _within(cause: Cause, reading: Reading, message: Message, origin: Origin, en
         cause = steps.refused_by_step(cause, message.whole, origin, ensemble)
     elif origin.is_inner:
         cause = replace(cause, message=f"in {origin.phrase}: {marked(cause.message)}")
-    if origin.ensembles and not cause.is_of_loading:
+    if origin.ensembles and not cause.is_of_loading and cause.code != "wrong-sequence":  # trace refuses sequences
         trace = steps.trace_command(origin.ensembles[0])
         cause = replace(cause, help=f"{marked(cause.help)} {trace} shows what each step gives, and which is at fault.")
     return cause

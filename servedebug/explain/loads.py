@@ -14,6 +14,7 @@ _TRITON = (
     rf"\| ({_NAME}) \| \S+ \| UNAVAILABLE:",
     rf"\Wname\W: ?\W({_NAME})\W,(?: ?\Wversion\W: ?\W\d+\W,)? ?\Wstate\W: ?\WUNAVAILABLE\W, ?"
     r"\Wreason\W: ?\W(?!unloaded)",
+    r"(?<![\w.])UNAVAILABLE: (?=(?:Internal|Invalid argument|Not found|Unavailable|Unsupported): )()",
     rf"(?=in ensemble ({_NAME}), )",
     rf"(?=ensemble '?({_NAME})'? (?:depends on '|contains models that|allows maximum batch))",
     rf"(?=circular dependency between ensembles: ({_NAME}))",
@@ -22,7 +23,7 @@ _TRITON = (
 )
 _TFSERVING = (
     rf"(?:Loading servable: |Servable )\{{name: ({_NAME}) version: \d+\}} (?:failed|cannot be loaded):",
-    rf"\{{name: ({_NAME}) version: \d+\}} due to error:",
+    rf"\{{name: ({_NAME}) version: \d+\}} (?:due to error|load failure):",
     rf"(?=No versions of servable ({_NAME}) found)",
     rf"(?=Could not find base path \S+ for servable ({_NAME}))",
 )
@@ -74,5 +75,5 @@ def outcomes_in(text: str, kind: str | None) -> list[Outcome]:
     return [by_place[place] for place in sorted(by_place)]
 
 
-def _name(found: re.Match[str]) -> str:
-    return found[found.lastindex or 0]
+def _name(found: re.Match[str]) -> str | None:
+    return found[found.lastindex or 0] or None

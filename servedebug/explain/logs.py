@@ -230,7 +230,7 @@ class _Log:
         others = [error for error in self._errors.values() if error not in self._explained]
         clues = [replace(error.clue, count=error.times) for error in others if error.clue]
         known = [error for error in others if error.reading.causes and not _repeats(error, of_models)]
-        failures = of_models + [Failure(error.reading, error.times) for error in known if _stands_alone(error)]
+        failures = of_models + [Failure(error.reading, error.times) for error in known if _stands_alone(error, known)]
         if not failures:
             failures = list(_last_resort(known, has_clues=bool(clues)))
         return Findings(failures, clues, self._left_out)
@@ -287,8 +287,14 @@ def _repeats(error: _Error, of_models: list[Failure]) -> bool:
     return any(error.reading.row is failure.reading.row for failure in of_models if failure.reading.row)
 
 
-def _stands_alone(error: _Error) -> bool:
-    return not error.is_mild and error.reading.causes[0].cause not in ECHOES
+def _stands_alone(error: _Error, known: list[_Error]) -> bool:
+    """A vague error adds nothing to an earlier one that says the same more exactly."""
+    cause = error.reading.causes[0]
+    if error.is_mild or cause.cause in ECHOES:
+        return False
+    earlier = [each.reading for each in known[: known.index(error)] if not each.is_mild]
+    is_repeated = any(not each.is_vague and each.causes[0].code == cause.code for each in earlier)
+    return not (error.reading.is_vague and cause.is_of_loading and is_repeated)
 
 
 def _last_resort(errors: list[_Error], has_clues: bool) -> Iterator[Failure]:

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -16,6 +17,8 @@ from servedebug.core.progress import progress
 from servedebug.formats.files import opened
 
 _BLOCK = MIB
+_LONGEST_PATH = 1000
+_FILE_NAME = re.compile(r"(?:[A-Z]:)?[\w.~/\\-]*(?:[/\\][\w.-]+|\.(?i:log|txt|out|err|json|jsonl)(?:\.\w+)?)")
 
 
 def text_of(error: Any) -> str:
@@ -35,9 +38,16 @@ def text_of(error: Any) -> str:
     return str(error)
 
 
+def looks_like_a_file(text: str) -> bool:
+    """One word that is a path, or has the suffix of a text file."""
+    return len(text) < _LONGEST_PATH and bool(_FILE_NAME.fullmatch(text))
+
+
 def blocks_of(error: Any) -> Iterator[bytes]:
-    """A path is read piece by piece, and "-" as a path is standard input."""
-    if isinstance(error, os.PathLike):
+    """A file is read piece by piece, and "-" as a path is standard input."""
+    if isinstance(error, os.PathLike) or (
+        isinstance(error, str) and looks_like_a_file(error) and os.path.isfile(error)
+    ):
         return _whole_lines(_in_utf8(_pieces_of_file(os.fspath(error))))
     data = error if isinstance(error, bytes) else text_of(error).encode(errors="replace")
     return _whole_lines(_in_utf8(data[start : start + _BLOCK] for start in range(0, len(data), _BLOCK)))

@@ -92,7 +92,7 @@ def _rows(*tables: Table) -> list[Row]:
 
 
 HARMLESS = _rows(Table(harmless.LINES, "server"))
-WHILE_LOADING = _rows(Table(devices.WHILE_LOADING, "backend"))
+WHILE_LOADING = _rows(Table(devices.WHILE_LOADING, "backend"), Table(python_code.WHILE_LOADING, "backend", _TRITON))
 # These are tried on a traceback's innermost line of code, followed by its exception.
 WITH_CODE = _rows(Table(tritonclient.WITH_CODE, "client"))
 

@@ -26,10 +26,11 @@ _BACKEND_FILE = re.compile(r"\b(?:python_be|pb_stub|onnxruntime|libtorch|tensorr
 _LOG_LINE = re.compile(r"^.{0,60}?\b[EF](?:\d{4} \S+ +\d+)? (?:\d+ )?\S+:\d+\] \"?(?P<words>.+?)\"?$")
 _LONGEST_WORDS = 300
 
-_RUN_PYTHON = command("send", either("REQUEST", "request"), option("--spec", "MODEL"), switch("--run"), switch("--pdb"))
-_RUN_GRAPH = command("check", either("REQUEST", "request"), option("--spec", "MODEL"), switch("--run"))
-_RUN_START = command("lint", either("REPOSITORY", "repository"), switch("--run"))
-_CHECK = command("check", either("REQUEST", "request"))
+_REQUEST, _REPOSITORY = either("REQUEST", ""), either("REPOSITORY", "")
+_RUN_PYTHON = command("send", _REQUEST, option("--spec", "MODEL"), switch("--run"), switch("--pdb"))
+_RUN_GRAPH = command("check", _REQUEST, option("--spec", "MODEL"), switch("--run"))
+_RUN_START = command("lint", _REPOSITORY, switch("--run"))
+_CHECK = command("check", _REQUEST)
 _WATCH_TRAFFIC = "`servedebug proxy` shows whether any is refused, and `servedebug lint .` checks the models' files."
 _WHOLE_LOG = f"Pass the server's whole log to {command('explain')}, as an earlier line may give the reason."
 
@@ -71,7 +72,7 @@ def why_not_loaded(reason: Message) -> Cause:
             help = "No request is involved. Load the model in Python, inside the server's image, to see it fail there."
         message = f"it didn't load, as its start-up code raised {words}"
         return Cause("model-unavailable", UNEXPLAINED, message, help, writer="model-code")
-    help = f"No request is involved. {command('lint', either('REPOSITORY', 'repository'))} checks its files."
+    help = f"No request is involved. {command('lint', _REPOSITORY)} checks its files."
     return Cause("model-unavailable", UNEXPLAINED, f"it didn't load: {words}", help, writer="server")
 
 

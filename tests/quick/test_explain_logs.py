@@ -44,7 +44,7 @@ MIXED = (
     NOISE
     + "W0102 09:15:00.1 1 metrics.cc:274] Cannot get CUDA device count, GPU metrics will not be available\n"
     + ENGINE
-    + not_loaded("cars", "AttributeError: 'NoneType' object has no attribute 'create_execution_context'")
+    + not_loaded("cars", "AttributeError: 'NoneType' object has no attribute 'num_bindings'")
     + SHAPE * 3
     + TRACEBACK
     + NOISE
@@ -56,7 +56,7 @@ MIXED = (
 def test_each_failure_is_given_once_with_its_count():
     engine, shape, code = failures(MIXED)
     assert (engine.model, engine.cause) == ("cars", "release-mismatch")
-    assert "10.0.1.6" in engine.message and "8.6.1.6" in engine.message and "create_execution_context" in engine.help
+    assert "10.0.1.6" in engine.message and "8.6.1.6" in engine.message and "num_bindings" in engine.help
     assert (shape.code, shape.count, shape.request_at_fault) == ("wrong-shape", 3, True)
     assert (code.file, code.line, code.excerpt) == ("/app/service.py", 21, "return scale(rows)")
     assert (code.writer, code.request_at_fault) == ("model-code", False)
@@ -246,3 +246,14 @@ def test_a_traceback_in_a_box():
 NameError: name 'scale' is not defined"""
     (cause,) = servedebug.explain(text).causes
     assert (cause.file, cause.line, cause.request_at_fault) == ("/bento/src/service.py", 20, False)
+
+
+def test_only_triton_imports_a_module_named_model():
+    text = "ModuleNotFoundError: No module named 'model'"
+    assert "model.py itself" in servedebug.explain(f"UNAVAILABLE: Internal: {text}").causes[0].message
+    assert 'imports "model"' in servedebug.explain(text).causes[0].message
+
+
+def test_python_takes_a_logs_name_as_the_command_does(tmp_path):
+    (log := tmp_path / "server.log").write_text(MIXED)
+    assert servedebug.explain(str(log)) == servedebug.explain(MIXED)

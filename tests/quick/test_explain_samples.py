@@ -15,7 +15,7 @@ ROWS = tables.every_row()
 
 def first_row(row):
     if row in tables.WHILE_LOADING:
-        return read_failed_load([Outcome("net", row.pattern.sample)], Setting()).row
+        return read_failed_load([Outcome("net", row.pattern.sample, "triton")], Setting()).row
     return read_error(row.pattern.sample, Setting()).row
 
 

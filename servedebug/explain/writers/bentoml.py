@@ -154,9 +154,9 @@ PATTERNS = (
         sample="Not able to process the request in 60.0 seconds",
     ),
     Rows("model-unavailable")(
-        r"no Models with name '(?P<name>[^']{1,200})' exist|"
+        r"no Models with name(?: ['`](?P<name>[^'`]{1,200})['`])?|"
         r"Model '(?P<name_2>[^']{1,200})' is not found in BentoML store",
-        'the model store has no "{name}"',
+        "the model store that the service sees lacks the model {name}",
         "Save or pull it there, and list it among the Bento's models.",
         sample="Model 'iris:latest' is not found in BentoML store /home/bentoml/models",
     ),
@@ -194,6 +194,11 @@ PATTERNS = (
         sample="AttributeError: 'Runner' object has no attribute 'predict'",
     ),
     unexplained(
+        r"unexpected exception occurred in remote runner (?P<runner>[\w.-]{1,200}): (?P<words>[^\"]{0,300})",
+        'the call to the runner "{runner}" failed: {words}',
+        sample="An unexpected exception occurred in remote runner iris: [500] Internal Server Error",
+    ),
+    unexplained(
         r"Exception happened in API function: (?P<words>[^\"]{1,400})",
         "the API's own code raised an error: {words}",
         sample="Exception happened in API function: division by zero",
@@ -204,16 +209,13 @@ PATTERNS = (
         sample="BentoService error handling API request: Invalid input",
     ),
     wrapper(
-        r"An unexpected error has occurred, please check the server log|error has occurred in BentoML user code|"
-        r"unexpected exception occurred in remote runner",
+        r"An unexpected error has occurred, please check the server log|error has occurred in BentoML user code",
         Cause(
             "model-failed",
             "log-only",
             "the service raised an exception, which only its log shows",
-            f"{command('check')} finds the usual causes: a file sent as JSON, an integer overflow, "
-            "or null in a tensor.",
+            f"Pass that log to {command('explain')}. If the request is at fault, {command('check')} finds it.",
         ),
-        Cause("value-out-of-range", None, "a value doesn't fit the tensor's integer type", "Check the range."),
         sample="An unexpected error has occurred, please check the server log.",
     ),
 )

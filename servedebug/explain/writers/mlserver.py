@@ -134,6 +134,12 @@ PATTERNS = (
         "model.joblib.",
         sample="Invalid URI specified for model iris (/mnt/models/model.joblib)",
     ),
+    Rows("wrong-envelope")(
+        r"Failed to convert kfserving response so it could be chained",
+        "Seldon's executor got something other than a V2 message, from the client or from a model of the graph",
+        "Send a V2 body with a list of inputs, not Seldon's own format, and look in the model's log for an error.",
+        sample="Failed to convert kfserving response so it could be chained to new input",
+    ),
     Rows("model-failed")(
         r"Worker process stopped unexpectedly",
         "one of MLServer's workers died, most often for lack of memory",

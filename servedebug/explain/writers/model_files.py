@@ -197,7 +197,8 @@ _TENSORRT = (
         sample="getPluginCreator could not find plugin: EfficientNMS_TRT version: 1",
     ),
     wrapper(
-        r"unable to create TensorRT engine|unable to load plan file to auto complete|Failed to deserialize cuda engine",
+        r"unable to create TensorRT engine|unable to load plan file to auto complete|Failed to deserialize cuda engine|"
+        r"Engine deserialization failed|'NoneType' object has no attribute 'create_execution_context",
         Cause(
             "bad-model-file",
             RELEASES_DIFFER,
@@ -283,7 +284,8 @@ _TENSORFLOW = (
         sample="Could not find meta graph def matching supplied tags: { serve }.",
     ),
     Rows("wrong-layout")(
-        r"Could not find SavedModel \.pb or \.pbtxt|SavedModel file does not exist at|does not appear to contain a",
+        r"Could not find SavedModel \.pb or \.pbtxt|SavedModel file does not exist at|does not appear to contain a|"
+        r"/export\.meta\b",
         "the version folder has no saved_model.pb",
         "Put the SavedModel's files directly in it. A .h5, .keras or frozen graph must be exported as a SavedModel.",
         sample="Could not find SavedModel .pb or .pbtxt at supplied export directory path: /models/churn/1",
@@ -340,7 +342,7 @@ _HOST = (
         r"No module named '?(?!tensorflow_serving)(?P<name>[\w.]+)",
         'the code imports "{name}", which its environment lacks',
         "Install it where that code runs: for a model, in the server's image or in the packed "
-        "environment that it names.",
+        "environment that it names. If it is a file of your own, ship it with the model, under that name.",
         sample="ModuleNotFoundError: No module named 'tokenizers_x'",
     ),
     _host(

@@ -186,6 +186,13 @@ PATTERNS = (
         "With a batch dimension the strings lie one level deeper. Write [text.decode() for text in array.reshape(-1)].",
         sample="AttributeError: 'numpy.ndarray' object has no attribute 'decode'",
     ),
+    Rows("model-failed", MODEL_CODE)(
+        r"'ascii' codec can't encode character",
+        "the code turns text into bytes as ASCII, as NumPy does for a bytes dtype, and the text has other characters",
+        "Call encode('utf-8') on each string, and give the array dtype=object. For print(), set LANG=C.UTF-8.",
+        sample="UnicodeEncodeError: 'ascii' codec can't encode character '\\xe9' in position 3: "
+        "ordinal not in range(128)",
+    ),
     Rows("invalid-base64")(
         r"Incorrect padding|Invalid base64-encoded string",
         "the model decodes base64, and the text isn't that",

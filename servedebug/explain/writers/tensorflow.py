@@ -104,7 +104,8 @@ _SHAPES = (
     pattern(
         r"required broadcastable shapes|ConcatOp ?: (?:Dimension|Ranks|Expected)|transpose expects a vector|"
         r"squeeze dim|Invalid reduction dimension|slice index \S+ of dimension|Specified a list with shape|"
-        r"(?:must|should) be (?:a )?(?:scalar|vector|rank \d|\d-D)(?: tensor)?,? (?:but )?(?:got|saw|is|not|received)|"
+        r"(?:must|should) be (?:a )?(?:scalar|vector|rank \d|\d-D)(?: tensor)?,? (?:but )?(?:got|saw|is|it has|not|"
+        r"received)|"
         r"to be a vector[;,] got|Index out of range using input dim|Negative dimension size|"
         r"Computed output size would be negative|first dimension of paddings|input_shape must be|"
         r"Shapes of all inputs must match|Dimensions must be equal, but are|Expected size\[\d\] in \[|"

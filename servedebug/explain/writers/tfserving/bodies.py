@@ -225,7 +225,7 @@ PATTERNS = (
         sample="JSON Value: { \"instances\": 3.5 } Expecting 'instances' to be an list/array",
     ),
     pattern(
-        r"No values in 'instances'|'examples' value is an empty|ExampleList is empty|Input is empty(?!\..{0,300}node)",
+        r"No values in 'instances'|'examples' value is an empty|Input is empty(?!\..{0,300}node)",
         Cause("wrong-envelope", "empty", "the request has no samples", "Send at least one."),
         sample="Input is empty.",
     ),

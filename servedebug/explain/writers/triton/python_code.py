@@ -301,6 +301,9 @@ PATTERNS = (
         "Start its workers with multiprocessing's 'spawn', or load the model in each worker and not before.",
         sample="Cannot re-initialize CUDA in forked subprocess.",
     ),
+)
+
+WHILE_LOADING = (
     Rows("model-unavailable", MODEL_CODE)(
         r"No module named '(?:model|\d+(?:\.\w+)?)'(?! ?At:)",
         "the backend can't import model.py itself, so there is no package to install",

@@ -3,7 +3,6 @@
 from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
-    UNEXPLAINED,
     Rows,
     pattern,
     wrapper,
@@ -227,17 +226,6 @@ _SERVER = (
             f"Pass the whole log to {command('explain')}, or run `servedebug lint REPOSITORY`.",
         ),
         sample="failed to poll from model repository",
-    ),
-    wrapper(
-        r"(?:^|[\"|] ?)UNAVAILABLE: (?:Internal|Invalid argument|Not found|Unavailable|Unsupported): "
-        r"(?P<words>[^|]{1,400})",
-        Cause(
-            "model-unavailable",
-            UNEXPLAINED,
-            "the model didn't load: {words}",
-            "`servedebug lint REPOSITORY` checks its files.",
-        ),
-        sample="UNAVAILABLE: Internal: failed to allocate sequence control signal in CPU memory",
     ),
 )
 

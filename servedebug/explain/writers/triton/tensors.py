@@ -204,7 +204,7 @@ PATTERNS = (
         sample="input 'mask' does not exist in request",
     ),
     pattern(
-        rf"(?:unexpected inference output|unknown request output name) {NAME}",
+        rf"unexpected inference output {NAME}",
         Cause("unknown-output", None, 'the model has no output "{name}"', DESCRIBE, "{name}"),
         sample="unexpected inference output 'y' for model 'iris'",
     ),
