@@ -41,7 +41,8 @@ def lint(
     from servedebug.running.startup import Starter
 
     options = options_from({}, python=python, pdb=pdb, timeout=timeout)
-    with Starter(options.timeout, options.python, options.pdb) as starter:
+    starter = Starter(options.timeout, options.python, options.pdb)
+    with starter:
         verdicts = lint_paths(paths, replace(settings, run_python=starter.start_python))
         return reports_of([starter.with_graph_loaded(verdict) for verdict in verdicts], ignored)
 
