@@ -5,6 +5,7 @@ import requests
 
 import servedebug
 from tests.support import servers
+from tests.support.proxy import proxying
 
 CONFIG = """backend: "python"
 input [ {{ name: "{reads}" data_type: TYPE_INT32 dims: [1] }} ]
@@ -131,3 +132,11 @@ def test_an_ensembles_error_names_the_step_at_fault(server, number, words, port)
     for first in (result.causes[0], servedebug.explain(result.error, url=url).causes[0]):
         assert words in first.message and first.model == "first_2"
         assert "servedebug trace REQUEST -m chain" in first.help
+
+
+def test_the_proxy_names_the_step_at_fault(server):
+    with proxying(server.url, "--json") as proxy:
+        assert not requests.post(f"{proxy.url}/v2/models/chain/infer", json=body(0), timeout=30).ok
+        (report,) = proxy.reports(1)
+    first = report["causes"][0]
+    assert first["model"] == "first_2" and "servedebug trace" in first["help"]
