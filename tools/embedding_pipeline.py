@@ -4,7 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, utils
 
 _CODE = Path(__file__).parent.parent / "fixtures/python/embedding"
 _DOWNLOADS = {"onnx/model.onnx": "encoder/1/model.onnx", "tokenizer.json": "tokenizer/1/tokenizer.json"}
@@ -18,4 +18,6 @@ def build(folder: Path) -> Path:
 
 
 if __name__ == "__main__":
+    utils.disable_progress_bars()
+    utils.logging.set_verbosity_error()
     build(Path(sys.argv[1]))

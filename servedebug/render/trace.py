@@ -93,22 +93,25 @@ def _values(tensor: Output) -> str:
 
 
 def _table(rows: list[Row]) -> str:
-    """Where a row would be too long, each step has a line of its own, and then each remark."""
-    rows = [("step", "ms", "gives", "", "", ""), *((*map(inert, row[:5]), row[5]) for row in rows)]  # type: ignore[list-item]
-    lines = _aligned([list(row) for row in rows], fixed=2)
-    if max(map(visible_length, lines)) <= layout.width():
-        return "\n".join(lines)
-
-    lines = []
-    for row, text in zip(rows[1:], _aligned([list(row[2:5]) for row in rows[1:]], fixed=0)):
-        name, time, tensor, *_, remark = row
-        if name:
-            lines.append("  ".join(filter(None, ["  " + name, time != "-" and f"{time} ms", not tensor and remark])))
-        if tensor and remark and visible_length(f"  {text}  {remark}") > layout.width():
-            lines += [f"  {text}", f"      {remark}"]
-        elif tensor or not name:
-            lines.append(f"  {text}  {remark}".rstrip())
+    cells = [[inert(cell) for cell in row] for row in rows]
+    lines = _aligned([["step", "ms  ", "gives", "", "", ""], *cells], fixed=2)
+    if max(map(visible_length, lines)) > layout.width():
+        lines = list(_narrow_lines(cells))
     return "\n".join(lines)
+
+
+def _narrow_lines(rows: list[list[str]]) -> Iterator[str]:
+    """Each step has a line of its own, and so has a remark that doesn't fit beside its tensor."""
+    for row, text in zip(rows, _aligned([row[2:5] for row in rows], fixed=0)):
+        name, time, tensor, *_, remark = row
+        heading = [name] if time == "-" else [name, f"{time} ms"]
+        if not tensor:
+            yield "  " + "  ".join([*heading, remark] if name else ["", remark])
+            continue
+        if name:
+            yield "  " + "  ".join(heading)
+        line = f"  {text}  {remark}".rstrip()
+        yield from [line] if visible_length(line) <= layout.width() else [f"  {text}", f"      {remark}"]
 
 
 def _aligned(rows: list[list[str]], fixed: int) -> list[str]:

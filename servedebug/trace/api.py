@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from servedebug.check.case import Case, report_of
 from servedebug.check.pipeline import Pipeline
 from servedebug.core.advice import command, option, switch
-from servedebug.core.errors import ServerError, UsageError
-from servedebug.core.findings import Effect, Finding, has_errors
+from servedebug.core.errors import UsageError
+from servedebug.core.findings import has_errors
 from servedebug.core.options import RequestKeywords, Spec, options_from
 from servedebug.core.payload import Payload
-from servedebug.core.text import one_line, quote
+from servedebug.core.text import quote
 from servedebug.inputs import forms
 from servedebug.running.local import Local, query_of
-from servedebug.running.messages import Answer
 from servedebug.send.api import Paths
-from servedebug.send.exchange import Delivery, exchange
-from servedebug.trace.parts import Live, OnDisk, Part, failure_finding
+from servedebug.trace.parts import Live, OnDisk, Part
 from servedebug.trace.result import Trace
 from servedebug.trace.walk import Walk
 
@@ -87,7 +84,7 @@ def _case(pipeline: Pipeline, payload: Payload) -> Case:
         raise UsageError(payload.unsendable)
     target = pipeline.resolver.resolve(payload)
     model = target.require_model()
-    if not model.steps:
+    if not model.steps and model.platform != "ensemble":
         where = option("--spec") + " and " + switch("--run") if target.local else "the same options"
         raise UsageError(
             f"{quote(model.name)} is no Triton ensemble, so it has no steps to trace. "
@@ -99,10 +96,7 @@ def _case(pipeline: Pipeline, payload: Payload) -> Case:
             f"the steps have to run somewhere. Pass {switch('--run')} to run them here, "
             f"or the server's address as {option('--url')}."
         )
-    case = pipeline.case(payload)
-    if case.wire and not has_errors(case.findings) and bool(case.wire.rpc) != target.grpc:
-        return pipeline.converted(case)
-    return case
+    return pipeline.case(payload)
 
 
 def _traced(case: Case, ignored: Collection[str]) -> Trace:
@@ -110,33 +104,37 @@ def _traced(case: Case, ignored: Collection[str]) -> Trace:
     result = Trace(target.route.model or "", report.payload, target.source, location=report.location)
     result.findings = [finding for finding in report.findings if finding.code != "unchecked"]
 
-    ensemble: Part
     if isinstance(target.local, Local) and target.local.served:
         host, served = target.local.host, target.local.served
-        ensemble = OnDisk(host, served)
         if failure := host.load_failure(served):
             result.findings += host.findings_of(failure)
             result.culprit = None if failure.kind == "unsupported" else failure.model
-            return result
+        else:
+            _follow(result, case, OnDisk(host, served))
     else:
-        ensemble = Live(case, target.route._replace(verb=None))
-    _refuse_what_keeps_state(ensemble)
+        _follow(result, case, Live(case, target.route._replace(verb=None)))
 
-    query = query_of(case.request) if case.request and not has_errors(result.findings) else None
-    if query is None:
-        if not has_errors(result.findings):
-            raise UsageError("the request's values aren't in it, as with shared memory. Pass one that holds them.")
+    # An error can't be ignored, as it is why the trace ends where it does.
+    for findings in (result.findings, *(step.findings for step in result.steps)):
+        findings[:] = [each for each in findings if each.code not in ignored or each.severity == "error"]
+    return result
+
+
+def _follow(result: Trace, case: Case, ensemble: Part) -> None:
+    _refuse_what_keeps_state(ensemble)
+    if has_errors(result.findings):
         result.request_at_fault = True
         result.not_reached = [step.model for step in ensemble.model.steps]
-        return result
+        return
+    query = query_of(case.request) if case.request else None
+    if query is None:
+        raise UsageError("the request's tensors can't be read from it, as with shared memory. Pass their values.")
 
-    answer = Walk(result).run(ensemble, query)
-    if isinstance(ensemble, Live) and not (answer.failure and answer.failure.kind == "timeout"):
-        result.findings += _against_the_whole(case, result, answer)
-    result.findings = [finding for finding in result.findings if finding.code not in ignored]
-    for step in result.steps:
-        step.findings = [each for each in step.findings if each.code not in ignored or each.severity == "error"]
-    return result
+    failure = Walk(result).run(ensemble, query).failure
+    if isinstance(ensemble, Live) and not (failure and failure.kind == "timeout"):
+        from servedebug.trace.whole import hold_against_the_whole
+
+        hold_against_the_whole(result, ensemble, query)
 
 
 def _refuse_what_keeps_state(ensemble: Part) -> None:
@@ -162,41 +160,3 @@ def _parts_of(ensemble: Part) -> Iterator[Part]:
         part = ensemble.part(step)
         yield part
         yield from _parts_of(part)
-
-
-def _against_the_whole(case: Case, result: Trace, by_steps: Answer) -> list[Finding]:
-    """Send the request itself. The server's own answer outranks what its steps gave one by one."""
-    from servedebug.compare.differences import Limits
-    from servedebug.compare.outputs import compared
-    from servedebug.compare.pairing import chosen_pairs
-
-    try:
-        _, whole = exchange(case._replace(request=None), Delivery(retries=0))
-    except ServerError as error:
-        if by_steps.failure:
-            return []
-        message = f"each step answers alone, and the whole request gets no answer: {str(error).partition('. ')[0]}"
-        return [Finding("model-failed", Effect.BREAKS, message, "Look at the server's log.", cause="whole-differs")]
-    if whole.error is not None and result.ok:
-        finding = failure_finding("each step answers alone, and the whole request", whole)
-        return [replace(finding, cause="whole-differs")]
-    if whole.error is not None or (not result.ok and not by_steps.failure):
-        return []
-
-    if by_steps.failure:
-        differences = ["it succeeds"]
-    else:
-        theirs = [output for output in whole.outputs if output.top is None or output.name not in _numeric(result)]
-        ours = [output for output in result.outputs if output.name not in {*whole} - {each.name for each in theirs}]
-        pairs = compared(chosen_pairs(ours, theirs, ()), theirs, Limits(), True) if ours and theirs else []
-        differences = [f"{quote(pair.name)} differs: {one_line(pair.message, 100)}" for pair in pairs if not pair.ok]
-    if not differences:
-        result.notes.append("the whole request, sent to the ensemble, gets the same answer")
-        return []
-    message = f"the whole request gets another answer than the steps gave one by one: {differences[0]}"
-    help = "A step may be random, keep state between requests, or depend on the requests that it is batched with."
-    return [Finding("suspect-output", Effect.ALTERED, message, help, cause="whole-differs")]
-
-
-def _numeric(result: Trace) -> set[str]:
-    return {output.name for output in result.outputs if output.dtype != "bytes"}

@@ -97,7 +97,7 @@ class Live:
             return Called(Answer([[_tensor(output) for output in result.outputs]]), seconds)
         code = "INVALID_ARG" if result.status == 400 else "INTERNAL"
         failure = Failure("returned", result.error, result.error, code, self.model.name)
-        return Called(Answer(failure=failure), seconds, [failure_finding(quote(self.model.name), result)])
+        return Called(Answer(failure=failure), seconds, [_failure_finding(quote(self.model.name), result)])
 
     def _call(self, query: Query) -> Call:
         """Outputs come as binary data, which keeps every bit of them."""
@@ -121,7 +121,7 @@ class Live:
         return Called(Answer(failure=Failure(kind, problem, problem, model=self.model.name)), seconds, [finding])
 
 
-def failure_finding(who: str, result: Result) -> Finding:
+def _failure_finding(who: str, result: Result) -> Finding:
     """A server's error, at the line of model.py if its traceback has one."""
     words = (result.error or "").rpartition("', message: ")[2].partition(" At: ")[0]
     help = "The text is the model's own. Look for it in that model's code."
