@@ -83,6 +83,11 @@ class ScriptReader:
         self.script, self.values = Script(text), values
         self._blocks: list[set[str]] = []  # the variables set inside each open if, loop or function
         self._failures = 0
+        # The folders to go back to: at the end of each open block and subshell, at popd, and at `cd -`.
+        self._before_blocks: list[str] = []
+        self._before_subshells: list[str] = []
+        self._pushed: list[str] = []
+        self._previous = ""
 
     def read(self, prompts: re.Pattern[str] = _PROMPT) -> Script:
         text, position = self.script.text, 0
@@ -128,8 +133,32 @@ class ScriptReader:
         if has_call:
             self.script.slips += parser.slips
         for pipeline in pipelines:
+            self._follow_subshells(pipeline.brackets)
             self._pipeline(pipeline)
+        self._follow_subshells(parser.brackets)
         return parser.position
+
+    def _follow_subshells(self, brackets: str) -> None:
+        for bracket in brackets:
+            if bracket == "(":
+                self._before_subshells.append(self.values.surroundings.directory)
+            elif self._before_subshells:
+                self._go_to(self._before_subshells.pop())
+
+    def _change_folder(self, program: str, operands: list[str]) -> None:
+        current = self.values.surroundings.directory
+        if program == "pushd":
+            self._pushed.append(current)
+        if program == "popd":
+            self._go_to(self._pushed.pop() if self._pushed else current)
+        elif operands == ["-"]:
+            self._go_to(self._previous)
+        else:
+            self._go_to(os.path.join(current, operands[-1]) if operands else "$HOME")
+        self._previous = current
+
+    def _go_to(self, directory: str) -> None:
+        self.values.surroundings = replace(self.values.surroundings, directory=directory)
 
     def windows_style(self, line: str, prompt: str) -> Style | None:
         return _windows_style(line, prompt)
@@ -172,13 +201,16 @@ class ScriptReader:
         return printed
 
     def _after_keywords(self, words: list[Word]) -> list[Word]:
-        """A variable set in a branch or a loop is known inside it, and not after it."""
+        """A variable or a folder set in a branch or a loop is known inside it, and not after it."""
         while words and words[0].text in _KEYWORDS:
             keyword, words = words[0].text, words[1:]
             if keyword in (*_TURNING, *_CLOSING) and self._blocks:
                 for name in self._blocks.pop():
                     self.values.variables.pop(name, None)
+                if os.path.normpath(self._before_blocks.pop()) != os.path.normpath(self.values.surroundings.directory):
+                    self._go_to("${a cd inside a block}")
             if keyword in (*_OPENING, *_TURNING):
+                self._before_blocks.append(self.values.surroundings.directory)
                 self._blocks.append(set())
             if keyword == "for" and words:
                 self.values.variables.pop(words[0].text, None)
@@ -243,9 +275,8 @@ class ScriptReader:
         if name in ("read", "unset"):
             for operand in operands:
                 values.variables.pop(operand, None)
-        if name == "cd" and operands:
-            directory = os.path.join(values.surroundings.directory, operands[0])
-            values.surroundings = replace(values.surroundings, directory=directory)
+        if name in ("cd", "pushd", "popd"):
+            self._change_folder(name, [argument.text for argument in arguments[1:]])
         if name == "tee" and len(operands) == len(arguments) - 1 == 1:
             values.surroundings = values.surroundings.writing(operands[0], printed)
         for operator, word in command.redirections:

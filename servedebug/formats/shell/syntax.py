@@ -81,6 +81,7 @@ class Command:
 class Pipeline(NamedTuple):
     commands: list[Command]
     after: str  # the operator before it, such as &&
+    brackets: str = ""  # those of subshells, since the pipeline before it
 
 
 def unescaped(text: str) -> str:
@@ -107,6 +108,7 @@ class Parser:
     def __init__(self, text: str, start: int, end: int, prompted: bool = False, depth: int = 0) -> None:
         self.text, self.position, self.end = text, start, end
         self.slips: list[tuple[int, str]] = []  # each with its place
+        self.brackets = ""  # those of subshells, since the last pipeline
         self._prompted, self._depth = prompted, depth
         self._awaited: list[tuple[str, Word]] = []  # here-documents, whose text starts on the next line
 
@@ -121,7 +123,10 @@ class Parser:
             if operator in ("|", "|&"):
                 continue
             if commands:
-                pipelines.append(Pipeline(commands, before))
+                pipelines.append(Pipeline(commands, before, self.brackets))
+                self.brackets = ""
+            if operator in ("(", ")"):
+                self.brackets += operator
             if operator == "" and closing == ")":
                 raise ShellError("a $( is never closed")
             if operator in (closing, ""):

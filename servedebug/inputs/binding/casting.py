@@ -80,10 +80,9 @@ def cast(binding: Binding, name: str, value: Any, spec: TensorSpec | None, annou
     value, values, source = _typed(value) if is_typed else _untyped(name, value)
     wanted = spec.dtype if spec and spec.dtype and dtypes.is_known(spec.dtype) else source
 
-    is_numeric = values.present <= {INT, FLOAT, BOOL}
-    if values.ragged or len(values.shape) > _MOST_DIMENSIONS or not (is_numeric or values.present <= {TEXT, BYTES}):
+    if not _makes_an_array(values):
         return Feed(name, value, wanted)  # as it is, for the check to name the fault
-    if values.count and _is_other_kind(is_numeric, source, wanted):
+    if _is_other_kind(values, source, wanted):
         wanted = source
 
     about: Details = {"tensor": name, "expected": wanted, "actual": source}
@@ -100,6 +99,11 @@ def cast(binding: Binding, name: str, value: Any, spec: TensorSpec | None, annou
     return Feed(name, array.reshape(values.shape), wanted)
 
 
+def _makes_an_array(values: Values) -> bool:
+    is_one_kind = values.present <= {INT, FLOAT, BOOL} or values.present <= {TEXT, BYTES}
+    return is_one_kind and not values.ragged and len(values.shape) <= _MOST_DIMENSIONS
+
+
 def _typed(value: Any) -> tuple[Any, Values, str]:
     """The array, its values and their type."""
     array = np.asarray(value)
@@ -113,8 +117,11 @@ def _untyped(name: str, value: Any) -> tuple[Any, Values, str]:
     return lists, values, values.natural_dtype()
 
 
-def _is_other_kind(is_numeric: bool, source: str, wanted: str) -> bool:
+def _is_other_kind(values: Values, source: str, wanted: str) -> bool:
     """No cast turns text into numbers, numbers into text, or complex numbers into real ones."""
+    if not values.count:
+        return False
+    is_numeric = values.present <= {INT, FLOAT, BOOL}
     return is_numeric == (wanted == "bytes") or ("complex" in source and "complex" not in wanted)
 
 

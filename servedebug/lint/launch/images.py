@@ -31,6 +31,10 @@ class Image(NamedTuple):
         return None if "devel" in self.tag else "/"
 
     @property
+    def lacks_the_server(self) -> bool:
+        return self.server == "triton" and self.is_for_building
+
+    @property
     def is_for_building(self) -> bool:
         """Its files are those of the clients, or of a base to build on."""
         return bool(re.search(r"sdk|-min$|devel", self.tag))
@@ -69,13 +73,18 @@ def _flags_of_tensorflow_serving(container: Container) -> list[Token]:
 def without_the_program(source: Source, start: Token, container: Container, image: Image | None) -> list[Launch]:
     """For a container whose command names no server: what can be said of it, if it is meant to hold one."""
     words = [*(container.entrypoint or ()), *container.command]
-    if image and image.server == "triton" and image.is_for_building:
+    if image and image.lacks_the_server:
         return []
+    if words and image and words[0].text.startswith(tuple(f"{program} " for program in PROGRAMS)):
+        message = "the whole command is one word, so the container looks for a program of that name"
+        fault = source.finding(
+            "launch-flag", Effect.REFUSED, words[0], message, "Write each flag as a word of its own."
+        )
+        return [Launch(source, image.server, start, None, findings=[fault])]
     if words and words[0].text.startswith("-"):
         if image and image.server == "triton":
             return [_flags_alone(source, start, words)]
-        flagged = server_named_in(" ".join(word.text for word in words if word.text.startswith("--model")))
-        if image is None and flagged:
+        if image is None and (flagged := _server_of_flags(words)):
             return [Launch(source, flagged, start, words, has_more_flags=True)]
     server = image.server if image else _server_of_own_image(container)
     if server is None:
@@ -84,6 +93,10 @@ def without_the_program(source: Source, start: Token, container: Container, imag
     message = _what_it_runs([word.text for word in words], container, image)
     note = source.finding("launch-unchecked", Effect.UNKNOWN, container.image, message, help)
     return [Launch(source, server, start, None, findings=[note])]
+
+
+def _server_of_flags(words: list[Token]) -> Server | None:
+    return server_named_in(" ".join(word.text for word in words if word.text.startswith("--model")))
 
 
 def _flags_alone(source: Source, start: Token, words: list[Token]) -> Launch:

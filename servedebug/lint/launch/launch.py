@@ -13,7 +13,7 @@ HERE = "/\ue000"
 BESIDE = "/\ue001"  # stands for the script's own folder, whose real path may have spaces
 # What is left of a variable that nothing sets, and the placeholders of a README.
 _UNKNOWN = re.compile(
-    r"\$\{[^}]*\}?|\$\([^)]*\)?|\$[\w@*]+|`[^`]*`?|%\w+%|<[^<>]*>|\{+[^{}]*\}+|\[[^\]]*\]?|\.\.\.|…|[\"'\0]"
+    r"\$\{[^}]*\}?|\$\([^)]*\)?|\$[\w@*]+|`[^`]*`?|%\w+%|<[^<>]*>?|\{+[^{}]*\}+|\[[^\]]*\]?|\.\.\.|…|[\"'\0]"
     r"|(?<![a-z])path[-_/]?to(?![a-z])|\b[xy]{2}\.[xym]{2}\b",
     re.I,
 )

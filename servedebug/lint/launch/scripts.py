@@ -8,12 +8,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from servedebug.core import limits
+from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect
 from servedebug.formats.shell.script import LOCAL_WRAPPERS, REMOTE_WRAPPERS, ScriptReader
 from servedebug.formats.shell.syntax import PLACEHOLDER, Part, Style, Word
 from servedebug.formats.shell.values import Argument, Stream, Values
 from servedebug.lint.launch import docker, images
-from servedebug.lint.launch.launch import BESIDE, HERE, Container, Launch, Source, Token
+from servedebug.lint.launch.launch import BESIDE, HERE, Container, Launch, Source, Token, shown
 
 MENTION = re.compile(r"(?:docker|podman|nerdctl) +(?:container +)?run\b|tritonserver|tensorflow_model_server")
 _ENGINES = ("docker", "docker.exe", "nvidia-docker", "podman", "nerdctl")
@@ -22,12 +23,15 @@ _WRAPPERS = (*LOCAL_WRAPPERS, "eval", "mpirun", "numactl", "taskset", "stdbuf", 
 _ELSEWHERE = (*REMOTE_WRAPPERS, "ssh", "srun", "singularity", "apptainer")
 # These leave a model's files as they are. Any other command before the server's may make them.
 _HARMLESS = re.compile(
-    r"(?:sudo )?(?:echo|printf|set|cd|pwd|ls|sleep|exit|trap|true|test|\[\[?|nvidia-smi|ulimit|kill|wait|shift|clear"
+    r"(?:sudo )?(?:echo|printf|set|cd|pushd|popd|pwd|ls|sleep|exit"
+    r"|trap|true|test|\[\[?|nvidia-smi|ulimit|kill|wait|shift|clear"
     r"|(?:python3? -m |uv )?pip3?|apt|apt-get|conda|(?:docker|podman) (?!run|cp|exec|compose)\w+)(?: |$)"
 )
 # A sentence may start with a server's name too, so a command needs a word like this.
 _FLAG = re.compile(r"-+[A-Za-z]|\W*model\S+=")
 _CURRENT_FOLDER = re.compile(r"\$\{?(?:PWD|pwd|CURDIR)\}?|\$\((?:pwd|PWD)\)|%cd%|%CD%")
+_ARGUMENT_OR_DEFAULT = re.compile(r"\$\{[1-9]:?-([\w./:-]+)\}")
+_MOST_MOUNTS = 200
 _SCRIPT_ITSELF = re.compile(r"\$\{?(?:0|BASH_SOURCE(?:\[0\])?)\}?")
 _FROM_WINDOWS = re.compile(r"\^[ \t]*\n|%cd%|\b[A-Z]:\\|(?P<powershell>`[ \t]*\n|\$\{?pwd\}?\\)", re.I)
 
@@ -50,9 +54,12 @@ class _Paths(Values):
 
     def value_of(self, part: Part, word: Word) -> Argument | None:
         if _CURRENT_FOLDER.fullmatch(part.text):
-            return Argument(self.directory, word)
+            # As an unknown value, a folder with a space in it stays one word.
+            return Argument(self.directory, word, (self.directory,) if " " in self.directory else ())
         if self._script and _SCRIPT_ITSELF.fullmatch(part.text):
             return Argument(f"{BESIDE}/script", word)
+        if default := _ARGUMENT_OR_DEFAULT.fullmatch(part.text):
+            return Argument(default[1], word)
         if part.pipelines and (path := self._path_printed_by(part)):
             return Argument(path, word)
         value = super().value_of(part, word)
@@ -128,7 +135,10 @@ class _Finder(ScriptReader):
         words = [token.text for token in rest]
         if name in _ENGINES and (words[:1] == ["run"] or words[:2] == ["container", "run"]):
             container = docker.container_of(rest[words.index("run") + 1 :], self.source, self.paths.directory, name)
-            return launches_in_container(self.source, start, container, self.depth) if container else []
+            if container is None:
+                return []
+            self._pass_variables_on(container)
+            return launches_in_container(self.source, start, container, self.depth)
         if name in images.PROGRAMS and (self.depth or any(map(_FLAG.match, words))):
             return [Launch(self.source, images.PROGRAMS[name], start, rest, directory=self.paths.directory)]
         scripts = [rest[place + 1] for place, word in enumerate(words[:-1]) if re.fullmatch(r"-[a-z]*c[a-z]*", word)]
@@ -139,6 +149,12 @@ class _Finder(ScriptReader):
             inner.read()
             return inner.launches
         return None
+
+    def _pass_variables_on(self, container: Container) -> None:
+        """`-e NAME` hands the container the script's own value."""
+        for name, value in container.environment.items():
+            if value.text == f"${name}" and name in self.paths.variables:
+                container.environment[name] = value.holding(self.paths.variables[name].text)
 
     def _inner_paths(self) -> _Paths:
         paths = _Paths(None, self.paths.directory)
@@ -153,6 +169,11 @@ def _inside(script: Token, source: Source) -> Placer:
 
 def launches_in_container(source: Source, start: Token, container: Container, depth: int = 0) -> list[Launch]:
     """The server that a container's image and command start."""
+    if len(container.mounts) > _MOST_MOUNTS:
+        raise UsageError(
+            f"{source.path}:{start.line} has over {_MOST_MOUNTS} mounts. Lint the models' folders instead.",
+            "over-limit",
+        )
     image = images.image_of(container)
     words = [*images.entrypoint_of(container, image), *container.command]
     workdir = container.workdir or (image.workdir if image else None)
@@ -164,6 +185,10 @@ def launches_in_container(source: Source, start: Token, container: Container, de
     if words and depth < 3:
         inner.take(words)
     launches = [launch for launch in inner.launches if launch.container is None]
+    if launches and image and image.lacks_the_server and not inner.earlier_step:
+        message = f"the image {shown(container.image.text)} has no tritonserver in it"
+        help = "The -sdk images hold the clients, and -min is a base to build on. Use the tag that ends in -py3."
+        container.faults.append(source.finding("launch-flag", Effect.REFUSED, container.image, message, help))
     if not launches:
         launches = images.without_the_program(source, start, container, image)
     for launch in launches:

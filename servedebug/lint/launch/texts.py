@@ -5,7 +5,7 @@ import re
 from servedebug.lint.launch.launch import HERE
 
 _FENCE = re.compile(r"[\s>]*(?:[-*] |\d+\. )?(```|~~~)")
-_OTHER_LANGUAGE = re.compile(r" *(?:ya?ml|docker(?:file)?|json|proto(?:buf)?|pbtxt)\b", re.I)
+_OTHER_LANGUAGE = re.compile(r" *(?:ya?ml|docker(?:file)?|json|python|cpp|proto(?:buf)?|pbtxt)\b", re.I)
 _INLINE = re.compile(r"(?<!`)(`+)([^`]+)\1")
 _BARE_COMMAND = re.compile(r"(?:\$ |sudo )*(?:docker|nvidia-docker|podman|tritonserver|tensorflow_model_server) ")
 _MAKE_ASSIGNMENT = re.compile(r"^(?:export )?(\w+)[ \t]*(?::{1,2}|\?)?=[ \t]*(.*?)[ \t]*(?:#.*)?$")

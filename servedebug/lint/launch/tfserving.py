@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+from dataclasses import replace
 
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import listing, quote
@@ -120,6 +121,11 @@ class _Start:
             return self.view.absence(spot, at, "--model_base_path", _NEVER_OPENS)
         parent = self.view.follow(posixpath.dirname(spot.path))
         others = [name for name in subfolders(parent.local or "") if not name.isdecimal()] if parent.exists else []
+        if parent.exists and version_folders(parent.local or ""):
+            message = (
+                f"the model's versions are in {shown(parent.path)}, a level above MODEL_NAME's folder{_NEVER_OPENS}"
+            )
+            return self.view.lacking(at, message, f"Mount it at {spot.path}.")
         if not others or self.view.absent_source(spot.mount):
             return self.view.absence(spot, at, "MODEL_NAME's folder", _NEVER_OPENS)
         message = f"MODEL_NAME makes the base path {shown(spot.path)}, which isn't in the container{_NEVER_OPENS}"
@@ -154,7 +160,19 @@ class _Start:
         if fault := self._level_fault(spot, at):
             return Verdict(self.view.name_of(folder), name, [fault], TFSERVING)
         findings = check_base(folder, self.settings, entry.policy if entry else None)
-        return self.view.settled(Verdict(folder, name, findings, TFSERVING), spot.path)
+        return self.view.settled(Verdict(folder, name, list(map(self._under_flags, findings)), TFSERVING), spot.path)
+
+    def _under_flags(self, finding: Finding) -> Finding:
+        """A SavedModel is checked as the default flags load it, so a fault that other flags avoid isn't certain."""
+        has_other_tags = self.flags.text("saved_model_tags", "serve") != "serve"
+        loads_otherwise = bool(self.flags.text("platform_config_file") or self.flags.text("prefer_tflite_model"))
+        skips_warm_up = self.flags.text("enable_model_warmup", "true").lower() not in ("true", "1")
+        is_avoided = (
+            loads_otherwise
+            or (has_other_tags and finding.code == "no-serving-signature")
+            or (skips_warm_up and "assets.extra" in (finding.file or ""))
+        )
+        return replace(finding, effect=Effect.RISKY) if is_avoided and finding.severity == "error" else finding
 
     def _level_fault(self, spot: Spot, at: Token) -> Finding | None:
         """A base path holds the numbered folders: it is neither one of them, nor the folder above."""

@@ -60,6 +60,10 @@ def _may_add_backends(launch: Launch, flags: Flags) -> bool:
     return is_mounted or bool(flags.every("backend-directory") or launch.inner_step) or not flags.is_whole
 
 
+def _holds_models(folder: str) -> bool:
+    return any(is_model(os.path.join(folder, name)) for name in subfolders(folder))
+
+
 class _Start:
     def __init__(self, view: View, flags: Flags, settings: Settings, inspectors: Inspectors) -> None:
         self.view, self.flags, self.settings, self.inspectors = view, flags, settings, inspectors
@@ -118,10 +122,8 @@ class _Start:
     def _is_repository(self, repository: Repository, count: int) -> bool:
         """Reports a folder that is empty, or a level off."""
         at, spot, folder = repository
-        advice = self._level_advice(repository)
-        if advice and (
-            is_model(folder) or not any(is_model(os.path.join(folder, name)) for name in subfolders(folder))
-        ):
+        is_off = is_model(folder) or not _holds_models(folder)
+        if is_off and (advice := self._level_advice(repository)):
             message = f"{_WHAT} {shown(spot.path)} is {advice[0]}, so Triton takes the wrong folders for models"
             self.findings.append(self.view.finding("launch-mount", self._certainty, at, message, advice[1]))
             return False
@@ -149,9 +151,7 @@ class _Start:
         for _ in range(_DEEPEST_SEARCH):
             level = [f"{above}/{name}" for above in level for name in subfolders(folder + above) if name[0] != "."]
             for below in level:
-                if not is_model(folder + below) and any(
-                    is_model(f"{folder}{below}/{n}") for n in subfolders(folder + below)
-                ):
+                if not is_model(folder + below) and _holds_models(folder + below):
                     cure = f"Write --model-repository={spot.path.rstrip('/')}{below}."
                     return f"{quote(folder, 120)}, which is above the repository {quote(folder + below, 120)}", cure
         return None

@@ -83,6 +83,7 @@ class Flags:
         self.launch, self.release = launch, release
         self.findings: list[Finding] = []
         self.is_whole = not launch.has_more_flags  # False if there may be flags that we can't see or read
+        self._is_after_a_placeholder = False
         self._values: dict[str, list[Token]] = {}
         self._known = [flag for flag in (*_SINCE, *_FIRST_WITHOUT) if self._has(flag)]
         words = iter(launch.arguments or ())
@@ -136,7 +137,7 @@ class Flags:
             self._take_next(flag, word, later)
 
     def _stray(self, word: Token) -> None:
-        if not self.is_whole:  # it may be the value of a flag that we couldn't read
+        if not self.is_whole or self._is_after_a_placeholder:  # it may belong to a word that we couldn't read
             return
         written = word.text.partition("=")[0]
         help = "Give each flag one value, with no space beside its =. To load several models, repeat --load-model."
@@ -184,7 +185,10 @@ class Flags:
 
     def _take_next(self, flag: str, word: Token, later: Iterator[Token]) -> None:
         value = next(later, None)
-        if value is None or value.text.startswith("--"):
+        if value and value.text.startswith("="):
+            self._report(word, f"--{flag} has a space before its =, so Triton takes the = for its value", "Remove it.")
+            self._take(flag, value.holding(value.text[1:]) if value.text != "=" else next(later, value))
+        elif value is None or value.text.startswith("--"):
             fate = ", so Triton takes the next flag for it" if value else ""
             # A flag that takes any text accepts the next flag, which is then lost.
             is_refused = value is None or flag in _VALUES or flag in ("model-repository", "model-store", "load-model")
@@ -196,6 +200,7 @@ class Flags:
             self._take(flag, value)
 
     def _take(self, flag: str, value: Token) -> None:
+        self._is_after_a_placeholder = value.unknown is not None
         pattern, wanted = _VALUES.get(flag, (".*", ""))
         if not value.unknown and not re.fullmatch(pattern, value.text, re.I | re.S):
             self._report(value, f"--{flag} doesn't take {shown(value.text)}", f"It takes {wanted}.")
