@@ -26,6 +26,7 @@ class Adjustment(NamedTuple):
     code: str
     apply: Callable[[Array], Array]
     constants: tuple[str, ...] = ()  # lines that define the names in `code`
+    is_unlikely: bool = False  # It undoes a scaling that the range of the values speaks against.
 
 
 class Change(NamedTuple):
@@ -134,7 +135,9 @@ def _candidates(inputs: Inputs) -> Iterator[Variant]:
     yield from chain(channels, scalings, layouts, swaps)
     yield from (first + second for first, second in pairs)
     # ImageNet's numbers differ by channel, so it matters which of two mistakes came first.
-    yield from (second + first for first, second in pairs if first not in swaps)
+    # A change that normalises again by itself is left out, as it assumes the payload's own scaling.
+    stand_alone = [variant for variant in channels if variant[0].label == "bgr:before-normalizing"]
+    yield from (second + first for first, second in pairs if first not in swaps and first not in stand_alone)
     yield from rare
     for mine in each:
         yield from chain(mine.channels, mine.scalings, mine.layouts)
@@ -174,7 +177,8 @@ def _mistakes(name: str, array: Array) -> _Mistakes:
         by_range = _scalings(array.ndim, axis)
         present = _ranges_of(array)
         scalings = [steps for found in present for steps in by_range[found]]
-        rare += [steps for found in by_range if found not in present for steps in by_range[found]]
+        others = [steps for found in by_range if found not in present for steps in by_range[found]]
+        rare += [[step._replace(is_unlikely=True) for step in steps] for steps in others]
         if axis is not None and "imagenet" in present:
             channels.append([_bgr_under_normalizing(array.ndim, axis)])
     return _Mistakes(on_input(layouts), on_input(channels), on_input(scalings), on_input(rare))

@@ -70,8 +70,9 @@ class _Trial(NamedTuple):
 
     @property
     def mistakes(self) -> int:
-        """How many it undoes. Several steps to another scaling are one."""
-        return len({label.partition(":")[0].replace("normalize", "scale") for label in self.labels})
+        """How many it undoes. Several steps to another scaling are one, and an unlikely change counts as three."""
+        kinds = {label.partition(":")[0].replace("normalize", "scale") for label in self.labels}
+        return len(kinds) + 2 * any(change.step and change.step.is_unlikely for change in self.variant)
 
     @property
     def words(self) -> str:
