@@ -143,3 +143,12 @@ def test_labels_go_to_the_scores_that_they_fit():
     for labels, skipped in ((["none", "cat", "dog"], ()), (["cat", "dog"], 0)):
         boxes, scores = servedebug.decode(answer, labels=labels, skip_index=skipped, top=1).outputs
         assert (boxes.top[0][0].label, scores.top[0][0].label) == (None, "cat")
+
+
+def test_a_table_of_answers_that_was_saved_again(write):
+    path = write("answers.csv", "p[0],p[1]\r\n0.5,1.5\r\n\r\n".encode("utf-16"))
+    assert servedebug.decode(path)["p"].tolist() == [[0.5, 1.5]]
+    refused = cli("decode", write("excel.csv", "p[0];p[1]\n1;2\n"))
+    assert refused.code == 2 and 'separated by ";"' in refused.err
+    servedebug.decode({"outputs": {"a;b": [1]}}, out=path)
+    assert list(servedebug.decode(path)) == ["a;b"]

@@ -20,7 +20,7 @@ from servedebug.core.errors import unreadable
 from servedebug.core.model import Signature
 from servedebug.core.output import Kept, Output
 from servedebug.core.result import Result
-from servedebug.core.text import plural
+from servedebug.core.text import plural, quote
 from servedebug.core.values import Array
 from servedebug.decode.files import table
 from servedebug.decode.joining import concatenated
@@ -60,7 +60,8 @@ def write(result: Result, file: BinaryIO, delimiter: str = ",") -> None:
         header += [heading + table.AS_JSON * is_json for heading in table.headings(output)]
     if not whole.outputs:
         return
-    _write_lines([delimiter.join(map(writer.text, header))], file)
+    names = [writer.text(name) for name in header]
+    _write_lines([_quoted(names[0]) if _other_separator(names) else delimiter.join(names)], file)
 
     step = max(_CELLS_AT_ONCE // len(header), 1)
     blocks = [table.cells_of(output) for output in whole.outputs]
@@ -69,6 +70,14 @@ def write(result: Result, file: BinaryIO, delimiter: str = ",") -> None:
         parts = [writer.kept(column, rows) for column in whole.kept]
         parts += [writer.rows(block[rows], is_json) for block, is_json in zip(blocks, as_json)]
         _write_lines(parts[0] if len(parts) == 1 else list(map(delimiter.join, zip(*parts))), file)
+
+
+def _other_separator(header: list[str]) -> str | None:
+    """What a header of one bare cell seems to be split by. The comma of scores[0,0] is none."""
+    if len(header) > 1 or header[0].startswith('"'):
+        return None
+    found = re.search(r"[;\t]|,(?![0-9,]{1,200}\])", header[0])
+    return found[0] if found else None
 
 
 def _write_lines(lines: list[str], file: BinaryIO) -> None:
@@ -162,7 +171,12 @@ def read(data: bytes, signature: Signature | None, delimiter: str = ",") -> Resu
     text = text_of(data)
     refuse_legacy(text, "the table of answers")
     rows = _rows(text, delimiter)
-    names = list(map(_value_of, next(rows)))
+    header = next(rows)
+    if other := _other_separator(header):
+        raise unreadable(
+            f"the table's columns are separated by {quote(other)}. Save it with commas as .csv, or tabs as .tsv."
+        )
+    names = list(map(_value_of, header))
     if not all(isinstance(name, str) for name in names):
         raise unreadable("the table's first row doesn't name every column. Give it a header, as `send -o` writes.")
     groups = list(table.groups_of([name.removesuffix(table.AS_JSON) for name in names]))
@@ -180,10 +194,13 @@ def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
     """Each row's cells, which keep their quotes. The header comes first, and says how many a row must have."""
     if not text.endswith("\n"):
         text += "\n"
-    position, width = 0, None
+    position, width = 0, 0
     while position < len(text):
         cells, end = _row_at(text, position, delimiter)
-        if cells is None or len(cells) != (width := width or len(cells)):
+        width = width or len(cells or ())
+        if cells == [""] and width > 1 and text[position:].isspace():  # an editor has left blank lines at the end
+            return
+        if cells is None or len(cells) != width:
             line = text.count("\n", 0, position) + 1
             fault = "a stray quote" if cells is None else f"{plural(len(cells), 'cell')}, and the header has {width:,}"
             raise unreadable(f"line {line} of the table has {fault}. Save the whole of it, unchanged.")
