@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import pickle
 import sys
@@ -22,35 +23,48 @@ class _Objects:
     def __reduce__(self) -> tuple[Any, ...]:
         import numpy as np
 
-        if all(type(item) is bytes for item in self.items):
+        if set(map(type, self.items)) <= {bytes}:
             return np.array, (self.items, "O")  # an old NumPy's fromiter takes no objects
         return np.fromiter, (self.items, "O", len(self.items))
 
 
-def _reduce_array(array: Any) -> tuple[Any, ...]:
-    """NumPy's own pickles name private modules that differ between its releases, so these use public names only."""
-    import numpy as np
-
-    if array.dtype == object:
-        return np.reshape, (_Objects(list(array.flat)), array.shape)
-    raw = np.require(array, requirements=["C", "W"]).reshape(-1).view(np.uint8)
-    return np.ndarray, (array.shape, array.dtype.str, pickle.PickleBuffer(raw))
-
-
 def write(stream: IO[bytes], message: Any) -> None:
+    """The sizes of the message's parts, and then each part: its pickle, and the bytes of each of its arrays."""
     import numpy as np  # not at the top, so that a child can be started before we load NumPy
 
-    pickler = pickle.Pickler(stream, _PROTOCOL)
-    pickler.dispatch_table = {np.ndarray: _reduce_array}
+    arrays = []
+
+    def reduce(array: Any) -> tuple[Any, ...]:
+        # NumPy's own pickles name private modules that differ between its releases, so this uses public names only.
+        if array.dtype == object:
+            return np.reshape, (_Objects(array.reshape(-1).tolist()), array.shape)
+        arrays.append(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+        # This buffer only holds the place of the array's own, which pickle would mark as read-only if ours is.
+        return np.ndarray, (array.shape, array.dtype.str, pickle.PickleBuffer(bytearray()))
+
+    pickled = io.BytesIO()
+    pickler = pickle.Pickler(pickled, _PROTOCOL, buffer_callback=lambda buffer: None)
+    pickler.dispatch_table = {np.ndarray: reduce}
     pickler.dump(message)
+    parts = [pickled.getbuffer(), *map(memoryview, arrays)]
+    stream.write(pickle.dumps([len(part) for part in parts], _PROTOCOL))
+    stream.writelines(parts)
     stream.flush()
 
 
-def read(stream: IO[bytes]) -> Any:
-    return pickle.load(stream)
+def read(stream: io.BufferedReader) -> Any:
+    """Raises EOFError if the other side has gone."""
+    sizes = pickle.load(stream)
+    import numpy as np
+
+    parts: list[Any] = [np.empty(size, np.uint8) for size in sizes]
+    for part in parts:
+        if stream.readinto(part) < len(part):
+            raise EOFError
+    return pickle.loads(parts[0], buffers=parts[1:])
 
 
-def take_over_standard_streams() -> tuple[IO[bytes], IO[bytes]]:
+def take_over_standard_streams() -> tuple[io.BufferedReader, IO[bytes]]:
     """In a child: the streams of questions and of answers. From here on, what the model prints goes to stderr."""
     questions, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from importlib import invalidate_caches
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -133,7 +134,9 @@ class InThisProcess:
 
     def ask(self, method: str, arguments: tuple[Any, ...], seconds: float) -> Any:
         if method == "execute":
-            arguments = (*arguments, seconds)
+            # A process's boundary would copy the arrays, so that neither side sees the other change them.
+            with self._turn():
+                return deepcopy(self._stub.execute(deepcopy(arguments[0]), seconds))
         with self._turn():
             return getattr(self._stub, method)(*arguments)
 

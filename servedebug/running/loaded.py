@@ -89,10 +89,9 @@ class LoadedModel(AbstractContextManager["LoadedModel"]):
 
 
 def _tensor(name: str, value: Any, spec: TensorSpec | None) -> Tensor:
-    """A copy, so that a model which changes its input doesn't change the caller's array."""
     declared = spec.dtype if spec else None
     is_typed = hasattr(value, "__array__")
-    array = np.array(value, object if declared == "bytes" and not is_typed else None)
+    array = np.asarray(value, object if declared == "bytes" and not is_typed else None)
     if array.dtype.kind in "OSU":
         return Tensor(name, "bytes", object_array(strings_in(array)).reshape(array.shape))
     if not is_typed and declared in dtypes.SIZES:

@@ -144,7 +144,8 @@ class Local:
         if self.model.decoupled:
             from servedebug.servers.triton.streams import as_rows
 
-            return as_rows([Result([output_of(tensor) for tensor in response]) for response in answer.responses])
+            by_name = ({tensor.name: output_of(tensor) for tensor in response} for response in answer.responses)
+            return as_rows([Result(list(outputs.values())) for outputs in by_name])
         classes = {each["name"]: (each.get("parameters") or {}).get("classification", 0) for each in request.outputs}
         outputs = [output_of(tensor) for tensor in answer.outputs]
         if self.model.server != "triton":
@@ -237,15 +238,20 @@ def _array(tensor: Sent, dtype: str | None) -> Array | None:
         return None
     flat = tensor.values.array(dtype)
     if dtype == "bytes":
-        flat = object_array([as_bytes(item) for item in flat])
+        flat = object_array(list(map(as_bytes, flat.tolist())))
     return flat.reshape(tensor.shape)
 
 
 def output_of(tensor: Tensor) -> Output:
     data = tensor.data
-    if tensor.dtype == "bytes":
-        data = object_array([text_or_bytes(item) for item in data.flat]).reshape(data.shape)
-    return Output(tensor.name, tensor.dtype, data)
+    if tensor.dtype != "bytes":
+        return Output(tensor.name, tensor.dtype, data)
+    items = data.reshape(-1).tolist()
+    try:
+        items = list(map(bytes.decode, items))
+    except (UnicodeDecodeError, TypeError):
+        items = list(map(text_or_bytes, items))
+    return Output(tensor.name, tensor.dtype, object_array(items).reshape(data.shape))
 
 
 def _unwritable(request: Request, answer: Answer) -> Failure | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import queue
 import signal
@@ -12,7 +13,7 @@ import time
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import IO, Any
+from typing import Any
 
 from servedebug.core.environment import users_environment
 from servedebug.running import channel
@@ -127,7 +128,7 @@ def _copy_of_standard_input() -> list[int]:
     return []
 
 
-def _relay(stream: IO[bytes], messages: queue.SimpleQueue[tuple[str, Any]]) -> None:
+def _relay(stream: io.BufferedReader, messages: queue.SimpleQueue[tuple[str, Any]]) -> None:
     with stream, suppress(Exception):  # a child that dies may leave any part of a message
         while True:
             messages.put(channel.read(stream))

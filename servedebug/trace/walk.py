@@ -6,6 +6,7 @@ from dataclasses import replace
 from servedebug.core.advice import command, marked
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.model import EnsembleStep, Model
+from servedebug.core.output import Output
 from servedebug.core.request import Request, Rules
 from servedebug.core.text import listing, plural, quote
 from servedebug.decode.mismatches import answer_mismatches, mismatch
@@ -26,18 +27,26 @@ class Walk:
         self._trace = trace
         self._is_blamed = False
         self._got: dict[int, Sequence[Tensor]] = {}  # each step's inputs, by its place
+        self._decoded: dict[int, tuple[Tensor, Output]] = {}  # by the id of the array, which this keeps alive
 
     def run(self, ensemble: Part, query: Query) -> Answer:
         trace = self._trace
         answer = self._ensemble(ensemble, query, ())
         trace.finished = answer.failure is None
         if answer.failure is None:
-            trace.outputs = [output_of(tensor) for tensor in answer.outputs]
+            trace.outputs = self._shown(answer.outputs)
             trace.findings += self._of_whole(ensemble.model, query, answer)
         elif not self._is_blamed:
             trace.findings.append(_unanswerable(query, answer.failure))
             self._blame(None, request=bool(query.outputs))
         return answer
+
+    def _shown(self, tensors: Sequence[Tensor]) -> list[Output]:
+        """One step's outputs are the next one's inputs, and their strings are decoded once."""
+        for tensor in tensors:
+            if id(tensor.data) not in self._decoded:
+                self._decoded[id(tensor.data)] = tensor, output_of(tensor)
+        return [replace(self._decoded[id(tensor.data)][1], name=tensor.name) for tensor in tensors]
 
     def _blame(self, model: str | None, request: bool = False) -> None:
         """Only the first fault counts. The later ones follow from it."""
@@ -64,7 +73,7 @@ class Walk:
     def _step(self, part: Part, query: Query, within: tuple[str, ...]) -> Answer:
         model, trace = part.model, self._trace
         name = model.name or ""
-        step = Step(name, model.version, within, bool(model.steps), [output_of(tensor) for tensor in query.inputs])
+        step = Step(name, model.version, within, bool(model.steps), self._shown(query.inputs))
         # A tensor of the wrong shape can crash a real server, so nothing is sent that it would refuse.
         if failure := refusal(model, query):
             trace.refused = replace(step, error=failure.text)
@@ -87,9 +96,9 @@ class Walk:
             step.error = answer.failure.text
             self._failed(step, query, answer.failure)
             return answer
-        step.outputs = [output_of(tensor) for tensor in answer.outputs]
+        step.outputs = self._shown(answer.outputs)
         if not (model.steps and self._is_blamed):
-            step.findings += _broken_promises(model, query, answer)
+            step.findings += _broken_promises(model, query, answer, step.outputs)
         if not step.ok:
             self._blame(name)
         if model.steps:
@@ -152,7 +161,7 @@ class Walk:
             result = f"The ensemble's answer then has {plural(_rows(others[0]) or 0, 'row')} for the request's {rows:,}"
             if self._blame_rows(others, result):
                 return []
-        found = _broken_promises(ensemble, query, answer)
+        found = _broken_promises(ensemble, query, answer, self._trace.outputs)
         if found:
             self._blame(ensemble.name)
         return found
@@ -196,10 +205,10 @@ def _has_the_requests_own(inputs: Sequence[Tensor]) -> bool:
     return any(tensor.writer is None for tensor in inputs)
 
 
-def _broken_promises(model: Model, query: Query, answer: Answer) -> list[Finding]:
+def _broken_promises(model: Model, query: Query, answer: Answer, outputs: list[Output]) -> list[Finding]:
     """Where an answer breaks the model's own config. A step may change the number of rows."""
     asked = Request(Rules("Triton"), outputs=[{"name": name} for name in query.outputs])
-    found = answer_mismatches([output_of(tensor) for tensor in answer.outputs], model.signatures[0], model, asked)
+    found = answer_mismatches(outputs, model.signatures[0], model, asked)
     found = [_in_a_steps_terms(model, finding) for finding in found if finding.cause != "output-rows"]
     return run_findings.with_places(found, answer)
 

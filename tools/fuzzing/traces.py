@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from servedebug.compare.traces import INDEX, MARK, read_index
+from servedebug.core.errors import ServedebugError
 from servedebug.lint.triton.config_file import parse_config
 from servedebug.lint.triton.subject import Subject
 from servedebug.running import configs
@@ -23,8 +24,9 @@ def _folder() -> tempfile.TemporaryDirectory:
 def trace_index(data: bytes) -> None:
     folder = _folder().name
     Path(folder, INDEX).write_bytes(data)
-    for step in read_index(folder) or ():
-        assert all(os.path.dirname(path) == folder for path in (step.inputs, step.outputs) if path)
+    with suppress(ServedebugError):
+        for step in read_index(folder) or ():
+            assert all(os.path.dirname(path) == folder for path in (step.inputs, step.outputs) if path)
 
 
 def _subject() -> Subject:

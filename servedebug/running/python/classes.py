@@ -149,8 +149,10 @@ def received(tensor: messages.Tensor) -> Tensor:
     return made
 
 
-def _sent(tensor: Tensor) -> messages.Tensor:
-    return messages.Tensor(tensor._name, tensor._dtype, tensor._sent.copy(), tensor._built_at)
+def _sent(tensor: Tensor, may_change: bool = True) -> messages.Tensor:
+    """A copy, if the model's code may still run before the values have left."""
+    data = tensor._sent.copy() if may_change else tensor._sent
+    return messages.Tensor(tensor._name, tensor._dtype, data, tensor._built_at)
 
 
 def _parameters(given: Any) -> dict[str, Any]:
@@ -200,7 +202,7 @@ class InferenceResponse:
 
 @_native
 class InferenceResponseSender:
-    __slots__ = ("_asked", "_closed", "_decoupled", "_dropped", "_failure", "_responses", "_sends")
+    __slots__ = ("_asked", "_closed", "_decoupled", "_dropped", "_failure", "_responses", "_returned", "_sends")
 
     def __init__(self, asked: Sequence[str], decoupled: bool | None) -> None:
         self._asked, self._decoupled = asked, decoupled
@@ -208,6 +210,7 @@ class InferenceResponseSender:
         self._dropped: dict[str, messages.Tensor] = {}
         self._failure: Failure | None = None
         self._sends = 0
+        self._returned = False  # execute has returned the response, and hasn't sent it itself
         self._closed = threading.Event()
 
     def is_cancelled(self) -> bool:
@@ -246,7 +249,8 @@ def _cannot_send(sender: InferenceResponseSender, response: InferenceResponse | 
 def _keep(sender: InferenceResponseSender, response: InferenceResponse) -> None:
     error = response._error
     if error is None:
-        sender._responses.append([_sent(tensor) for tensor in response._tensors if tensor._name in sender._asked])
+        asked = [tensor for tensor in response._tensors if tensor._name in sender._asked]
+        sender._responses.append([_sent(tensor, may_change=not sender._returned) for tensor in asked])
         for tensor in response._tensors:
             if tensor._name not in sender._asked:
                 sender._dropped[tensor._name] = messages.Tensor(tensor._name, tensor._dtype, None, tensor._built_at)

@@ -64,7 +64,7 @@ class Stub:
         self._class: Any = None
         self._model: Any = None
         self._instance_name = self._name
-        self._decoupled = self._is_initialized = False
+        self._decoupled = self._is_initialized = self._is_executing = False
         self._loop: Any = None
         self._not_the_models = set(threading.enumerate())
         self._calling = threading.Lock()
@@ -105,7 +105,7 @@ class Stub:
         utils.misses.clear()
         requests = [classes.request_of(query, self._name, self._decoupled) for query in queries]
         senders = [request.get_response_sender() for request in requests]
-        failure = None
+        failure, self._is_executing = None, True
         try:
             self._deliver(requests, self._call_execute(requests))
             failure = self._await_answers(senders, patience)
@@ -113,6 +113,8 @@ class Stub:
             failure = self._failure(error, "execute")
             lead = f"Failed to process the request(s) for model '{self._instance_name}', message: "
             failure = failure._replace(text=lead + failure.text)
+        with self._calling:  # another thread may be in a call, which needs the connection to the server until it ends
+            self._is_executing = False
         return [self._answer(sender, failure) for sender in senders]
 
     def finalize(self) -> None:
@@ -126,9 +128,9 @@ class Stub:
             self._loop.call_soon_threadsafe(self._loop.stop)
 
     def call_model(self, name: str, version: int, query: Query, decoupled: bool) -> Answer:
-        if not self._is_initialized:
-            raise classes.TritonModelException("BLS is only supported during the 'execute' function.")
         with self._calling:
+            if not self._is_executing:
+                raise classes.TritonModelException("BLS is only supported during the 'execute' function.")
             answer = self._server.call_model(name, version, query, decoupled)
         self._failed_call = failure = answer.failure
         if failure and failure.kind in ("unsupported", "no-answer", "timeout"):
@@ -184,7 +186,8 @@ class Stub:
             raise _Broken(problem, "execute")
         for request, response in zip(requests, returned):
             if response is not None:
-                request.get_response_sender().send(response, utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+                request._sender._returned = True
+                request._sender.send(response, utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
 
     def _fault_of_return(self, returned: Any, count: int) -> str | None:
         if self._decoupled:

@@ -85,7 +85,10 @@ def using_decoupled_model_transaction_policy(model_config: Any) -> Any:
 
 def strings_in(array: Any) -> list[bytes]:
     """What the client gets for each item: anything but bytes is sent as its str()."""
-    return [item if type(item) is bytes else str(item).encode() for item in array.reshape(-1).tolist()]
+    items = array.reshape(-1).tolist()
+    if set(map(type, items)) <= {bytes}:
+        return list(items)
+    return [item if type(item) is bytes else str(item).encode() for item in items]
 
 
 def serialize_byte_tensor(input_tensor: Any) -> Any:
