@@ -48,7 +48,7 @@ def measured(a: Output, b: Output, limits: Limits, same_request: bool = False) -
     figures = _figures(a, b, limits)
     gap, tolerance, likeness, top = figures.gap, figures.tolerance, figures.likeness, figures.top
     by_rows = _by_rows(figures, limits)
-    verdict = by_rows or _by_values(a, figures, limits, same_request)
+    verdict = by_rows or _by_values(a, b, figures, limits, same_request)
     if verdict.ok and a.non_finite:
         help = f"Both sides have NaN or infinity in {plural(a.non_finite, 'place')}. Look at the request's scaling."
         verdict = verdict._replace(help=help)
@@ -129,12 +129,15 @@ def _by_rank(table: Rows, best: int) -> _Verdict:
     return _Verdict(False, f"the sides don't have {what} in {share}", help)
 
 
-def _by_values(a: Output, figures: _Figures, limits: Limits, same_request: bool) -> _Verdict:
+def _by_values(a: Output, b: Output, figures: _Figures, limits: Limits, same_request: bool) -> _Verdict:
     if figures.gap.mismatched:
         return _suggestion(a, figures, same_request)
     if figures.table and figures.top and not limits.has_tolerance and rows.flips(figures.table, figures.top):
         help = f"Two classes all but tie there, so rounding picks the winner. If that is harmless, pass {_TOLERANCES}."
         return _Verdict(False, "the values are close, but the top class isn't the same", help)
+    if figures.gap.max_abs and not limits.has_tolerance and rows.crosses_a_half(a, b):
+        help = f"A threshold of 0.5 gives the other class there. If that is harmless, pass {_TOLERANCES}."
+        return _Verdict(False, "the values are close, but one is on the other side of 0.5", help)
     return _Verdict(True, f"{plural(a.data.size, 'value')}, {_within(figures.tolerance)}")
 
 

@@ -11,6 +11,7 @@ from servedebug.core.values import Array
 
 _MOST_PASSES = 32  # Up to here, taking out the best again and again is faster than sorting.
 _TIE = 1e-6  # of a score: a lead this small is the rounding of float32, and either class may win
+_LONE_TIE = 1e-4  # more than float32's tolerance at a half, so that only a coarser type is held to more
 
 
 class Rows(NamedTuple):
@@ -94,8 +95,17 @@ class Ranks(NamedTuple):
 def changed_ranks(rows: Rows, best: int = 1) -> Ranks:
     """The rows that don't have the same `best` classes in the same order."""
     ours, theirs = _best(rows.a, best), _best(rows.b, best)
-    changed = np.flatnonzero((ours != theirs).any(axis=1))
+    is_changed = (ours != theirs).any(axis=1)
+    # A row of equal scores, such as all zeros, has no best class, though argmax calls it the first.
+    firsts = np.flatnonzero(ours[:, 0] == 0)
+    is_changed[firsts] |= _is_flat(rows.a[firsts]) != _is_flat(rows.b[firsts])
+    changed = np.flatnonzero(is_changed)
     return Ranks(changed, ours[changed], theirs[changed])
+
+
+def _is_flat(scores: Array) -> Array:
+    is_flat: Array = (scores == scores[:, :1]).all(axis=1)
+    return is_flat
 
 
 def _best(scores: Array, count: int) -> Array:
@@ -123,6 +133,16 @@ def flips(rows: Rows, top: Ranks) -> int:
             one, other = (scores[top.rows, classes[:, 0]].astype(np.float64) for classes in (top.a, top.b))
             is_clear |= np.abs(one - other) > _TIE * np.abs(one)
     return int(np.count_nonzero(is_clear))
+
+
+def crosses_a_half(a: Output, b: Output) -> bool:
+    """Whether a model with one probability a sample gives some sample the other of its two classes."""
+    if a.data.dtype.kind != "f" or not a.data.size or (a.data.size > 1 and a.shape[1:] != (1,)):
+        return False
+    ours, theirs = (side.data.reshape(-1).astype(np.float64) for side in (a, b))
+    if not 0 <= ours.min() <= ours.max() <= 1:
+        return False
+    return bool((((ours > 0.5) != (theirs > 0.5)) & (np.abs(ours - theirs) > _LONE_TIE)).any())
 
 
 def overlap(a: Output, b: Output) -> dict[int, float] | None:

@@ -216,3 +216,13 @@ def test_any_two_arrays_get_a_verdict_and_no_agreement_is_wider_than_the_types_t
 def test_a_request_that_watch_saved_is_compared_by_its_tensors_and_not_by_its_keys():
     found = servedebug.compare(np.float32([[5, 3.5, 1.5, 0.25]]), FIXTURES / "formats/saved-request-1.json")
     assert found and found.outputs[0].paired_with == "features" and "clears the client" in found.help
+
+
+def test_a_row_of_zeros_has_no_top_class():
+    assert not servedebug.compare(np.float32([[0.9, 0.1]]), np.float32([[0, 0]]), same_top=1)
+
+
+def test_a_lone_probability_in_float16_must_stay_on_its_side_of_a_half():
+    a, near, across = (np.float16([[0.1], [value]]) for value in (0.5005, 0.5015, 0.4995))
+    assert servedebug.compare(a, near) and not servedebug.compare(a, across)
+    assert servedebug.compare(a, across, atol=0.01)
