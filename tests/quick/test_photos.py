@@ -179,3 +179,10 @@ def test_refusals(write, content, takes, flags, said):
 def test_the_options_are_not_ignored_without_a_photo():
     with pytest.raises(servedebug.UsageError, match="are for photos"):
         servedebug.check(PIXELS, spec=model_taking(image=("uint8", (8, 12, 3))), bgr=True)
+
+
+def test_no_page_of_a_scan_is_left_out(tmp_path):
+    page = Image.new("RGB", (12, 8))
+    page.save(tmp_path / "scan.tiff", save_all=True, append_images=[page])
+    with pytest.raises(servedebug.UsageError, match="several pages"):
+        sent(tmp_path / "scan.tiff", "uint8", (-1, 8, 12, 3))

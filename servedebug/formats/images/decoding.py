@@ -34,6 +34,8 @@ def decode(data: bytes, label: str) -> Decoded:
                 "or save it with 8 bits."
             )
         steps = [f"decoded ({opened.format}, {opened.width} x {opened.height})"]
+        if opened.format == "TIFF" and getattr(opened, "is_animated", False):
+            raise unreadable(f"{label} has several pages, and only one would be sent. Save each as a file of its own.")
         if getattr(opened, "is_animated", False):
             steps.append("cut to its first frame")
         if opened.getexif().get(ExifTags.Base.Orientation) in range(2, 9):
