@@ -9,7 +9,7 @@ from servedebug.cli.options import start
 from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit
 from servedebug.core.result import Result
-from servedebug.core.text import listing, plural
+from servedebug.core.text import plural
 from servedebug.formats.files import suffix_of
 from servedebug.formats.writing import is_stream
 from servedebug.render.safety import inert, paint, without_commands
@@ -29,11 +29,9 @@ class AnswerPrinter:
         self.format = start(terminal, arguments, writes_itself=is_a_file)
         self.path: str | None = path if is_a_file else None
         self._tables: list[Result] = []
-        self._is_table = self.format == "csv"
         if is_a_file:
             from servedebug.decode.files.formats import FORMATS
 
-            self._is_table |= suffix_of(path) in FORMATS and FORMATS[suffix_of(path)].is_table
             # Beside a name such as answers.npz, --json only says how to print a failure.
             is_for_failures = self.format == "json" and suffix_of(path) in FORMATS.keys() - {"jsonl"}
             arguments |= {"out": path, "format": None if self.format == "text" or is_for_failures else self.format}
@@ -70,11 +68,6 @@ class AnswerPrinter:
     def _say_notes(self, result: Result) -> None:
         for note in result.notes:
             self.terminal.say(f"note: {inert(note)}")
-        if self._is_table and any(output.top for output in result.outputs):
-            from servedebug.decode.files.table import is_ranked
-
-            if is_ranked(result) and (others := [output.name for output in result.outputs if not output.top]):
-                self.terminal.say(f"note: a table of rankings leaves out {inert(listing(others))}; .json holds both")
         for output in result.outputs:
             for note in output.notes:
                 self.terminal.say(f"note: {inert(output.name)}: {inert(note)}")

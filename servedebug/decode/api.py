@@ -59,10 +59,9 @@ def decode(
     """
     options = options_from(keywords, model=model)
     written = [] if out is None else [os.fspath(out)]
-    for path in written:
-        format_for(path, format)
+    saved_as = format_for(written[0], format) if written else None
     with will_write(*written), drawing(picture) as draw:
-        ranking = Ranking.of(output, top, labels, softmax, skip_index, charset)
+        ranking = Ranking.of(output, top, labels, softmax, skip_index, charset, saved_as)
         if isinstance(response, BaseException):
             from servedebug.explain.sources import text_of
 

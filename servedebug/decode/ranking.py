@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ from servedebug.formats.files import read_exact_text
 
 DEFAULT_TOP = 5
 _NARROWEST_LAYER = 32
+_EVERY_CLASS = sys.maxsize
+_MOST_RANKED_UNASKED = 2_000_000  # each ranked class is a Python object, and a row of the table
 
 
 class Ranking(NamedTuple):
@@ -39,7 +42,13 @@ class Ranking(NamedTuple):
         softmax: bool,
         skip_index: int | Sequence[int],
         charset: str | None = None,
+        saved_as: str | None = None,
     ) -> Ranking:
+        """`saved_as` is the format of the file that the answer goes to."""
+        if softmax and saved_as in ("npy", "npz"):
+            raise UsageError(
+                f"a NumPy file holds the scores as they came. Write a table, or leave out {switch('--softmax')}."
+            )
         if top is not None and top < 1:
             raise UsageError(f"{option('--top')} must be 1 or more.")
         known = None
@@ -49,7 +58,9 @@ class Ranking(NamedTuple):
             known = dict(enumerate(labels))
         skipped = (skip_index,) if isinstance(skip_index, int) else tuple(skip_index)
         if top is None and (known or softmax or skipped):
-            top = DEFAULT_TOP
+            # A table holds only the ranked classes, and loses none that the user didn't ask it to.
+            is_table = saved_as not in (None, "json", "npy", "npz")
+            top = _EVERY_CLASS if is_table else DEFAULT_TOP
         return cls((output,) if isinstance(output, str) else tuple(output), top, known, softmax, skipped)
 
     @property
@@ -140,6 +151,9 @@ def rank(result: Result, ranking: Ranking) -> Result:
 
 def _rank_outputs(outputs: list[Output], ranking: Ranking, top: int) -> None:
     """Labels go to the outputs that they fit: a detector's scores, say, and not its boxes."""
+    count = sum(output.data.size for output in outputs)
+    if top == _EVERY_CLASS and count > _MOST_RANKED_UNASKED:
+        raise UsageError(f"a table of every class would have {count:,} rows. Pass {option('--top', '5')} for the best.")
     kept = [_kept_positions(output, ranking.skipped) for output in outputs]
     given = ranking.labels or {}
     labels = [_by_position(given, output.shape[-1], each) if given else {} for output, each in zip(outputs, kept)]

@@ -110,7 +110,9 @@ def send(
     ):
         for source in sources:
             refuse_if_written(source)
-        ranking = Ranking.of(output, top, labels, softmax, skip_index, options.charset)
+        ranking = Ranking.of(
+            output, top, labels, softmax, skip_index, options.charset, file.format_name if file else None
+        )
         delivery = Delivery(retries, raw, listener.say, listener.text if listener.wants_text else None)
         session = _Session(pipeline, ranking, listener, file, sources, draw, deque())
         how = Sending(force, fix, unsafe, batch_size, concurrency, delivery, session.before, session.first_rows)

@@ -239,3 +239,19 @@ def test_a_closed_stdout_is_no_bug(write):
     for flags in ([], ["--json"]):
         done = subprocess.run([*shell, *flags], capture_output=True, text=True)
         assert done.returncode == 2 and "standard output is closed" in done.stderr
+
+
+def test_a_table_of_rankings_holds_every_class_and_every_other_output(tmp_path):
+    rows = [{"scores": np.roll(np.arange(8.0), shift).tolist(), "id": shift, "label": "x"} for shift in (1, 2)]
+    answer = json.dumps({"predictions": rows})
+    assert cli("decode", "--softmax", "-o", tmp_path / "all.csv", stdin=answer).code == 0
+    table = pd.read_csv(tmp_path / "all.csv")
+    assert table.groupby("id")["score"].sum().round(9).to_dict() == {1: 1, 2: 1} and len(table) == 16
+    assert set(table["label (output)"]) == {"x"}
+    assert cli("decode", "--top", "1", "-o", tmp_path / "best.csv", stdin=answer).code == 0
+    assert pd.read_csv(tmp_path / "best.csv")[["id", "index"]].to_numpy().tolist() == [[1, 0], [2, 1]]
+
+
+def test_a_numpy_file_never_holds_logits_where_probabilities_were_asked_for(tmp_path):
+    done = cli("decode", "--softmax", "-o", tmp_path / "a.npy", stdin=ANSWER)
+    assert done.code == 2 and "--softmax" in done.err and not (tmp_path / "a.npy").exists()

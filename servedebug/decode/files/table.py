@@ -68,15 +68,29 @@ def _ranked_table(result: Result) -> Result:
     ]
     names = ("output", "row", "rank", "index", "label", "score")
     columns = [output_of_items(name, [entry[index] for entry in entries]) for index, name in enumerate(names)]
-    kept = []
-    if result.kept:
-        # An output with more than two axes has several rankings for each row that was sent.
-        sent = len(result.kept[0].items)
-        each = {output.name: max(len(output.top or ()) // sent, 1) for output in result.outputs}
-        rows = [row // each[name] for name, row, *_ in entries]
-        kept = [column._replace(items=column.items[rows]) for column in result.kept]
+    # An output with more than two axes has several rankings for each sample.
+    each = {output.name: prod(output.shape[1:-1]) for output in result.outputs}
+    samples = np.array([row // each[name] for name, row, *_ in entries], int)
+    kept = [column._replace(items=column.items[samples]) for column in result.kept]
+    for output in result.outputs:
+        if not output.top:
+            columns.append(_beside_rankings(output, samples, taken=names))
     refuse_repeated_names([*kept, *columns])
     return Result(columns, kept=kept)
+
+
+def _beside_rankings(output: Output, samples: Array, taken: Sequence[str]) -> Output:
+    """An output that isn't ranked is repeated in each of its sample's rows."""
+    data = np.atleast_1d(output.data)
+    if samples.max(initial=0) + 1 == len(data) and data.size:
+        data = data[samples]
+    elif data.size:  # It isn't one a sample, so each row gets all of it.
+        ELEMENTS.enforce(data.size * len(samples), f"{quote(output.name)}, in each row of the table,")
+        data = np.broadcast_to(output.data, (len(samples), *output.shape))
+    else:
+        return Output(output.name, "object", np.full(len(samples), None))
+    name = f"{output.name} (output)" if output.name in taken else output.name
+    return replace(output, name=name, data=data)
 
 
 def one_table(results: Sequence[Result]) -> Result:
