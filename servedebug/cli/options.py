@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -249,6 +250,8 @@ def protect_inputs() -> None:
         if value and isinstance(parameter.type, click.Path):
             paths = [value] if isinstance(value, str) else list(value)
             (written if _WRITTEN_BY & set(parameter.opts) else read).extend(paths)
+    if len({os.path.realpath(path) for path in written}) < len(written):
+        raise UsageError(f"{written[0]} is named for two results, and one would replace the other. Name another file.")
     context.with_resource(will_write(*(path for path in written if path != "-")))
     for path in read:
         refuse_if_written(path)

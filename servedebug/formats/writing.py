@@ -1,16 +1,29 @@
 """Writing local files: whole or not at all, and never over one of the command's inputs."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 from servedebug.core.errors import UsageError
 
+
+@dataclass
+class _Planned:
+    path: str
+    is_an_input: bool = False
+
+
 # The files that the running command will write, so that reading one of them as an input can be refused.
-_to_be_written: ContextVar[tuple[str, ...]] = ContextVar("to_be_written", default=())
+_to_be_written: ContextVar[tuple[_Planned, ...]] = ContextVar("to_be_written", default=())
+
+_MODEL_MARKS = ("config.pbtxt", "saved_model.pb", "saved_model.pbtxt", "model-settings.json")
+_MODELS_OWN_FOLDER = r"[0-9]+|warmup|initial_state|variables|assets(?:\.extra)?"
 
 
 def _unwritable(path: str, reason: object) -> UsageError:
@@ -48,22 +61,52 @@ def refuse_unwritable(path: str) -> None:
 @contextmanager
 def will_write(*paths: str) -> Iterator[None]:
     """Inside this block, `refuse_if_written` refuses these files under any of their names."""
-    token = _to_be_written.set((*_to_be_written.get(), *paths))
+    token = _to_be_written.set((*_to_be_written.get(), *map(_Planned, paths)))
     try:
         yield
+        for path in paths:
+            _refuse_if_read(path)
     finally:
         _to_be_written.reset(token)
 
 
 def refuse_if_written(source: str) -> None:
-    """Stop if an input, or standard input for `-`, is a file that the result would replace."""
-    for path in _to_be_written.get():
-        if _is_same_file(source, path):
-            raise UsageError(
-                f"{path} is one of the inputs, and the result would replace it. Nothing was changed; "
-                "name another file to write.",
-                "unwritable-file",
-            )
+    """Stop if the result would replace an input: a file, standard input for `-`, or a model's file in a folder."""
+    for planned in _to_be_written.get():
+        if _is_same_file(source, planned.path) or _is_a_models_file(source, planned.path):
+            planned.is_an_input = True
+            _refuse_if_read(planned.path)
+
+
+def _refuse_if_read(path: str) -> None:
+    """This is asked again before writing, as a reader may have taken the refusal for an unreadable file."""
+    if _Planned(path, is_an_input=True) in _to_be_written.get():
+        raise UsageError(
+            f"{path} is one of the inputs, and the result would replace it. Nothing was changed; "
+            "name another file to write.",
+            "unwritable-file",
+        )
+
+
+def _is_a_models_file(folder: str, path: str) -> bool:
+    """Other processes and libraries read a model's code and weights, so they are known by where they lie."""
+    if not (os.path.isdir(folder) and os.path.isfile(path)):
+        return False
+    top, file = Path(folder).resolve(), Path(path).resolve()
+    if not file.is_relative_to(top):
+        return False
+    is_in_a_version = file.parent.name.isdigit() and file.stem == "model"
+    if file.name in _MODEL_MARKS or is_in_a_version or _is_named_in_config(file):
+        return True
+    own_folders = (parent for parent in file.parents if re.fullmatch(_MODELS_OWN_FOLDER, parent.name))
+    return any((own.parent / mark).exists() for own in own_folders for mark in _MODEL_MARKS)
+
+
+def _is_named_in_config(file: Path) -> bool:
+    """As a file of labels is."""
+    with suppress(OSError):
+        return os.fsencode(f'"{file.name}"') in (file.parent / "config.pbtxt").read_bytes()
+    return False
 
 
 def _is_same_file(source: str, path: str) -> bool:
@@ -77,6 +120,7 @@ def _is_same_file(source: str, path: str) -> bool:
 @contextmanager
 def replacing(path: str) -> Iterator[BinaryIO]:
     """A file to write to, which takes the place of `path` only once the block has ended without an error."""
+    _refuse_if_read(path)
     target = os.path.realpath(path)
     temporary = os.path.join(os.path.dirname(target), f".servedebug-{os.urandom(6).hex()}")
     try:

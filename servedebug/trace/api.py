@@ -14,6 +14,7 @@ from servedebug.core.findings import has_errors
 from servedebug.core.options import RequestKeywords, Spec, options_from
 from servedebug.core.payload import Payload
 from servedebug.core.text import quote
+from servedebug.formats.writing import will_write
 from servedebug.inputs import forms
 from servedebug.running.local import Local, query_of
 from servedebug.send.api import Paths
@@ -48,12 +49,13 @@ def trace(
     """
     named = {"schema": schema, "ignore": ignore, "input_format": input_format, "inputs": inputs}
     options = options_from(keywords, RequestKeywords, model=model, run=run, python=python, pdb=pdb, **named)
+    replaced = []
     if save is not None:
         from servedebug.trace import saving
 
-        saving.prepare(os.fspath(save), _files_in(payload))
+        replaced = saving.prepare(os.fspath(save))
 
-    with Pipeline(options, picks_among_several=False) as pipeline:
+    with will_write(*replaced), Pipeline(options, picks_among_several=False) as pipeline:
         case = _case(pipeline, _only_payload(pipeline, payload, outputs))
         result = _traced(case, pipeline.ignored)
     if save is not None and (result.steps or result.refused):
@@ -62,12 +64,6 @@ def trace(
     elif save is not None:
         result.notes.append(f"no step was called, so nothing was saved in {os.fspath(save)}")
     return result
-
-
-def _files_in(payload: Any) -> list[str]:
-    if isinstance(payload, Paths):
-        return list(payload.paths)
-    return [os.fspath(payload)] if isinstance(payload, str | os.PathLike) else []
 
 
 def _only_payload(pipeline: Pipeline, payload: Any, outputs: Sequence[Any] | None) -> Payload:

@@ -7,16 +7,18 @@ from contextlib import suppress
 
 from servedebug.compare.traces import INDEX, MARK, read_index
 from servedebug.core.errors import UsageError
+from servedebug.core.output import Output
 from servedebug.core.result import Result
-from servedebug.formats.writing import refuse_if_written, refuse_unwritable, will_write, write_atomically
+from servedebug.formats.writing import refuse_unwritable, write_atomically
 from servedebug.trace.result import Trace
+from servedebug.transport.credentials import scrub_document
 
 
-def prepare(folder: str, sources: list[str]) -> None:
-    """Before anything is sent. The folder must be new, empty or an earlier trace, which doesn't hold the payload."""
+def prepare(folder: str) -> list[str]:
+    """Before anything is sent. The folder must be new, empty or an earlier trace. Returns the files to be replaced."""
     if not os.path.exists(folder):
         refuse_unwritable(folder.rstrip(os.sep))
-        return
+        return []
     if not os.path.isdir(folder):
         raise UsageError(f"{folder} is a file, and a trace is saved as a folder. Name another.", "unwritable-file")
     refuse_unwritable(os.path.join(folder, INDEX))
@@ -26,9 +28,7 @@ def prepare(folder: str, sources: list[str]) -> None:
         if os.path.join(folder, name) not in ours:
             message = f"{folder} has a {name} that no trace of ours wrote. Nothing was changed; name another folder."
             raise UsageError(message, "unwritable-file")
-    with will_write(*ours):
-        for source in sources:
-            refuse_if_written(source)
+    return ours
 
 
 def _earlier_files(folder: str) -> list[str]:
@@ -36,6 +36,13 @@ def _earlier_files(folder: str) -> list[str]:
     if steps is None:
         return []
     return [os.path.join(folder, INDEX), *(path for step in steps for path in (step.inputs, step.outputs) if path)]
+
+
+def _first_of_each_name(tensors: list[Output]) -> list[Output]:
+    by_name: dict[str, Output] = {}
+    for tensor in tensors:
+        by_name.setdefault(tensor.name, tensor)
+    return list(by_name.values())
 
 
 def save(trace: Trace, folder: str) -> None:
@@ -54,13 +61,11 @@ def save(trace: Trace, folder: str) -> None:
         for side, tensors in (("inputs", step.inputs), ("outputs", step.outputs)):
             if tensors:
                 entry[side] = name = f"{stem}.{side}.npz"
-                Result(list({tensor.name: tensor for tensor in reversed(tensors)}.values())[::-1]).save(
-                    os.path.join(folder, name)
-                )
+                Result(_first_of_each_name(tensors)).save(os.path.join(folder, name))
                 written.append(name)
         entries.append(entry)
     index = {MARK: 1, "model": trace.model, "steps": entries}
-    write_atomically(os.path.join(folder, INDEX), json.dumps(index, indent=1).encode() + b"\n")
+    write_atomically(os.path.join(folder, INDEX), json.dumps(scrub_document(index), indent=1).encode() + b"\n")
 
     for path in earlier:
         if os.path.basename(path) not in written:

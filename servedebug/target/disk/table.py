@@ -11,6 +11,7 @@ from servedebug.core.model import Model, ModelList
 from servedebug.core.snapshot import from_snapshot, is_snapshot
 from servedebug.core.wire import Route
 from servedebug.formats.files import read_text
+from servedebug.formats.writing import refuse_if_written
 from servedebug.servers.protocols import MALFORMED, Files
 from servedebug.servers.registry import server_for
 from servedebug.target.disk.snapshots import is_list_snapshot, load_list
@@ -99,6 +100,7 @@ SOURCES = (
 
 def load_spec(spec: str | os.PathLike[str], route: Route) -> Model | ModelList:
     path, label = os.fspath(spec), label_of(spec)
+    refuse_if_written(path)
     source = next(source for source in SOURCES if source.claims(path))
     try:
         found = source.load(path, route)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import socket
 import sys
@@ -17,6 +18,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from servedebug.core.advice import option
 from servedebug.core.errors import Exit, UsageError
 from servedebug.core.options import Options, Spec, TargetKeywords, options_from
+from servedebug.formats.writing import is_stream
 from servedebug.render.safety import in_pythons_terms, inert, paint, plain_text
 from servedebug.traffic.watch import launching
 from servedebug.traffic.watch.backlog import Backlog
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from servedebug.traffic.watch.session import Session
 
 Path = str | os.PathLike[str]
+_LONGEST_REPORT_LINE = 1 << 24
 _LONGEST_FOLDER = 70  # a socket's whole path may have about 100 bytes
 
 
@@ -56,10 +59,8 @@ def watch(
     if isinstance(command, (str, bytes, os.PathLike)) or (command is not None and not command):
         raise UsageError('the command must be a list of words, such as ["python", "client.py"].')
     words = [os.fspath(word) for word in command or ()]
-    if report and any(_is_same_file(report, word) for word in words):
-        raise UsageError(
-            f"{option('--report')} would replace {os.fspath(report)}, which the command uses. Name another."
-        )
+    if report:
+        _refuse_another_file(os.fspath(report))
     watching = Watch(
         options, report, os.fspath(save) if save else None, save_all, strict, say or _printer(quiet), say is None
     )
@@ -68,10 +69,18 @@ def watch(
     return watching
 
 
-def _is_same_file(first: Path, second: Path) -> bool:
-    with suppress(OSError, ValueError):
-        return os.path.samefile(first, second)
-    return False
+def _refuse_another_file(report: str) -> None:
+    """We can't know which files the client reads, so a report only ever takes the place of an earlier one."""
+    if is_stream(report) or not os.path.isfile(report):
+        return
+    with suppress(OSError), open(report, "rb") as file:
+        first_line = file.readline(_LONGEST_REPORT_LINE)
+        if first_line.strip() and not re.match(rb'\{"schema": ?1,.*"caller":', first_line):
+            raise UsageError(
+                f"{option('--report')} would replace {report}, which is no earlier report, and which the client may "
+                "need. Nothing was changed; name another file.",
+                "unwritable-file",
+            )
 
 
 def _printer(quiet: bool) -> Callable[[str], None]:
