@@ -19,7 +19,7 @@ from servedebug.core.wire import Wire
 from servedebug.diagnosis.output_names import report_unknown_output
 from servedebug.servers.registry import MOST_FORGIVING
 from servedebug.target.target import Basis, Target
-from servedebug.transport.credentials import remember_body
+from servedebug.transport.credentials import remember_body, remember_request
 
 if TYPE_CHECKING:
     from servedebug.formats.proto.merlin_schema import Column
@@ -46,6 +46,7 @@ def judge(
     """`earlier` is what reading the payload found, and `encoded` says that we wrote the bytes."""
     remember_body(wire.body)
     request = _read(wire, target, extras)
+    remember_request(request)
     _check_asked_outputs(request, payload)
     earlier, echoes, confirmed = _with_echoes(earlier, request.findings)
 

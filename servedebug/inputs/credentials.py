@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
-from servedebug.core.secrets import HIDDEN, is_credential
+from servedebug.core.secrets import HIDDEN, is_credential, is_secret_parameter
 from servedebug.formats.shell.curl_options import OPERAND, Option, curl_options, grpcurl_options
 from servedebug.formats.shell.script import Call, Script
 from servedebug.formats.shell.syntax import ShellError, Style, Word
@@ -29,7 +29,7 @@ _STRAY_HEADER = re.compile(
     r"""(?!Bearer|Basic|Token)[^\s'"$%<`{][^\n'"$%<`{]*(?=['"]|$)(?!'")""",
     re.M,
 )
-_URL_PARAMETER = re.compile(r"(?<=[?&])(\w[\w-]*)=([^&#$<{'\"\s](?:(?!\^[&\"])[^&#'\"\s])*)")
+_URL_PARAMETER = re.compile(r"(?<=[?&])(\w[\w-]*)=([^&#$<{'\"\s](?:(?!\^[&\"]|[\\`]&)[^&#'\"\s])*)")
 
 
 class _Replaced(NamedTuple):
@@ -175,7 +175,7 @@ def _with_hidden_url(script: Script, word: Word, edits: list[Edit], stand_ins: S
         return f"'\"{variable}\"'" if in_single_quotes and variable != HIDDEN else variable
 
     def parameter(match: re.Match[str]) -> str:
-        if not is_credential(match[1]) or re.fullmatch(r"%\w+%", match[2]):
+        if not is_secret_parameter(match[1], match[2]) or re.fullmatch(r"%\w+%", match[2]):
             return match.group()
         return f"{match[1]}=" + reference(match, match[1].upper().replace("-", "_"), f"the URL's {match[1]}")
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from servedebug.core.findings import Effect, Finding
 from servedebug.formats import lfs
+from servedebug.transport.credentials import remember_quoted
 
 # A checkout may lack these on purpose, so they stop `lint` alone, and the rest still describes the model.
 ABSENT_FROM_CHECKOUT = frozenset({"no-version", "missing-model-file"})
@@ -14,6 +15,7 @@ _ABOUT_ABSENT_WEIGHTS = ABSENT_FROM_CHECKOUT | {"version-policy"}
 TRITON, TFSERVING = "triton", "tfserving"
 SLIP_CODES = {"syntax": "config-syntax", "unknown-field": "config-field", "placeholder": "placeholder"}
 _EXCERPT_MARGIN = 60
+_SECRET_MARGIN = 1000
 
 
 class Verdict(NamedTuple):
@@ -34,6 +36,8 @@ def file_fault(code: str, file: str, message: str, help: str, effect: Effect = E
 
 def finding_in_text(finding: Finding, text: str, at: int) -> Finding:
     """The finding, with the line, column and excerpt of an offset in its file's text."""
+    # The excerpt may show a secret whose name stands outside it.
+    remember_quoted(text[max(at - _SECRET_MARGIN, 0) : at + _SECRET_MARGIN])
     line_start = text.rfind("\n", 0, at) + 1
     before = text[max(line_start, at - _EXCERPT_MARGIN) : at]
     after = text[at : at + _EXCERPT_MARGIN].partition("\n")[0]

@@ -9,6 +9,7 @@ from servedebug.core.findings import Effect, Finding, outcome_of
 from servedebug.lint.folders import Verdict
 from servedebug.lint.result import LintReport, LintReports
 from servedebug.servers.registry import SERVERS
+from servedebug.transport.credentials import remember_quoted
 
 _OUTCOMES = {"rejected": "fails", "accepted": "loads", "uncertain": "uncertain"}
 
@@ -43,6 +44,8 @@ def _with_one_doubt(verdict: Verdict) -> Verdict:
 
 def _report(verdict: Verdict, ignored: Collection[str]) -> LintReport:
     shown = sorted((finding for finding in verdict.findings if finding.code not in ignored), key=_position)
+    for finding in shown:
+        remember_quoted(finding.message)  # it may quote a bucket's URL, with its key
     outcome, title = _OUTCOMES[outcome_of(verdict.findings)], SERVERS[verdict.server].title
     return LintReport(verdict.path, verdict.model, verdict.server, outcome, shown, title, verdict.what, verdict.echoes)
 

@@ -13,6 +13,7 @@ from servedebug.core.values import FLOAT, INT, KIND_NAMES
 from servedebug.render.excerpts import underlined
 from servedebug.render.layout import labelled, number, table
 from servedebug.render.safety import inert, paint, plain_text
+from servedebug.transport.credentials import masked_line
 
 if TYPE_CHECKING:
     from servedebug.check.report import Report, Row
@@ -143,7 +144,8 @@ def finding_text(finding: Finding, location: str) -> str:
     elif finding.pointer:
         lines.append(inert(f"  --> {finding.pointer}"))
     if finding.excerpt and finding.excerpt[0].strip(" {}[]"):
-        lines += underlined(finding.excerpt, finding.line, finding.severity, _label(finding), finding.width)
+        text, caret = finding.excerpt
+        lines += underlined((masked_line(text), caret), finding.line, finding.severity, _label(finding), finding.width)
     lines += [f"  {inert(line)}" for line in finding.details]
     if finding.also and finding.cause != "swapped":
         lines.append(labelled("also", listing(finding.also)))

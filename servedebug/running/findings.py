@@ -15,6 +15,7 @@ from servedebug.core.advice import command, either, marked, option, switch
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import closest, listing, one_line, quote, shorten
 from servedebug.running.messages import Answer, Failure, Frame
+from servedebug.transport.credentials import remember_quoted
 
 _MOST_FRAMES = 12
 _LONGEST_EXCERPT = 200
@@ -105,6 +106,7 @@ def _doubt(code: str, what: str) -> Finding:
 
 def of_failure(failure: Failure) -> list[Finding]:
     """The failure, and then that of another model which led to it."""
+    remember_quoted(failure.summary)
     wording, cause = _WORDING[failure.kind]
     if failure.kind == "raised" and not failure.frames:
         wording, cause = "fails: {}", "graph-error"
@@ -139,6 +141,7 @@ def _code_and_effect(failure: Failure) -> tuple[str, Effect]:
 def at_frame(finding: Finding, frame: Frame) -> Finding:
     """Underline the expression that was running, or else the whole statement."""
     line = _source(frame)
+    remember_quoted(line)
     start, end = len(line) - len(line.lstrip()), len(line)
     if frame.span:
         start, end = (len(line.encode()[:offset].decode(errors="ignore")) for offset in frame.span)

@@ -86,12 +86,9 @@ class Diagnoser:
         if exchange.access.origin == "grpc://":
             return None, f"its channel doesn't show the server's address. Pass {option('--url')}"
         try:
-            case = self.checker.case(index, exchange)
-            if case.request:
-                saving.remember_secrets(case.request)
+            return self.checker.case(index, exchange), None
         except Exception as error:
             return None, reason_of(error)
-        return case, None
 
     def stream_verdict(self, answer: StreamAnswer) -> Verdict | None:
         """A second verdict on a request of a stream, if its answer is an error or breaks the signature."""

@@ -6,15 +6,13 @@ import time
 from contextlib import suppress
 
 from servedebug.core.errors import UsageError
-from servedebug.core.request import Request
-from servedebug.core.secrets import is_secret_field, without_secret_fields
+from servedebug.core.secrets import without_secret_fields
 from servedebug.core.wire import CONTENT_ENCODING, Wire, merged
 from servedebug.formats.compression import compression_of, inflate
 from servedebug.formats.http.saved_request import write_saved
 from servedebug.transport import credentials
 
 MOST_SAVED_OF_A_KIND = 100
-_MOST_SECRETS_IN_A_TENSOR = 64
 
 
 def make_folder(folder: str) -> None:
@@ -23,20 +21,6 @@ def make_folder(folder: str) -> None:
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or "that is no folder's name"
         raise UsageError(f"can't create {folder}: {reason}. Pick another folder to save in.") from None
-
-
-def remember_secrets(request: Request) -> None:
-    """Those in its parameters and in tensors of text, which a binary request doesn't write out as fields."""
-    for name, value in request.parameters.items():
-        if isinstance(value, str) and is_secret_field(name, value):
-            credentials.remember(name, value)
-    for tensor in request.tensors:
-        if tensor.dtype != "bytes" or tensor.values is None or not is_secret_field(tensor.label, "a1b2c3"):
-            continue
-        for item in tensor.values.array("bytes").reshape(-1)[:_MOST_SECRETS_IN_A_TENSOR]:
-            text = item.decode(errors="replace") if isinstance(item, bytes) else str(item)
-            if is_secret_field(tensor.label, text):
-                credentials.remember(tensor.label, text)
 
 
 def without_secrets(wire: Wire) -> Wire:

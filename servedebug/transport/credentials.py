@@ -15,7 +15,17 @@ from itertools import accumulate
 from typing import Any
 from urllib.parse import quote, unquote
 
-from servedebug.core.secrets import HIDDEN, is_credential, looks_random, mask, secret_fields
+from servedebug.core.request import Request
+from servedebug.core.secrets import (
+    HIDDEN,
+    is_credential,
+    is_secret_field,
+    is_secret_parameter,
+    looks_random,
+    mask,
+    may_name_secret,
+    secret_fields,
+)
 
 _PARAMETER = re.compile(r"(?<=[?&])([^=&#?]+)=([^&#]*)")
 # The login ends at the last @ before the query, unless the password itself has a ? or a # in it.
@@ -28,16 +38,30 @@ _URL_START = re.compile(r"[\w+]+://|[/?]|(?:[^\s=]+@)?[\w.\[\]:-]+:[0-9]+(?:[/?]
 
 _QUOTED_HEADER = r"""(?m)(?:^[<>] |(?:-H|-rpc-header|--header)[ =]*\$?["'])([\w-]+): *([^\r\n"']+)"""
 _QUOTED_LOGIN = r"""\s(?:-u|--user) +["']?([^\s:"']+):([^\s"']+)"""
-_QUOTED_URL = r"""(?:\b[a-z]{4,5}://|(?<=[\s"'])(?:[\w.-]+:[0-9]+)?/)[^\s"'<>()]+"""
+_QUOTED_URL = r"""(?:\b[a-z][a-z0-9+]{1,20}://|(?<=[\s"'])(?:[\w.-]+:[0-9]+)?/)[^\s"'<>()]+"""
 _QUOTED_BEARER = r"\bBearer +([\w.~+/=-]{8,})"
-_ASSIGNED = r"""(?m)^(?:\$ )?(?:export )?([A-Z_]+)=["']?([^\s"']+)"""
+_ASSIGNED = r"""(?m)(?:^|^\$ |\bexport |\s-e |\s--env[ =])["']?([A-Z_]+)=["']?([^\s"']+)"""
+# These match a name and a value that is in no quotes, a config's parameter, and a key that is assigned to in Python.
+_NAMED_IN_TEXT = (
+    r"""(?<![\w-])-{0,2}([A-Za-z][\w-]{0,60})(?:=|: )(?=[\w+/@!#%^*~-]{0,200}[0-9])([\w+/@!#%^*~-]{6,}=*)(?![\w(\[])""",
+    r'\bkey\s*:\s*"([\w.-]{1,60})"[\s,]*value[\s:{]*(?:string_value[\s:]*)?"([^"\n]+)"',
+    r"""\[["']([\w-]{1,60})["']\]\s*=\s*["']([^"'\n]+)["']""",
+)
+# These match a secret that says what it is, or that stands where only a secret does.
+_SECRET_BY_ITSELF = (
+    r"\b((?:hf_|sk-|gh[pousr]_|glpat-|nvapi-|xox[bp]-|AIza|eyJ)[\w-][\w.-]{18,}[\w-])",
+    r"""--(?:http|grpc)-restricted-\w+[= ]["']?[^\s=]{1,200}=([^\s"']+)""",
+    r"""\bauth\s*=\s*\w*\(\s*["'][^"'\n]*["']\s*,\s*["']([^"'\n]+)["']""",
+)
 _STRING_FIELD = r'(?m)"(?P<name>[^"\\\n]{1,100})": ?\[*"(?P<value>(?:[^"\\\n]|\\.)*)"|^data: ?(?P<bare>[^{\r\n]+)$'
 _NAMES_BEFORE_A_SECRET = "auth|bearer|cookie|token|secret|key|passw|session|signature|credential|jwt|assertion"
 
 _MOST_REMEMBERED = 256  # a proxy sees no end of tokens
 _SHORTEST_DISTINCT, _LONGEST_PLAIN_WORD = 4, 11
 _RECOGNISABLE_PART = 8
+_MOST_SECRETS_IN_A_TENSOR = 64
 _SEARCHED_OF_A_BODY = 8192  # bytes at each end, where the fields stand that aren't tensors
+_SCHEMES = ("bearer", "basic", "token", "key", "apikey", "api-key", "digest", "negotiate", "ntlm", "oauth", "jwt")
 _USERS_OWN_FIELDS = ("body", "body_b64")
 
 Span = tuple[int, int]
@@ -118,8 +142,10 @@ def _remember_cookies(header: str) -> None:
 def remember(name: str, value: str) -> None:
     """A value that is known to be secret. Of `Bearer X` and `Basic X`, a server may echo the parts alone."""
     scheme, _, secret = value.strip().partition(" ")
-    if not secret or not scheme.isalpha():
+    if not secret or scheme.lower() not in _SCHEMES:
         _remember(name, value.strip())
+        if scheme.isalpha() and looks_random(secret):  # the first word may be a scheme of the server's own
+            _remember(scheme, secret.strip())
         return
     _remember(scheme, secret.strip())
     if scheme.lower() == "basic":
@@ -140,7 +166,7 @@ def remember_url(url: str) -> None:
         _remember(user, unquote(password))
     for name, value in _PARAMETER.findall(url):
         if is_credential(name):
-            is_certain = name.lower() != "code"  # it may be a function's key, or a country
+            is_certain = is_secret_parameter(name, value)
             _remember(name, value, is_certain)
             _remember(name, unquote(value), is_certain)
 
@@ -152,10 +178,25 @@ def remember_body(body: bytes) -> None:
         ends = [body[:_SEARCHED_OF_A_BODY], body[-_SEARCHED_OF_A_BODY:]]
     for end in ends:
         for field in secret_fields(bytes(end)):
-            value = field["value"].decode(errors="replace")
+            value = field.value.decode(errors="replace")
             with suppress(ValueError):
                 value = json.loads(f'"{value}"')
-            remember(field["name"].decode(), value)
+            remember(field.name, value)
+
+
+def remember_request(request: Request) -> None:
+    """The secrets in its parameters and in tensors of text, which a binary request doesn't write out as fields."""
+    for name, value in request.parameters.items():
+        if isinstance(value, str) and is_secret_field(name, value):
+            remember(name, value)
+    for tensor in request.tensors:
+        if tensor.dtype != "bytes" or tensor.values is None or not may_name_secret(tensor.label):
+            continue
+        for index in range(min(tensor.values.count, _MOST_SECRETS_IN_A_TENSOR)):
+            item = tensor.values.at(index)
+            text = item.decode(errors="replace") if isinstance(item, bytes) else str(item)
+            if is_secret_field(tensor.label, text):
+                remember(tensor.label, text)
 
 
 def remember_quoted(text: str) -> None:
@@ -164,6 +205,13 @@ def remember_quoted(text: str) -> None:
         remember_headers({name: value})
     for name, value in re.findall(_ASSIGNED, text):
         remember_headers({name: value})
+    for pattern in _NAMED_IN_TEXT:
+        for name, value in re.findall(pattern, text):
+            if is_secret_field(name, value):
+                remember(name, value)
+    for pattern in _SECRET_BY_ITSELF:
+        for secret in re.findall(pattern, text):
+            _remember("auth", secret)
     for user, password in re.findall(_QUOTED_LOGIN, text):
         _remember(user, password)
     for token in filter(looks_random, re.findall(_QUOTED_BEARER, text)):
@@ -209,6 +257,12 @@ def _lead_for(name: str, secret: str, is_certain: bool) -> str:
 def scrub(text: str) -> str:
     """The text with every remembered credential hidden."""
     return _replaced(text, _spans_in(text), lambda length: HIDDEN)
+
+
+def masked_line(line: str) -> str:
+    """A line of the user's own file, without the credentials that it shows. Its length stays, for the carets."""
+    remember_quoted(line)
+    return _replaced(line, _spans_in(line), mask)
 
 
 def scrub_pieces(pieces: Sequence[str]) -> list[str]:

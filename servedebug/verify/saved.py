@@ -23,6 +23,7 @@ from servedebug.formats.files import suffix_of
 from servedebug.inputs import images
 from servedebug.running.runner import CannotRun
 from servedebug.target.resolver import Resolver
+from servedebug.transport.credentials import scrub_array
 from servedebug.verify.folders import SavedTest, tests_in
 from servedebug.verify.outcomes import stopped_by, with_answer
 from servedebug.verify.result import TestResult
@@ -126,7 +127,8 @@ def _answered(path: str, side: Served, test: TestResult) -> tuple[TestResult, li
         if not test.ok:
             return test, []
         prefix = f"{count}/" if count > 1 else ""
-        outputs += [replace(output, name=prefix + output.name) for output in result.outputs]
+        # A saved answer holds no credential that the model echoed, so the new one is compared without it too.
+        outputs += [replace(each, name=prefix + each.name, data=scrub_array(each.data)) for each in result.outputs]
     if not count:
         raise UsageError(f"{path} holds no request. Write one in it, or delete it.")
     return test, outputs
