@@ -35,7 +35,7 @@ class Result(Pictured):
     applied: list[dict[str, Any]] = field(default_factory=list)  # the repairs that `send` made first
     kept: list[Kept] = field(default_factory=list)
     seconds: float | None = None  # how long the answer took
-    partial: Result | None = None  # the answer to the rows before a chunk that failed
+    partial: Result | None = None  # the rows that were answered beside a failed chunk; past a gap, `kept` numbers them
     failed_row: int | None = None  # the row for which the server refused that chunk
     body: bytes | None = None  # the response as it came, if `raw` asked for it
     about: dict[str, Any] = field(default_factory=dict)  # the payload that was sent, and where it went

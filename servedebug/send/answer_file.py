@@ -16,7 +16,8 @@ class AnswerFile:
     format_name: str
     named: bool = False  # there are several requests, so a table says which one each row answers
     answers: list[Result] = field(default_factory=list)
-    first_rows: Result | None = None  # of a request whose later chunks weren't answered
+    some_rows: Result | None = None  # of a request whose other chunks weren't answered
+    row_numbers: list[int] = field(default_factory=list)  # theirs, in that request
     is_cut_short: bool = False  # one of the answers isn't whole
 
     @classmethod
@@ -41,18 +42,21 @@ class AnswerFile:
 
     @property
     def is_empty(self) -> bool:
-        return not self.answers and self.first_rows is None
+        return not self.answers and self.some_rows is None
 
     def write_partial(self, inputs: tuple[str, ...]) -> str:
         """Keep what was answered, as a request may not be repeatable. Returns the words that say where it is."""
-        answers = [*self.answers, *([] if self.first_rows is None else [self.first_rows])]
+        answers = [*self.answers, *([] if self.some_rows is None else [self.some_rows])]
         if self.is_empty:
             return f"{self.path} wasn't written."
         if is_stream(self.path):
             raise UsageError(f"{self.path} wasn't written.")
         stem, suffix = os.path.splitext(self.path)
+        format_name = self.format_name
+        if format_name == "npy" and any(answer.kept for answer in answers):  # one array has no room for rows' numbers
+            suffix, format_name = ".npz", "npz"
         try:
-            path = self._save_beside(answers, f"{stem}.partial{suffix}", self.format_name, inputs)
+            path = self._save_beside(answers, f"{stem}.partial{suffix}", format_name, inputs)
         except UsageError:  # JSON holds any answer
             path = self._save_beside(answers, f"{stem}.partial.json", "json", inputs)
         return f"{self.path} wasn't written. {path} has {self._contents()}."
@@ -70,8 +74,17 @@ class AnswerFile:
             parts.append("what came of the answers" if self.named else "what came of the answer")
         elif self.answers:
             parts.append(f"the answers to {plural(len(self.answers), 'request')}" if self.named else "the answer")
-        if self.first_rows is not None:
-            count = len(self.first_rows.outputs[0].data) if self.first_rows.outputs else 0
-            of = f" of {self.first_rows.about.get('payload')}" if self.named else ""
-            parts.append(f"the answers to the first {plural(count, 'row')}{of} (rows 0 to {count - 1})")
+        if self.some_rows is not None:
+            of = f" of {self.some_rows.about.get('payload')}" if self.named else ""
+            parts.append(
+                f"the answers to {plural(len(self.row_numbers), 'row')}{of} (rows {_ranges(self.row_numbers)})"
+            )
         return " and ".join(parts)
+
+
+def _ranges(numbers: list[int]) -> str:
+    """Such as "0 to 39, 50 to 69"."""
+    present = set(numbers)
+    starts = [number for number in numbers if number - 1 not in present]
+    ends = [number for number in numbers if number + 1 not in present]
+    return ", ".join(f"{start} to {end}" for start, end in zip(starts, ends))

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections import deque
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -24,7 +23,7 @@ from servedebug.formats.writing import refuse_if_written, will_write
 from servedebug.send.exchange import Delivery
 from servedebug.send.labels import label
 from servedebug.send.repeats import pipeline_for
-from servedebug.send.rows import set_aside
+from servedebug.send.rows import answered_rows, set_aside
 from servedebug.send.sending import BatchSize, Sending, Sent, send_each
 
 if TYPE_CHECKING:
@@ -114,8 +113,8 @@ def send(
             output, top, labels, softmax, skip_index, options.charset, file.format_name if file else None
         )
         delivery = Delivery(retries, raw, listener.say, listener.text if listener.wants_text else None)
-        session = _Session(pipeline, ranking, listener, file, sources, draw, deque())
-        how = Sending(force, fix, unsafe, batch_size, concurrency, delivery, session.before, session.first_rows)
+        session = _Session(pipeline, ranking, listener, file, sources, draw, {})
+        how = Sending(force, fix, unsafe, batch_size, concurrency, delivery, session.before, session.some_rows)
         payloads = _payloads(pipeline, payload, outputs)
         if keep and (raw or (file and file.format_name == "npy")):
             raise UsageError(f"{option('--keep')} needs a table of answers. Write a .csv or .parquet file.")
@@ -155,12 +154,12 @@ class _Session(NamedTuple):
     file: AnswerFile | None
     sources: tuple[str, ...]
     draw: Drawing
-    kept: deque[list[Kept]]  # for each request that is yet to be answered, in order
+    kept: dict[tuple[str, int], list[Kept]]  # by each table's name and place
 
     def set_aside(self, payloads: Iterator[Payload], keep: str | Sequence[str]) -> Iterator[Payload]:
         for payload in payloads:
             rest, columns = set_aside(payload, keep, self.pipeline)
-            self.kept.append(columns)
+            self.kept[payload.label, payload.index] = columns
             yield rest
 
     def run(self, payloads: Iterator[Payload], how: Sending) -> Result:
@@ -170,14 +169,18 @@ class _Session(NamedTuple):
         if self.file and (len(first) > 1 or len(self.sources) > 1):
             self.file.expect_several()
         outcome = Result()
+        ahead: list[Sent] = []
         try:
-            with closing(send_each(self.pipeline, chain(first, payloads), how)) as answers:
+            with closing(send_each(self.pipeline, chain(first, payloads), how, ahead)) as answers:
                 for sent in tracked(answers, "requests") if self.listener.several else answers:
                     self._take(sent)
                     outcome = sent.result if outcome.ok else outcome
             if self.file and outcome.ok:
                 self.file.write()
         except BaseException:
+            for sent in ahead:
+                with suppress(UsageError):  # it is in the file by then, as it came
+                    self._add(sent)
             if self.file and not self.file.is_empty:
                 self._keep_partial(outcome)
             raise
@@ -197,30 +200,34 @@ class _Session(NamedTuple):
         if len(names) > 1 and request.verb not in ("classify", "regress"):
             require_one_output(names)
 
-    def first_rows(self, sent: Sent) -> None:
-        """The answer to the rows before a chunk that failed."""
+    def some_rows(self, sent: Sent) -> None:
+        """The answer to the other rows, when a chunk has failed."""
         self._describe(sent)
-        if self.kept and sent.result.outputs:
-            count = len(sent.result.outputs[0].data)
-            sent.result.kept = [column._replace(items=column.items[:count]) for column in self.kept[0]]
+        rows = answered_rows(sent.result)
+        sent.result.kept += [column._replace(items=column.items[rows]) for column in self._kept_for(sent)]
         try:
             rank(sent.result, self.ranking)
         except UsageError as error:
             self.listener.say(f"the rows that were answered aren't ranked, as {error}")
         if self.file:
-            self.file.first_rows = sent.result
+            self.file.some_rows, self.file.row_numbers = sent.result, rows.tolist()
 
-    def _take(self, sent: Sent) -> None:
+    def _kept_for(self, sent: Sent) -> list[Kept]:
+        return self.kept.get((sent.case.payload.label, sent.case.payload.index), [])
+
+    def _add(self, sent: Sent) -> None:
         self._describe(sent)
-        columns = self.kept.popleft() if self.kept else []
         if sent.result.outputs:
-            sent.result.kept = columns
+            sent.result.kept = self._kept_for(sent)
         if self.file:
             self.file.add(sent.result)
+        if sent.result.body is None:
+            label(self.pipeline, sent, self.ranking)
+            rank(sent.result, self.ranking)
+
+    def _take(self, sent: Sent) -> None:
         try:
-            if sent.result.body is None:
-                label(self.pipeline, sent, self.ranking)
-                rank(sent.result, self.ranking)
+            self._add(sent)
         except UsageError as error:
             self.listener.unranked(sent, error)
             raise
@@ -240,6 +247,6 @@ class _Session(NamedTuple):
             words = self.file.write_partial(self.sources)
         except UsageError:
             words = f"{self.file.path} wasn't written, so the answers are printed."
-            self.listener.unsaved([*self.file.answers, *filter(None, [self.file.first_rows])])
+            self.listener.unsaved([*self.file.answers, *filter(None, [self.file.some_rows])])
         self.listener.say(words)
         outcome.notes.append(words)

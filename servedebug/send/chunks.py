@@ -7,12 +7,14 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from servedebug.check.case import Case
 from servedebug.check.pipeline import Pipeline
 from servedebug.core.advice import marked, option, public
 from servedebug.core.errors import ServerError
 from servedebug.core.findings import Effect, Finding
-from servedebug.core.output import Output
+from servedebug.core.output import Kept, Output
 from servedebug.core.progress import progress
 from servedebug.core.result import Result
 from servedebug.core.text import quote
@@ -22,7 +24,7 @@ from servedebug.send.answering import answer_to
 from servedebug.send.batches import Chunk, Split
 from servedebug.send.concurrency import Job, in_order
 from servedebug.send.exchange import Delivery
-from servedebug.send.rows import row_name
+from servedebug.send.rows import INPUT_ROW, row_name
 
 _NUMBERS_OF_JSON = {"int64", "float64"}
 
@@ -36,12 +38,13 @@ class Chunks(NamedTuple):
     delivery: Delivery
 
     def send(self, concurrency: int, on_partial: Callable[[Result], None] | None) -> Result:
-        """All the answers joined. If that fails in any way, `on_partial` is given those that came before."""
+        """All the answers joined. If that fails in any way, `on_partial` is given those that came."""
         jobs = (Job(partial(self._answer, chunk)) for chunk in self.split.chunks(self.first.target))
         parts: list[Result] = []
+        ahead: list[tuple[Chunk, Result]] = []
         started, failed = time.perf_counter(), None
         try:
-            with closing(in_order(jobs, concurrency)) as answers, progress("rows", self.split.rows) as advance:
+            with closing(in_order(jobs, concurrency, ahead)) as answers, progress("rows", self.split.rows) as advance:
                 for chunk, part in answers:
                     if part.error is not None or (part := _lined_up(part, chunk, parts)).error is not None:
                         failed = chunk, part
@@ -49,12 +52,12 @@ class Chunks(NamedTuple):
                     parts.append(part)
                     advance(chunk.stop - chunk.start)
         except BaseException:
-            if parts and on_partial:
-                on_partial(_joined(parts))
+            if on_partial and (answered := _answered(parts, ahead)) is not None:
+                on_partial(answered)
             raise
         if failed is None:
             return replace(_joined(parts), seconds=time.perf_counter() - started)
-        answered = _joined(parts) if parts else None
+        answered = _answered(parts, ahead)
         if answered is not None and on_partial:
             on_partial(answered)
         return replace(self.blamed(*failed), outputs=[], partial=answered)
@@ -151,6 +154,22 @@ def _changes_type(before: Output, now: Output) -> bool:
     if not (before.has_own_dtype or now.has_own_dtype) and (dtypes == _NUMBERS_OF_JSON or "object" in dtypes):
         return False
     return len(dtypes) > 1
+
+
+def _answered(first_parts: list[Result], ahead: list[tuple[Chunk, Result]]) -> Result | None:
+    """The rows before a failure, and those after it that were in flight. Past a gap, each row needs its number."""
+    parts, later_rows = list(first_parts), []
+    for chunk, part in ahead:
+        if part.error is None and _lined_up(part, chunk, parts).error is None:
+            parts.append(part)
+            later_rows.append(np.arange(chunk.start, chunk.stop))
+    if not parts:
+        return None
+    answered = _joined(parts)
+    if later_rows:
+        first_rows = np.arange(sum(len(output.data) for part in first_parts for output in part.outputs[:1]))
+        answered.kept = [Kept(INPUT_ROW, np.concatenate([first_rows, *later_rows]))]
+    return answered
 
 
 def _joined(parts: list[Result]) -> Result:

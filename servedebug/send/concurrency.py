@@ -20,8 +20,11 @@ class Job(Generic[T]):
         self.alone = alone  # nothing else may be in flight beside it
 
 
-def in_order(jobs: Iterable[Job[T]], concurrency: int) -> Generator[T, None, None]:
-    """Each job's result, in the order of the jobs. Closing the iterator starts no more of them."""
+def in_order(jobs: Iterable[Job[T]], concurrency: int, ahead: list[T] | None = None) -> Generator[T, None, None]:
+    """Each job's result, in the order of the jobs.
+
+    Closing the iterator starts no more of them. The results that are ready by then, before their turn, go to `ahead`.
+    """
     if concurrency == 1:
         yield from (job.run() for job in jobs)
         return
@@ -41,7 +44,8 @@ def in_order(jobs: Iterable[Job[T]], concurrency: int) -> Generator[T, None, Non
             yield waiting.popleft().result()
     finally:
         for future in waiting:
-            future.cancel()
+            if not future.cancel() and future.done() and future.exception() is None and ahead is not None:
+                ahead.append(future.result())
         workers.dismiss()
 
 

@@ -14,11 +14,21 @@ from servedebug.core.errors import UsageError
 from servedebug.core.model import Signature
 from servedebug.core.output import Kept
 from servedebug.core.payload import Payload
+from servedebug.core.result import Result
 from servedebug.core.text import quote, suggest
-from servedebug.core.values import object_array
+from servedebug.core.values import Array, object_array
 from servedebug.formats.json.literal import plain
 from servedebug.formats.tables.delimited import Table
 from servedebug.formats.tables.frames import Frame
+
+INPUT_ROW = "input_row"  # the column that numbers the rows of an answer which has gaps
+
+
+def answered_rows(partial: Result) -> Array:
+    """Which of a request's rows a partial answer is to."""
+    if partial.kept and partial.kept[0].name == INPUT_ROW:
+        return partial.kept[0].items
+    return np.arange(len(partial.outputs[0].data) if partial.outputs else 0)
 
 
 def row_name(payload: Payload, row: int) -> str:

@@ -31,7 +31,7 @@ class Sending(NamedTuple):
     concurrency: int = 1
     delivery: Delivery = Delivery()
     before: Callable[[Case], None] | None = None  # may raise, to stop a request that is about to go
-    on_partial: Callable[["Sent"], None] | None = None  # given the answer to the first rows, if the rest get none
+    on_partial: Callable[["Sent"], None] | None = None  # given the answer to some rows, if the rest get none
 
 
 class Sent(NamedTuple):
@@ -41,13 +41,15 @@ class Sent(NamedTuple):
     reply: Reply | None = None  # None if nothing was sent, or it went in chunks
 
 
-def send_each(pipeline: Pipeline, payloads: Iterable[Payload], how: Sending) -> Generator[Sent, None, None]:
+def send_each(
+    pipeline: Pipeline, payloads: Iterable[Payload], how: Sending, ahead: list[Sent] | None = None
+) -> Generator[Sent, None, None]:
     """The answers in the payloads' order. Each is judged in this thread, and only sent in another."""
     if not (isinstance(how.concurrency, int) and 1 <= how.concurrency <= _MOST_IN_FLIGHT):
         raise UsageError(f"{option('--concurrency')} must be a number from 1 to {_MOST_IN_FLIGHT}.")
     if how.batch_size not in (None, "auto") and not (isinstance(how.batch_size, int) and how.batch_size > 0):
         raise UsageError(f"{option('--batch-size')} must be auto, or a number of rows.")
-    return in_order((_job_for_payload(pipeline, payload, how) for payload in payloads), how.concurrency)
+    return in_order((_job_for_payload(pipeline, payload, how) for payload in payloads), how.concurrency, ahead)
 
 
 def send_case(pipeline: Pipeline, case: Case, how: Sending) -> Sent:

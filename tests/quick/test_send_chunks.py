@@ -11,7 +11,9 @@ import pandas as pd
 import pytest
 
 import servedebug
-from servedebug import TensorSpec
+from servedebug import Output, Result, TensorSpec
+from servedebug.core.output import Kept
+from servedebug.decode.files.formats import save
 from tests.support import made
 from tests.support.cli import COMMAND, cli
 from tests.support.mocks import answering
@@ -49,8 +51,53 @@ def test_the_rows_before_a_failure_are_kept_beside_the_file(suffix, concurrency,
     with predicting(lambda rows: None if 47 in rows else rows) as mock:
         done = cli(*arguments, "--url", mock.url, "--concurrency", concurrency, "-o", path)
     assert (done.code, path.read_text()) == (1, "old")
-    assert servedebug.decode(tmp_path / f"answers.partial.{suffix}")["y"].tolist() == list(range(40))
+    kept = servedebug.decode(tmp_path / f"answers.partial.{suffix}")["y"].tolist()
+    assert kept[:40] == list(range(40)) and (concurrency > 1 or len(kept) == 40)
     assert "rows 0 to 39" in done.err and "row 47 (line 49 of" in done.err
+
+
+@pytest.mark.parametrize(("name", "written"), [("a.csv", "a.partial.csv"), ("a.npy", "a.partial.npz")])
+def test_rows_that_were_answered_after_the_failed_chunk_are_kept_with_their_numbers(name, written, arguments, tmp_path):
+    later_are_answered = threading.Event()
+
+    def predict(rows):
+        if rows[0] >= 40:  # The other thread asks for these once it has the answer to rows 30 to 39.
+            later_are_answered.set()
+        if 10 in rows:
+            later_are_answered.wait(30)
+        return None if 10 in rows or rows[0] >= 40 else rows
+
+    keep = ["--keep", "x"] * name.endswith("csv")
+    with predicting(predict) as mock:
+        done = cli(*arguments, "--url", mock.url, "--concurrency", 2, *keep, "-o", tmp_path / name)
+    kept = pd.read_csv(tmp_path / written) if keep else np.load(tmp_path / written)
+    assert done.code == 1 and "rows 0 to 9, 20 to 39" in done.err
+    for column in ("input_row", "y", *keep[1:]):
+        assert kept[column].tolist() == [*range(10), *range(20, 40)]
+
+
+def test_a_column_that_only_some_answers_have_stays_apart(tmp_path):
+    y, ids = Output("y", "int64", np.arange(1)), Kept("id", np.array(["a"], object))
+    save([Result([y], kept=[ids]), Result([y], kept=[Kept("input_row", np.array([7])), ids])], str(tmp_path / "a.csv"))
+    assert (tmp_path / "a.csv").read_text() == "request,id,input_row,y\n#0,a,,0\n#1,a,7,0\n"
+
+
+def test_so_are_later_requests_when_one_gets_no_answer(arguments, write, tmp_path):
+    later_is_answered = threading.Event()
+
+    def answer(call):
+        (row,) = rows_of(call)
+        if row == 2:
+            later_is_answered.set()
+        if row == 0:
+            later_is_answered.wait(30)
+        return (200, {}, b'{"predictions": [1]}') if row == 1 else None
+
+    log = write("log.jsonl", "".join(f'{{"instances": [{row}]}}\n' for row in range(3)))
+    with answering(answer) as mock:
+        flags = ("--url", mock.url, "--concurrency", 2, "--retries", 0, "-o", tmp_path / "a.csv")
+        assert cli("send", log, *arguments[2:4], *flags).code == 3
+    assert pd.read_csv(tmp_path / "a.partial.csv").to_numpy().tolist() == [[f"{log}#1", 1]]
 
 
 def test_a_lost_connection_keeps_them_too(arguments, tmp_path):

@@ -99,8 +99,10 @@ def one_table(results: Sequence[Result]) -> Result:
     counts = [len(table.outputs[0].data) if table.outputs else 0 for table in tables]
     names = object_array([result.request_name or f"#{index}" for index, result in enumerate(results)])
     kept = [Kept(REQUEST, np.repeat(names, counts))]
-    for parts in zip(*(table.kept for table in tables)):
-        kept.append(parts[0]._replace(items=np.concatenate([part.items for part in parts])))
+    kept_by_name = [{column.name: column for column in table.kept} for table in tables]
+    for name, column in {column.name: column for table in tables for column in table.kept}.items():
+        parts = [own[name].items if name in own else np.full(count, None) for own, count in zip(kept_by_name, counts)]
+        kept.append(column._replace(items=np.concatenate(parts)))
 
     outputs = []
     by_name = [{output.name: output for output in table.outputs} for table in tables]
