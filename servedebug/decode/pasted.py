@@ -18,7 +18,17 @@ _REQUEST_KEYS = (
     "signature_def",
     "signatureDef",
 )
-_REQUEST_KEY = re.compile(rb"""["'](?:%s)["']\s*:""" % "|".join((*_REQUEST_KEYS, "max_batch_size")).encode())
+# The keys of a model's config, of its status, of a server's metadata and of its list of models. The first is named.
+_METADATA_KEYS = (
+    ("max_batch_size", "output"),
+    ("model_version_status",),
+    ("model_stats",),
+    ("extensions", "name", "version"),
+    ("state", "name", "version"),
+)
+_TELLING_KEYS = (*_REQUEST_KEYS, *(keys[0] for keys in _METADATA_KEYS))
+_REQUEST_KEY = re.compile(rb"""["'](?:%s)["']\s*:""" % "|".join(_TELLING_KEYS).encode())
+_LOG_RECORD = re.compile(rb'\s*\{[^\n]*"(?:level|levelname|severity|stream)": ?"')
 _ANSWER_KEYS = {"predictions", "outputs", "results", "model_name", "error"}
 # Fields of a model's metadata or config in protobuf's text, and of `saved_model_cli show`. No answer has them.
 _PRINTED_METADATA = re.compile(
@@ -51,13 +61,16 @@ def refuse_request(body: bytes) -> None:
 
 
 def _request_key(root: object) -> str | None:
+    if isinstance(root, list) and root and isinstance(root[0], dict) and "state" in root[0]:
+        root = root[0]
     if not isinstance(root, dict) or "predictions" in root:
         return None
     outputs = root.get("outputs")
     if isinstance(outputs, list) and any(isinstance(entry, dict) and "data" in entry for entry in outputs):
         return None
-    if {"max_batch_size", "output"} <= root.keys():
-        return "max_batch_size"
+    for telling in _METADATA_KEYS:
+        if root.keys() >= set(telling):
+            return telling[0]
     metadata = root.get("metadata")
     keys = {*root, *metadata} if isinstance(metadata, dict) and "outputs" not in root else root
     return next((key for key in _REQUEST_KEYS if key in keys), None)
@@ -71,6 +84,19 @@ def embedded_answer(body: bytes) -> bytes | None:
     found = _events_in(text) or _json_in(text) or _message_in(text)
     answer = found and found.encode(errors="surrogateescape")
     return answer if answer and answer.strip() != body.strip() else None
+
+
+def logged_answer(body: bytes) -> bytes | None:
+    """The one answer in the fields of a log that is written as JSON, a record a line."""
+    if not _LOG_RECORD.match(body, 0, _LOOKED_AT):
+        return None
+    fields = []
+    for line in body.splitlines():
+        record = response_json(line)
+        if isinstance(record, dict) and not record.keys() & _ANSWER_KEYS:
+            fields += [value if isinstance(value, str) else json.dumps(value) for value in record.values()]
+    answer = _json_in("\n".join(fields))
+    return answer.encode(errors="replace") if answer else None
 
 
 def _events_in(text: str) -> str | None:

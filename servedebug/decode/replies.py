@@ -14,7 +14,7 @@ from servedebug.core.result import Result
 from servedebug.core.text import one_line, quote, shape_text
 from servedebug.core.wire import Reply
 from servedebug.decode.files.formats import read_own_file
-from servedebug.decode.pasted import embedded_answer, refuse_broken_json, refuse_request
+from servedebug.decode.pasted import embedded_answer, logged_answer, refuse_broken_json, refuse_request
 from servedebug.formats.http.error_body import error_in, words_in
 from servedebug.formats.http.responses import unwrap
 from servedebug.formats.json.embedded import objects_in
@@ -69,6 +69,7 @@ def _from_pasted_text(reply: Reply, server: Server | None, signature: Signature 
         return own
     if _is_a_service(server):
         return decode_reply(reply, server, signature)
+    reply = reply._replace(body=logged_answer(reply.body) or reply.body)
     refuse_request(reply.body)
     if printed := _printed_message(reply.body):
         return decode_reply(printed, None, signature)

@@ -25,6 +25,8 @@ PASTED = {
     "comments": prefixed(lambda number: "# "),
     "log": f'2024-05-01 10:00:00 INFO sent {{"instances": [1]}}\n2024-05-01 10:00:01 INFO got {LINE} in 3 ms\n',
     "log of lines": prefixed(lambda number: f"2024-05-01T10:00:00.{number:03}Z "),
+    "log in JSON": json.dumps({"level": "info", "message": f"got {LINE}"}) + '\n{"level": "info", "message": "done"}',
+    "a field of a log": json.dumps({"severity": "INFO", "sent": {"instances": [1]}, "got": ANSWER}),
     "compose": prefixed(lambda number: "client-1  | "),
     "log of one record": f"[10:00:01] INFO answer: {LINES}\n",
     "python": f"result = {ANSWER!r}\n",
@@ -59,6 +61,9 @@ def test_curls_words_in_a_string_stay():
         'name: "m"\noutputs {\n name: "y"\n datatype: "FP32"\n shape: 0\n}\n',
         'outputs {\n name: "y"\n datatype: "FP32"\n shape: -1\n}\n',
         '{"name": "m", "max_batch_size": 0, "input": [], "output": [{"name": "y", "dims": [2]}]}',
+        '{"model_version_status": [{"version": "1", "state": "AVAILABLE"}]}',
+        '{"name": "triton", "version": "2.51.0", "extensions": ["classification"]}',
+        '[{"name": "m", "version": "1", "state": "READY"}]',
         '{"model_spec": {"name": "m"}, "metadata": {"signature_def": {"signature_def": {}}}}',
     ],
 )
