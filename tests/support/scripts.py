@@ -5,6 +5,7 @@ import sys
 
 
 def execute(form, script, folder=None):
-    done = subprocess.run(["sh"] if form == "curl" else [sys.executable], input=script, capture_output=True, cwd=folder)
+    command = ["sh"] if form == "curl" else [sys.executable]
+    done = subprocess.run(command, input=script, capture_output=True, cwd=folder, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout
