@@ -146,18 +146,21 @@ def _token_from_environment(endpoint: tuple[str, int] | None) -> str | None:
     return token
 
 
+def _pasted_headers(curl: Curl | None, is_its_host: bool) -> Mapping[str, str]:
+    if curl is None:
+        return {}
+    if is_its_host:
+        return curl.headers
+    return merged(without_credentials(curl.headers), {"Host": None})
+
+
 def _settings(options: Options, curl: Curl | None, url: Url | None, own: Url | None, pasted: Url | None) -> Settings:
     """A token goes only to a host named by flag or environment, and a command's credentials only to its own."""
     endpoint = url.address.endpoint if url else None
     is_own_host = own is not None and endpoint == own.address.endpoint
     is_pasted_host = url is not None and (pasted is None or endpoint == pasted.address.endpoint)
 
-    headers: Mapping[str, str] = {}
-    if curl and is_pasted_host:
-        headers = curl.headers
-    elif curl:
-        headers = merged(without_credentials(curl.headers), {"Host": None})
-
+    headers = _pasted_headers(curl, is_pasted_host)
     token = options.token
     if token is None and header_of(headers, "Authorization") is None:
         token = _token_from_environment(endpoint)
