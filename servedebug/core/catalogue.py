@@ -192,8 +192,8 @@ CODES = {
     ),
     "lost-precision": Code(
         Stage.TENSOR,
-        "A value changes on its way to the model.",
-        "float32 holds whole numbers exactly only up to 16,777,216. Send ids and timestamps as integers.",
+        "A value has more digits than the model's type holds.",
+        "float32 holds whole numbers exactly only up to 16,777,216. Send ids as integers, or let --unsafe round them.",
     ),
     "non-finite": Code(
         Stage.TENSOR,
@@ -247,8 +247,8 @@ CODES = {
     ),
     "converted": Code(
         Stage.READING,
-        "Data was cast, reshaped or left out on its way into a request.",
-        "Nothing is needed if that is what you meant. Your own client has to do the same.",
+        "Data was given the form that the model takes: its type, its axes, or only the columns that it reads.",
+        "Your own client has to do the same. A file with two readings is refused.",
     ),
     "not-convertible": Code(
         Stage.READING,
