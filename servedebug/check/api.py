@@ -30,6 +30,7 @@ def check(
     python: str | os.PathLike[str] | None = None,
     pdb: bool = False,
     input_format: str | None = None,
+    inputs: Sequence[str] = (),
     picture: PicturePath = None,
     **keywords: Unpack[RequestKeywords],
 ) -> Report:
@@ -50,6 +51,7 @@ def check(
         pdb=pdb,
         only_checks=True,
         input_format=input_format,
+        inputs=inputs,
     )
     with drawing(picture) as draw, Pipeline(options) as pipeline:
         report = draw(report_with_promise(pipeline, pipeline.payload_of(payload, outputs)))

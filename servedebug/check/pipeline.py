@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from servedebug.check.case import Case, report_of
 from servedebug.check.judge import Extras, judge
@@ -23,6 +23,12 @@ from servedebug.servers.registry import MOST_FORGIVING
 from servedebug.target.naming import names_whole_url
 from servedebug.target.resolver import Resolver
 from servedebug.target.target import Target
+
+
+class Paths(NamedTuple):
+    """The PAYLOAD arguments of a command, which may hold any number of requests."""
+
+    paths: tuple[str, ...]
 
 
 class Pipeline(AbstractContextManager["Pipeline"]):
@@ -70,15 +76,23 @@ class Pipeline(AbstractContextManager["Pipeline"]):
     def payloads_with_progress(self, path: str | None) -> Iterator[Payload]:
         return tracked(self.payloads_in(path), "requests", total=lambda: _lines_in(path))
 
+    def payloads_of(self, value: Any, outputs: Sequence[Any] | None = None) -> Iterator[Payload]:
+        """The requests of a command's Paths, or else a Python caller's one."""
+        if isinstance(value, Paths):
+            return self.payloads_in(*value.paths)
+        return iter([self.payload_of(value, outputs)])
+
     def payload_of(self, value: Any, outputs: Sequence[Any] | None = None) -> Payload:
         """The one request that a Python caller passed."""
-        if value is None and not self.options.set:
+        if value is None and not (self.options.set or self.options.inputs):
             raise UsageError("there is no request. Pass a payload, or give the inputs with set={...}.", "no-request")
         if value is None:
-            return self._of_settings()
+            return forms.single(self.payloads_in())
         from servedebug.inputs import objects
 
         payload = objects.payload_of(value, outputs, self.options)
+        if self.options.inputs:
+            payload = forms.with_named_files(payload, self.options)
         return forms.single(requests_in(payload, self.resolver.resolve))
 
     def _of_settings(self) -> Payload:

@@ -1,5 +1,4 @@
-from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,7 +18,9 @@ from servedebug.cli.running import run_options
 from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit
 
-CRITERIA = ("rtol", "atol", "min_cosine", "same_top", "output")
+if TYPE_CHECKING:
+    from servedebug.compare.result import Comparison
+
 criteria_options = group(
     click.option("--rtol", type=float, metavar="X", help="The difference allowed, relative to A. [default: by type]"),
     click.option("--atol", type=float, metavar="X", help="The difference allowed beside that. [default: by type]"),
@@ -60,38 +61,20 @@ def command(terminal: Terminal, /, a: str, b: str | None, paths: tuple[str, ...]
     Without B, the model is compared with itself: twice, and a batch against its rows. Two folders from `trace --save`
     are compared step by step.
     """
-    from servedebug.compare.api import Subject, criteria_of, sides_of
-    from servedebug.compare.comparing import Question, comparisons
-    from servedebug.compare.traces import of_traces
-    from servedebug.core.options import Options
-    from servedebug.formats.images.drawing import drawing
+    from servedebug.check.pipeline import Paths
+    from servedebug.compare.api import compare
     from servedebug.render.comparison import comparison_text
 
     start(terminal, arguments)
-    criteria = criteria_of(*(arguments.pop(name) for name in CRITERIA))
-    old, new = (
-        Subject(given, *(arguments.pop(f"{side}_{name}") for name in ("version", "token", "headers")))
-        for side, given in (("old", a), ("new", b))
-    )
-    run, find_cause = arguments.pop("run"), arguments.pop("find_cause")
-    picture = arguments.pop("picture")
-    options = Options(**arguments)
+    gap = ""
 
-    code = Exit.OK
-    with drawing(picture, terminal.say) as draw, ExitStack() as resources:
-        if (traced := of_traces(a, b, criteria)) is not None:
-            results = iter([traced])
+    def show(comparison: "Comparison") -> None:
+        nonlocal gap
+        if terminal.json:
+            terminal.document(comparison.to_dict())
         else:
-            question = Question(*sides_of(old, new, options, run, resources), criteria, None, find_cause, terminal.say)
-            if paths or options.inputs or options.set:
-                question = question._replace(read_payloads=lambda pipeline: pipeline.payloads_in(*paths))
-            results = comparisons(question)
-        for place, comparison in enumerate(map(draw, results)):
-            if terminal.json:
-                terminal.document(comparison.to_dict())
-            else:
-                separator = "\n" if place else ""
-                terminal.result(separator + comparison_text(comparison))
-            if not comparison.ok:
-                code = Exit.WRONG
-    return code
+            terminal.result(gap + comparison_text(comparison))
+        gap = "\n"
+
+    result = compare(a, b, payload=Paths(paths) if paths else None, on_result=show, say=terminal.say, **arguments)
+    return Exit.OK if result.ok else Exit.WRONG

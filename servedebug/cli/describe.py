@@ -31,23 +31,19 @@ def command(terminal: Terminal, /, subject: str | None, form: str | None, **argu
     MODEL is a URL, a path or a name. With --json, the result is a snapshot that works as --spec, and as a side of diff.
     """
     from servedebug.core.model import Model
-    from servedebug.core.options import Options
-    from servedebug.describe.api import config_of, describe_with, with_descriptions
+    from servedebug.describe.api import config_of, describe
     from servedebug.render.models import list_text, model_text
-    from servedebug.target.naming import with_subject
 
     start(terminal, arguments)
     if form and terminal.json:
         raise UsageError("--as config prints protobuf text, not JSON. Pass one of the two.")
-    options = with_subject(Options(**arguments), subject)
-    found = describe_with(options)
+    name = arguments.pop("model")
+    found = describe(subject, name=name, names_only=not terminal.json, **arguments)
     if form:
         terminal.result(config_of(found).rstrip("\n"))
-    elif isinstance(found, Model) and terminal.json:
+    elif terminal.json:
         terminal.document(found.to_dict())
     elif isinstance(found, Model):
         terminal.result(model_text(found))
-    elif terminal.json:
-        terminal.document(with_descriptions(found, options).to_dict())
     else:
         terminal.result(list_text(found))

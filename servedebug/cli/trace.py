@@ -38,8 +38,8 @@ def command(terminal: Terminal, /, path: str | None, **arguments: Any) -> int:
 
     PAYLOAD is one request, in any form that `send` takes. On a live server, the whole request is sent as well.
     """
+    from servedebug.check.pipeline import Paths
     from servedebug.render.trace import trace_text
-    from servedebug.send.api import Paths
     from servedebug.trace.api import trace
 
     start(terminal, arguments)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -56,7 +56,12 @@ def compare(
     find_cause: bool = False,
     picture: PicturePath = None,
     ignore: Collection[str] = (),
+    schema: str | os.PathLike[str] | None = None,
+    no_model: bool = False,
     input_format: str | None = None,
+    inputs: Sequence[str] = (),
+    on_result: Callable[[Comparison], None] | None = None,
+    say: Callable[[str], None] | None = None,
     **keywords: Unpack[RequestKeywords],
 ) -> Comparison:
     """Compare B's answer to one payload with A's, or without B, a model with itself. The result is true if they agree.
@@ -64,18 +69,28 @@ def compare(
     A side is an array, a dictionary of arrays, anything that `decode` takes or returns, a saved request, a model's URL
     or name, or with `run`, the path of a model on disk. `find_cause` sends at most 50 requests.
     Two folders that `trace` saved are compared step by step. `picture` names a PNG of both sides and their difference.
+    `on_result` is given each comparison as it is made, and `say` is told what is sent or written on the way.
     """
-    named = {"ignore": ignore, "input_format": input_format, "python": python, "pdb": pdb}
-    options = options_from(keywords, RequestKeywords, model=model, **named)
+    named = {"schema": schema, "ignore": ignore, "no_model": no_model, "input_format": input_format, "inputs": inputs}
+    options = options_from(keywords, RequestKeywords, model=model, python=python, pdb=pdb, **named)
     criteria = criteria_of(rtol, atol, min_cosine, same_top, output)
-    subjects = Subject(a, old_version, old_token, old_headers), Subject(b, new_version, new_token, new_headers)
-    with drawing(picture) as draw, ExitStack() as resources:
+    subjects = _Given(a, old_version, old_token, old_headers), _Given(b, new_version, new_token, new_headers)
+    outcome: Comparison | None = None
+    with drawing(picture, say) as draw, ExitStack() as resources:
         if (traced := of_traces(a, b, criteria)) is not None:
-            return draw(traced)
-        question = Question(*sides_of(*subjects, options, run, resources), criteria, None, find_cause)
-        if payload is not None or options.set:
-            question = question._replace(read_payloads=lambda pipeline: iter([pipeline.payload_of(payload)]))
-        return draw(next(comparisons(question)))
+            results = iter([traced])
+        else:
+            question = Question(*_sides_of(*subjects, options, run, resources), criteria, None, find_cause, say)
+            if payload is not None or options.inputs or options.set:
+                question = question._replace(read_payloads=lambda pipeline: pipeline.payloads_of(payload))
+            results = comparisons(question)
+        for comparison in map(draw, results):
+            if on_result:
+                on_result(comparison)
+            if outcome is None or outcome.ok:  # of a command's several payloads, the first that differs counts
+                outcome = comparison
+    assert outcome is not None
+    return outcome
 
 
 def criteria_of(
@@ -92,7 +107,7 @@ def criteria_of(
     return Criteria(Limits(rtol, atol, min_cosine, same_top and int(same_top)), names)
 
 
-class Subject(NamedTuple):
+class _Given(NamedTuple):
     """What the caller gave for one side."""
 
     given: Any
@@ -101,7 +116,7 @@ class Subject(NamedTuple):
     headers: Mapping[str, str] | None
 
 
-def sides_of(a: Subject, b: Subject, options: Options, run: bool, resources: ExitStack) -> tuple[Side, Side | None]:
+def _sides_of(a: _Given, b: _Given, options: Options, run: bool, resources: ExitStack) -> tuple[Side, Side | None]:
     if b.given is None and b.version is not None:  # These are two versions of one model.
         b = b._replace(given=a.given)
     ours, theirs = (_options_for(subject, options) for subject in (a, b))
@@ -130,7 +145,7 @@ def _is_served(given: Any) -> bool:
     return looks_like_url(given) or not is_path
 
 
-def _options_for(subject: Subject, options: Options) -> Options:
+def _options_for(subject: _Given, options: Options) -> Options:
     if subject.version is not None:
         options = options._replace(model_version=subject.version)
     if not _is_served(subject.given):
@@ -146,7 +161,7 @@ def _side(name: str, given: Any, options: Options, run: bool, resources: ExitSta
     if _is_served(given):
         return Served(name, options._replace(python=None, pdb=False))
     if not isinstance(given, (str, os.PathLike)) or (isinstance(given, str) and _BODY.match(given)):
-        return saved_side(f"the {type(given).__name__} given", given, options)
+        return _saved_side(f"the {type(given).__name__} given", given, options)
     path = os.fspath(given)
     if os.path.isdir(path) or (os.path.isfile(path) and path.lower().endswith(".onnx")):
         if not run:
@@ -156,10 +171,10 @@ def _side(name: str, given: Any, options: Options, run: bool, resources: ExitSta
         return Local(name, options._replace(spec=path), resources)
     if path != "-" and not os.path.exists(path):
         raise unreadable(f"{path} doesn't exist. Check the path.")
-    return saved_side(path, given, options)
+    return _saved_side(path, given, options)
 
 
-def saved_side(label: str, answer: Any, options: Options) -> Saved:
+def _saved_side(label: str, answer: Any, options: Options) -> Saved:
     if _is_array(answer):
         return Saved(label, [output_of("output", _plain(answer))])
     if isinstance(answer, Mapping) and answer and all(map(_is_array, answer.values())):

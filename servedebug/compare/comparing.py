@@ -186,9 +186,9 @@ def of_answers(a: Saved, b: Saved, payload: str | None, criteria: Criteria, same
         if not side.outputs:
             raise RequestError(f"the answer of {side.label} has no outputs, so there is nothing to compare.")
     pairs = chosen_pairs(a.outputs, b.outputs, criteria.names)
-    comparison = Comparison(a.label, b.label, payload, compared(pairs, b.outputs, criteria.limits, same_request))
+    outputs = compared(pairs, b.outputs, criteria.limits, same_request)
+    comparison = Comparison(a.label, b.label, payload, outputs, findings=mismatches)
     comparison.of_inputs = a.is_request or b.is_request
-    comparison.findings = mismatches
     if comparison.ok and not comparison.findings and not any(output.help for output in comparison.outputs):
         comparison.help = _SAME_INPUTS if comparison.of_inputs else _CLEARED
     used = {pair.b.name for pair in pairs if pair.b}
@@ -210,7 +210,8 @@ def _with_search(question: Question, cases: dict[Served, Case], payload: Payload
     case = cases[model]
     plan = search.plan_for(inputs_of(case), len(cases), photo_in(payload, model, case))
     if question.say:
-        question.say(f"--find-cause may send up to {plural(plan.most_requests, 'request')} ({model.label(case)})")
+        most = plural(plan.most_requests, "request")
+        question.say(f"{switch('--find-cause')} may send up to {most} ({model.label(case)})")
     # A retry would be a request beyond those announced.
     a, b = (_answer(side, cases, retries=0) for side in (question.a, model))
     comparison = of_answers(a, b, payload.label, question.criteria, len(cases) == 2)

@@ -10,7 +10,7 @@ import re
 # A mark holds both wordings. Unicode sets these three characters aside for a program's internal use.
 _OPEN, _OR, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"
 _MARK = f"{_OPEN}([^{_OPEN}-{_CLOSE}]*){_OR}([^{_OPEN}-{_CLOSE}]*){_CLOSE}"
-_KEYWORDS = {"-m": "model", "-H": "headers", "--header": "headers", "-k": "insecure"}
+_KEYWORDS = {"-m": "model", "-H": "headers", "--header": "headers", "-k": "insecure", "--input": "inputs"}
 
 
 def either(command_line: str, python: str) -> str:
@@ -38,6 +38,16 @@ def command(name: str, *options: str) -> str:
         "`" + " ".join(["servedebug", name, *options]) + "`",
         f"`servedebug.{name}(" + ", ".join(["...", *filter(for_python, options)]) + ")`",
     )
+
+
+def header_option(name: str) -> str:
+    """`-H 'Host: ...'` or `headers={"Host": ...}`."""
+    return either(f"-H '{name}: ...'", f"headers={{{json.dumps(name)}: ...}}")
+
+
+def input_file() -> str:
+    """The option that takes one input from a file. Its keyword takes a list, as the flag may be repeated."""
+    return either("--input NAME=FILE", 'inputs=["NAME=FILE"]')
 
 
 def _keyword(flag: str) -> str:

@@ -14,13 +14,18 @@ class Exit(IntEnum):
 
 
 class ServedebugError(Exception):
-    """Base of every error that servedebug raises on purpose. `code` is stable; the text is not."""
+    """Base of every error that servedebug raises on purpose. `code` is stable; the text is not.
+
+    Where another message will quote the problem alone, the raiser gives `help` apart from it.
+    """
 
     exit_code = Exit.WRONG
     code = "error"
 
-    def __init__(self, message: str, code: str | None = None) -> None:
-        super().__init__(public(message))
+    def __init__(self, problem: str, code: str | None = None, *, help: str = "") -> None:
+        super().__init__(public(f"{marked(problem)}. {marked(help)}" if help else problem))
+        self.problem = public(problem)
+        self.help = public(help)
         if code:
             self.code = code
 
@@ -42,9 +47,7 @@ class NotConvertible(UsageError):
     code = "not-convertible"
 
     def __init__(self, problem: str, help: str, tensor: str | None = None) -> None:
-        super().__init__(f"{marked(problem)}. {marked(help)}")
-        self.problem = public(problem)
-        self.help = public(help)
+        super().__init__(problem, help=help)
         self.tensor = tensor
 
 
@@ -61,9 +64,7 @@ class ModelError(ServedebugError):
     code = "unknown-model"
 
     def __init__(self, problem: str, help: str, code: str | None = None, suggestion: str | None = None) -> None:
-        super().__init__(f"{marked(problem)}. {marked(help)}", code)
-        self.problem = public(problem)
-        self.help = public(help)
+        super().__init__(problem, code, help=help)
         self.suggestion = suggestion
 
 
@@ -73,5 +74,5 @@ class RequestError(ServedebugError):
     code = "request-failed"
 
 
-def unreadable(message: str) -> UsageError:
-    return UsageError(message, "unreadable-file")
+def unreadable(problem: str, help: str = "") -> UsageError:
+    return UsageError(problem, "unreadable-file", help=help)

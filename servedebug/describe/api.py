@@ -21,11 +21,18 @@ if TYPE_CHECKING:
 _SERVED = ("READY", "AVAILABLE", "on disk")
 
 
-def describe(model: Spec | None = None, **keywords: Unpack[TargetKeywords]) -> Model | ModelList:
-    """A model's signatures, from a server or from disk. Without a model, the server's models."""
-    options = with_subject(options_from(keywords), model)
+def describe(
+    model: Spec | None = None, *, name: str | None = None, names_only: bool = False, **keywords: Unpack[TargetKeywords]
+) -> Model | ModelList:
+    """A model's signatures, from a server or from disk. Without a model, the server's models.
+
+    `name` picks a model where `model` is a URL or a repository. With `names_only`, a list has no signatures.
+    """
+    options = with_subject(options_from(keywords, model=name), model)
     found = describe_with(options)
-    return with_descriptions(found, options) if isinstance(found, ModelList) else found
+    if isinstance(found, ModelList) and not names_only:
+        return with_descriptions(found, options)
+    return found
 
 
 def describe_with(

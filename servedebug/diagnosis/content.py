@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from servedebug.core.advice import input_file
 from servedebug.core.binary import image_format
 from servedebug.core.findings import Effect
 from servedebug.core.packed_strings import PackedStrings
@@ -38,7 +39,7 @@ _FAULTS = {
     "path-for-image": (
         "suspect-values",
         "has an image's path, not its contents",
-        "Send the file's bytes: `--input NAME=FILE` does.",
+        f"Send the file's bytes: `{input_file()}` does.",
     ),
     "cut-image": ("suspect-values", "has a PNG image that is cut short", "Read the whole file, in binary mode."),
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from servedebug.core.advice import command, option
+from servedebug.core.advice import command, input_file, option
 from servedebug.core.catalogue import Stage
 from servedebug.core.findings import Effect
 from servedebug.core.repairs import Move, Path, Repair, Rewrite, repair
@@ -85,7 +85,7 @@ _FLAWS: dict[str, tuple[str, str, bool | None]] = {
         f"Pass {option('--input-format', 'csv')} to {command('fix')} to encode it.",
         NONE,
     ),
-    "image-file": ("the body is an image file, not JSON", "Use `servedebug fix --input NAME=FILE` to wrap it.", NONE),
+    "image-file": ("the body is an image file, not JSON", f"Use {command('fix', input_file())} to wrap it.", NONE),
     "binary": (
         "the body is binary data, not JSON",
         f"Send JSON, or say what this is with {option('--input-format')}.",

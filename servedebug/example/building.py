@@ -13,7 +13,7 @@ from servedebug.check.case import Case
 from servedebug.check.encode import write
 from servedebug.check.pipeline import Pipeline
 from servedebug.core import dtypes, limits
-from servedebug.core.advice import option
+from servedebug.core.advice import input_file, option
 from servedebug.core.errors import UsageError
 from servedebug.core.facts import Facts
 from servedebug.core.findings import Effect, Finding, outcome_of
@@ -106,7 +106,7 @@ def _file_guesses(signature: Signature) -> Iterator[Finding]:
     for spec in signature.inputs:
         if spec.dtype == "file" and not spec.optional:
             message = f"the example guesses what the file {quote(spec.name)} holds"
-            yield _guess(spec.name, message, "Send one of your own with --input NAME=FILE.")
+            yield _guess(spec.name, message, f"Send one of your own with {input_file()}.")
 
 
 def _guesses(call: Call, model: Model, sizes: Sizes) -> Iterator[Finding]:

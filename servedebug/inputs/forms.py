@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from servedebug.core.advice import option
+from servedebug.core.advice import input_file, option
 from servedebug.core.errors import UsageError
 from servedebug.core.options import Options
 from servedebug.core.payload import Payload
@@ -82,15 +82,19 @@ def from_bytes(data: bytes, label: str, form: str | None, options: Options) -> l
 def payloads_of(path: str | None, options: Options) -> Iterator[Payload]:
     """The requests of a command's PAYLOAD argument, with what --input adds."""
     if options.inputs:
-        from servedebug.inputs.named_files import with_inputs
-
         base = None if path is None else single(read_payloads(path, options))
-        return iter([with_inputs(base, options.inputs, options, from_bytes)])
+        return iter([with_named_files(base, options)])
     if path is None:
         raise UsageError(
-            "there is no request to check. Name a file, - for standard input, or --input NAME=FILE.", "no-request"
+            f"there is no request to check. Name a file, - for standard input, or {input_file()}.", "no-request"
         )
     return read_payloads(path, options)
+
+
+def with_named_files(base: Payload | None, options: Options) -> Payload:
+    from servedebug.inputs.named_files import with_inputs
+
+    return with_inputs(base, options.inputs, options, from_bytes)
 
 
 def read_payloads(path: str, options: Options) -> Iterator[Payload]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from servedebug.core import dtypes
-from servedebug.core.advice import option, switch
+from servedebug.core.advice import input_file, option, switch
 from servedebug.core.binary import image_format
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect, Finding
@@ -112,7 +112,7 @@ def _input_for(name: str | None, signature: Signature | None) -> TensorSpec | No
         if len(candidates) == 1:
             return candidates[0]
     names = listing(spec.name for spec in signature.inputs)
-    raise UsageError(f"which input takes the photo? The model has {names}. Pass it as --input NAME=FILE.")
+    raise UsageError(f"which input takes the photo? The model has {names}. Pass it as {input_file()}.")
 
 
 def _for_input(files: Files, spec: TensorSpec | None, options: PhotoOptions, notes: list[Finding]) -> Files | Array:

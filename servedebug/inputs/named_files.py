@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from servedebug.core.advice import either, option
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Finding
 from servedebug.core.options import Options
@@ -20,7 +21,8 @@ def with_inputs(base: Payload | None, assignments: Sequence[str], options: Optio
     payload = base or Payload(", ".join(assignments), "inputs", data=Data({}), start=None)
     if payload.data is None:
         raise UsageError(
-            f"--input adds to arrays or a table, and {payload.label} is a finished request. Leave one of them out."
+            f"{option('--input')} adds to arrays or a table, and {payload.label} is a finished request. "
+            "Leave one of them out."
         )
     if payload.data.table:  # --columns and --no-header are about that one
         options = options._replace(columns=None, no_header=False, lines=None, quotes=None)
@@ -28,7 +30,7 @@ def with_inputs(base: Payload | None, assignments: Sequence[str], options: Optio
     for assignment in assignments:
         name, equals, path = assignment.partition("=")
         if not (equals and name and path):
-            raise UsageError(f"--input takes NAME=FILE, not {assignment!r}.")
+            raise UsageError(f"{option('--input')} takes NAME=FILE, not {assignment!r}.")
         value = file_value(path, options, parse)
         columns[name] = _batch(name, columns[name], value) if name in columns else value
     payload.data = payload.data._replace(columns=columns)
@@ -52,7 +54,8 @@ def file_value(path: str, options: Options, parse: Parse) -> Files | Whole:
         payload = parse(data, path, form, options)[0]
         found = payload.data
         if found is None or not (found.table or len(found.columns) == 1):
-            raise UsageError(f"{path} must hold one whole array to be an --input. Pass it as the payload instead.")
+            an_input = either("an --input", "one of the inputs")
+            raise UsageError(f"{path} must hold one whole array to be {an_input}. Pass it as the payload instead.")
         if found.table:
             return found, found.table.findings
         (value,) = found.columns.values()

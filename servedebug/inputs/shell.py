@@ -140,14 +140,18 @@ def _known_headers(payload: Payload, transfer: Transfer) -> dict[str, str]:
             raise ShellError(f"its {HEADER_LENGTH} needs {quote(unknown[0])}, which the text doesn't set")
         if unknown and describes_body(header.name):
             message = f"the header {quote(header.name)} needs {quote(unknown[0])}, which the text doesn't set"
-            payload.findings.append(_unchecked(message, "Pass the header with -H.", "unset-variable"))
+            payload.findings.append(
+                _unchecked(message, f"Pass the header with {advice.option('-H')}.", "unset-variable")
+            )
         elif unknown:
             left_out.append(header.name)
         elif header.value and header.name.lower() not in _CONNECTION_HEADERS:
             headers[header.name] = header.value
     if left_out:
         message = f"the text doesn't give the value of the header {listing(left_out)}, so servedebug leaves it out"
-        payload.findings.append(_note(message, "If the server needs it, pass it with -H.", "unknown-header"))
+        payload.findings.append(
+            _note(message, f"If the server needs it, pass it with {advice.option('-H')}.", "unknown-header")
+        )
     if unknown_method := [name for option in transfer.given("request") for name in option.value.unknown]:
         raise ShellError(f"its method is {quote(unknown_method[0])}, which the text doesn't set")
     return headers

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from servedebug.core.advice import marked
+from servedebug.core.advice import either, marked
 from servedebug.core.binary import as_text, image_format
 from servedebug.core.findings import Finding
 from servedebug.core.output import Kept, Output, Ranked
@@ -93,9 +93,10 @@ def _ranking(rows: list[list[Ranked]]) -> list[str]:
         across = max(1, (layout.width() - len(lead)) // (width + 2)) if len(rows) > 1 else 1
         for start in range(0, len(cells), across):
             lines.append(((" " * len(lead) if start else lead) + "  ".join(cells[start : start + across])).rstrip())
-    return lines + [f"  and {plural(len(rows) - _RANKED_ROWS, 'more row')}; --format csv prints them all"] * (
-        len(rows) > _RANKED_ROWS
-    )
+    if len(rows) > _RANKED_ROWS:
+        way = either("--format csv prints", "to_pandas() has")
+        lines.append(f"  and {plural(len(rows) - _RANKED_ROWS, 'more row')}; {way} them all")
+    return lines
 
 
 def output_text(output: Output) -> str:

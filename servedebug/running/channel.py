@@ -46,7 +46,7 @@ def write(stream: IO[bytes], message: Any) -> None:
     pickler = pickle.Pickler(pickled, _PROTOCOL, buffer_callback=lambda buffer: None)
     pickler.dispatch_table = {np.ndarray: reduce}
     pickler.dump(message)
-    parts = [pickled.getbuffer(), *map(memoryview, arrays)]
+    parts = [pickled.getbuffer(), *(array.data for array in arrays)]
     stream.write(pickle.dumps([len(part) for part in parts], _PROTOCOL))
     stream.writelines(parts)
     stream.flush()

@@ -257,10 +257,8 @@ def _help_for_kind(failure: Failure) -> str:
     from servedebug.explain.patterns import UNEXPLAINED
 
     for cause in causes_of(failure.text, "triton")[:1]:
-        # Advice to run the model has been followed already.
-        sentences = [each for each in re.split(r"(?<=\.) ", marked(cause.help)) if "--run" not in each]
-        if cause.cause != UNEXPLAINED and sentences:
-            return " ".join(sentences)
+        if cause.cause != UNEXPLAINED:
+            return marked(cause.help)
     if failure.frames:
         return f"Pass {switch('--pdb')} to stop at this line, and look at its variables."
     return "Check the values against what the model was trained on."

@@ -137,7 +137,7 @@ class Host(AbstractContextManager["Host"]):
         try:
             outcome = self.runner(file).run(signature, {tensor.name: tensor.data for tensor in inputs}, wanted)
         except CannotRun as error:
-            return _unsupported(str(error).partition(", as ")[2].rstrip(".") or str(error))
+            return _unsupported(error.reason)
         if outcome.status != "ran":
             kind = {"failed": "raised", "crashed": "crash"}.get(outcome.status, outcome.status)
             text = _ONNX_STATUS.sub(r"onnx runtime error \1: ", outcome.error)

@@ -103,14 +103,15 @@ class Local:
         if failure:
             return self._failed(result, failure)
         result.status = 200
-        result.findings = findings.with_places(review(result), answer) + findings.of_answer(answer)
+        result.findings += findings.with_places(review(result), answer) + findings.of_answer(answer)
         return result
 
     def _failed(self, result: Result, failure: Failure) -> Result:
         found = self.host.findings_of(failure)
         if failure.kind == "unsupported":
             raise cannot_run(found[0])
-        result.error, result.findings = failure.text, found
+        result.error = failure.text
+        result.findings += found
         result.causes = [_as_cause(finding, failure.model) for finding in found]
         if failure.kind not in ("no-answer", "timeout"):
             result.status = STATUSES.get(failure.code, 400) if self.model.server == "triton" else 400
@@ -157,9 +158,7 @@ class Local:
 
 def cannot_run(finding: Finding) -> CannotRun:
     place = f" ({finding.file}:{finding.line})" if finding.line else ""
-    error = CannotRun(f"{finding.message}{place}. {marked(finding.help)}")
-    error.findings = [finding]
-    return error
+    return CannotRun(f"{finding.message}{place}. {marked(finding.help)}", findings=[finding])
 
 
 def _as_cause(finding: Finding, model: str | None) -> Cause:

@@ -42,7 +42,12 @@ class CannotRun(UsageError):
     """The model can't be run here, which says nothing about what a server does with it."""
 
     code = "cannot-run"
-    findings: Sequence[Finding] = ()  # the same, at the model's line
+
+    def __init__(self, message: str, *, reason: str = "", findings: Sequence[Finding] = ()) -> None:
+        """`reason` is what a graph's runtime lacks, and `findings` say the same as the message, at the model's line."""
+        super().__init__(message)
+        self.reason = reason
+        self.findings = findings
 
 
 def open_runner(path: str, seconds: float) -> Runner:
@@ -83,7 +88,7 @@ class Runner:
         wanted = list(outputs) or [spec.name for spec in signature.outputs]
         status, detail = self._ask((signature.name, dict(inputs), wanted), self.seconds)
         if status == "unfit":
-            raise CannotRun(f"the model can't be run here, as {detail}.")
+            raise CannotRun(f"the model can't be run here, as {detail}.", reason=detail)
         if status == "ran":
             return Outcome(status, outputs=detail)
         return Outcome(status, error=detail)

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from servedebug.check.case import Case
+from servedebug.core.advice import switch
 from servedebug.core.errors import ServerError, UsageError
 from servedebug.core.result import Result
 from servedebug.core.wire import JSON_HEADERS, Reply, Wire, merged
@@ -148,10 +149,11 @@ def _read(case: Case, reply: Reply) -> Result:
     except UsageError as error:
         raise _unreadable(case, str(error).partition(". ")[0]) from None
     if request and result.ok:
-        result.findings = server.responses.review_result(request, result)
+        result.findings += server.responses.review_result(request, result)
     return result
 
 
 def _unreadable(case: Case, problem: str) -> ServerError:
     assert case.target.link is not None
-    return ServerError(f"{case.target.link.address} answered, and {problem}. Pass --raw to see it.", "bad-response")
+    help = f"Pass {switch('--raw')} to see it."
+    return ServerError(f"{case.target.link.address} answered, and {problem}", "bad-response", help=help)

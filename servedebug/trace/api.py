@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from servedebug.check.case import Case, report_of
 from servedebug.check.pipeline import Pipeline
 from servedebug.core.advice import command, option, switch
 from servedebug.core.errors import UsageError
-from servedebug.core.findings import has_errors
+from servedebug.core.findings import Finding, has_errors
 from servedebug.core.options import RequestKeywords, Spec, options_from
 from servedebug.core.payload import Payload
 from servedebug.core.text import quote
 from servedebug.formats.writing import will_write
 from servedebug.inputs import forms
 from servedebug.running.local import Local, query_of
-from servedebug.send.api import Paths
 from servedebug.trace.parts import Live, OnDisk, Part
 from servedebug.trace.result import Trace
 from servedebug.trace.walk import Walk
@@ -56,7 +56,7 @@ def trace(
         replaced = saving.prepare(os.fspath(save))
 
     with will_write(*replaced), Pipeline(options, picks_among_several=False) as pipeline:
-        case = _case(pipeline, _only_payload(pipeline, payload, outputs))
+        case = _case(pipeline, forms.single(pipeline.payloads_of(payload, outputs)))
         result = _traced(case, pipeline.ignored)
     if save is not None and (result.steps or result.refused):
         saving.save(result, os.fspath(save))
@@ -64,14 +64,6 @@ def trace(
     elif save is not None:
         result.notes.append(f"no step was called, so nothing was saved in {os.fspath(save)}")
     return result
-
-
-def _only_payload(pipeline: Pipeline, payload: Any, outputs: Sequence[Any] | None) -> Payload:
-    if isinstance(payload, Paths):
-        return forms.single(pipeline.payloads_in(*payload.paths))
-    if payload is None and pipeline.options.inputs:
-        return forms.single(pipeline.payloads_in())
-    return pipeline.payload_of(payload, outputs)
 
 
 def _case(pipeline: Pipeline, payload: Payload) -> Case:
@@ -97,8 +89,8 @@ def _case(pipeline: Pipeline, payload: Payload) -> Case:
 
 def _traced(case: Case, ignored: Collection[str]) -> Trace:
     target, report = case.target, report_of(case, ignored)
-    result = Trace(target.route.model or "", report.payload, target.source, location=report.location)
-    result.findings = [finding for finding in report.findings if finding.code != "unchecked"]
+    findings = [finding for finding in report.findings if finding.code != "unchecked"]
+    result = Trace(target.route.model or "", report.payload, target.source, findings=findings, location=report.location)
 
     if isinstance(target.local, Local) and target.local.served:
         host, served = target.local.host, target.local.served
@@ -110,10 +102,13 @@ def _traced(case: Case, ignored: Collection[str]) -> Trace:
     else:
         _follow(result, case, Live(case, target.route._replace(verb=None)))
 
-    # An error can't be ignored, as it is why the trace ends where it does.
-    for findings in (result.findings, *(step.findings for step in result.steps)):
-        findings[:] = [each for each in findings if each.code not in ignored or each.severity == "error"]
-    return result
+    steps = [replace(step, findings=_heeded(step.findings, ignored)) for step in result.steps]
+    return replace(result, steps=steps, findings=_heeded(result.findings, ignored))
+
+
+def _heeded(findings: list[Finding], ignored: Collection[str]) -> list[Finding]:
+    """An error can't be ignored, as it is why the trace ends where it does."""
+    return [finding for finding in findings if finding.code not in ignored or finding.severity == "error"]
 
 
 def _follow(result: Trace, case: Case, ensemble: Part) -> None:

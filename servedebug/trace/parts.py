@@ -112,7 +112,7 @@ class Live:
 
     def _no_answer(self, error: ServerError, seconds: float) -> Called:
         kind = _OF_THE_STEP[error.code]
-        problem = str(error).partition(". ")[0]
+        problem = error.problem
         help = "Look at this step's code, and at the server's log."
         if kind == "timeout":
             help = f"If it is only slow, raise {option('--timeout')}. Otherwise see that execute returns its responses."

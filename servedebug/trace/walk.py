@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from servedebug.core.advice import command, marked
 from servedebug.core.findings import Effect, Finding
@@ -17,7 +18,16 @@ from servedebug.running.messages import Answer, Failure, Query, Tensor
 from servedebug.running.scheduling import batch_size, refusal, schedule
 from servedebug.trace.oddities import oddities
 from servedebug.trace.parts import Part
-from servedebug.trace.result import Step, Trace, is_fault
+from servedebug.trace.result import Step, Trace
+
+
+class _Answered(NamedTuple):
+    """A step's answer. Its findings are worded last, when it is known whether a later step refused that answer."""
+
+    step: Step
+    model: Model
+    answer: Answer
+    mismatches: list[Finding]
 
 
 class Walk:
@@ -27,6 +37,8 @@ class Walk:
         self._trace = trace
         self._is_blamed = False
         self._got: dict[int, Sequence[Tensor]] = {}  # each step's inputs, by its place
+        self._answered: list[_Answered] = []
+        self._reader: Model | None = None  # the first step that refused its inputs after the culprit had answered
         self._decoded: dict[int, tuple[Tensor, Output]] = {}  # by the id of the array, which this keeps alive
 
     def run(self, ensemble: Part, query: Query) -> Answer:
@@ -39,7 +51,19 @@ class Walk:
         elif not self._is_blamed:
             trace.findings.append(_unanswerable(query, answer.failure))
             self._blame(None, request=bool(query.outputs))
+        self._report_answers()
         return answer
+
+    def _report_answers(self) -> None:
+        reader = self._reader
+        for step, model, answer, mismatches in self._answered:
+            if mismatches and step.model == self._trace.culprit:
+                step.findings += _broken_promises(model, answer, mismatches, reader)
+                reader = None
+            else:
+                step.findings += _broken_promises(model, answer, mismatches)
+            if not model.steps:
+                step.findings += run_findings.with_places(list(oddities(step, bool(model.max_batch_size))), answer)
 
     def _shown(self, tensors: Sequence[Tensor]) -> list[Output]:
         """One step's outputs are the next one's inputs, and their strings are decoded once."""
@@ -97,13 +121,12 @@ class Walk:
             self._failed(step, query, answer.failure)
             return answer
         step.outputs = self._shown(answer.outputs)
-        if not (model.steps and self._is_blamed):
-            step.findings += _broken_promises(model, query, answer, step.outputs)
-        if not step.ok:
+        mismatches = [] if model.steps and self._is_blamed else _mismatches(model, query, step.outputs)
+        self._answered.append(_Answered(step, model, answer, mismatches))
+        if mismatches or not step.ok:
             self._blame(name)
         if model.steps:
             return answer
-        step.findings += run_findings.with_places(list(oddities(step, bool(model.max_batch_size))), answer)
         return answer._replace(responses=[[each._replace(writer=(place, each.name)) for each in answer.outputs]])
 
     def _failed(self, step: Step, query: Query, failure: Failure) -> None:
@@ -121,7 +144,7 @@ class Walk:
     def _refused(self, reader: Model, query: Query, failure: Failure) -> None:
         """Triton would blame the reader. The fault is with whoever made the tensor."""
         if self._is_blamed:
-            self._excuse(reader)
+            self._reader = self._reader or reader
             return
         misfits = [each for each in query.inputs if f"input '{each.name}'" in failure.text] or query.inputs
         if "batch" in failure.summary.partition(" for ")[0] or any(_rows(each) == 0 for each in misfits):
@@ -142,15 +165,6 @@ class Walk:
         self._trace.findings.append(Finding("model-failed", Effect.REFUSED, message, help, cause="step-refuses"))
         self._blame(None, request=not writers)
 
-    def _excuse(self, reader: Model) -> None:
-        """Say at the fault itself that the server's error would name another step."""
-        for step in self._trace.steps:
-            if step.model == self._trace.culprit and not step.ok:
-                place = next(at for at, finding in enumerate(step.findings) if is_fault(finding))
-                help = f"{marked(step.findings[place].help)} Triton blames {quote(reader.name)}, which only reads it."
-                step.findings[place] = replace(step.findings[place], help=help)
-                return
-
     def _of_whole(self, ensemble: Model, query: Query, answer: Answer) -> list[Finding]:
         """What is wrong with the ensemble's answer, though each step kept to its own config."""
         rows = batch_size(ensemble, query.inputs)
@@ -161,7 +175,7 @@ class Walk:
             result = f"The ensemble's answer then has {plural(_rows(others[0]) or 0, 'row')} for the request's {rows:,}"
             if self._blame_rows(others, result):
                 return []
-        found = _broken_promises(ensemble, query, answer, self._trace.outputs)
+        found = _broken_promises(ensemble, answer, _mismatches(ensemble, query, self._trace.outputs))
         if found:
             self._blame(ensemble.name)
         return found
@@ -182,7 +196,7 @@ class Walk:
         message = f"{quote(step.model)} gives {quote(name)} with {sides[1]}, and it got {got_rows:,}"
         finding = mismatch(name, message, f"{result}. Give one row for each row, in order.", "output-rows", sides)
         finding = replace(finding, effect=Effect.RUNS_WRONG)
-        step.findings.insert(0, run_findings.at_frame(finding, tensor.built_at) if tensor.built_at else finding)
+        step.findings.append(run_findings.at_frame(finding, tensor.built_at) if tensor.built_at else finding)
         self._blame(step.model)
         return True
 
@@ -205,12 +219,23 @@ def _has_the_requests_own(inputs: Sequence[Tensor]) -> bool:
     return any(tensor.writer is None for tensor in inputs)
 
 
-def _broken_promises(model: Model, query: Query, answer: Answer, outputs: list[Output]) -> list[Finding]:
+def _mismatches(model: Model, query: Query, outputs: list[Output]) -> list[Finding]:
     """Where an answer breaks the model's own config. A step may change the number of rows."""
     asked = Request(Rules("Triton"), outputs=[{"name": name} for name in query.outputs])
     found = answer_mismatches(outputs, model.signatures[0], model, asked)
-    found = [_in_a_steps_terms(model, finding) for finding in found if finding.cause != "output-rows"]
-    return run_findings.with_places(found, answer)
+    return [finding for finding in found if finding.cause != "output-rows"]
+
+
+def _broken_promises(
+    model: Model, answer: Answer, mismatches: list[Finding], reader: Model | None = None
+) -> list[Finding]:
+    """The mismatches as a step's faults. The first says that the server's error would name `reader` instead."""
+    faults = run_findings.with_places([_in_a_steps_terms(model, finding) for finding in mismatches], answer)
+    if reader is None:
+        return faults
+    first, *others = faults
+    help = f"{marked(first.help)} Triton blames {quote(reader.name)}, which only reads it."
+    return [replace(first, help=help), *others]
 
 
 def _in_a_steps_terms(model: Model, finding: Finding) -> Finding:

@@ -2,7 +2,7 @@
 
 import re
 
-from servedebug.core.advice import option
+from servedebug.core.advice import header_option, option
 from servedebug.core.errors import ServerError
 from servedebug.core.limits import Limit
 from servedebug.core.options import from_environment
@@ -73,8 +73,8 @@ def both_ends(text: str, limit: int) -> str:
 
 
 def timed_out(address: Address, seconds: float) -> ServerError:
-    message = f"{address} gave no full answer within {seconds:g} s. Check the server, or raise {option('--timeout')}."
-    return ServerError(message, "timeout")
+    help = f"Check the server, or raise {option('--timeout')}."
+    return ServerError(f"{address} gave no full answer within {seconds:g} s", "timeout", help=help)
 
 
 def not_listening(address: Address) -> ServerError:
@@ -122,7 +122,7 @@ def refusal(address: Address, reply: Reply, sent_credentials: bool, advice: str 
     if status == 404 and not reply.body.strip():
         return ServerError(
             f"{address} gave an empty 404, as a gateway does when no route matches. Check the path prefix and "
-            f"-H 'Host: ...'; if the gateway hides the metadata, pass {option('--spec')}.",
+            f"{header_option('Host')}; if the gateway hides the metadata, pass {option('--spec')}.",
             "gateway",
         )
     return ServerError(
@@ -134,14 +134,14 @@ def refusal(address: Address, reply: Reply, sent_credentials: bool, advice: str 
 
 def _unauthorized(address: Address, status: int, words: str, sent_credentials: bool) -> ServerError:
     problem = "refused the credentials" if sent_credentials else "wants credentials"
-    help = f"Pass a valid {option('--token')}, or a cookie with -H."
+    help = f"Pass a valid {option('--token')}, or a cookie with {option('-H')}."
     if not sent_credentials and from_environment("TOKEN"):
         help = (
             "SERVEDEBUG_TOKEN wasn't sent, as it may be another server's. "
             f"Pass {option('--token')}, or for one of two servers, {option('--old-token')} or {option('--new-token')}."
         )
     if header := re.search(r"expecting header '([^']{1,100})'", words):
-        help = f"Pass its value with -H '{header[1]}: ...'."
+        help = f"Pass its value with {header_option(header[1])}."
     said = f': "{words}"' if words else ""
     return ServerError(f"{address} {problem} ({status}){said}. {help}", "unauthorized")
 
@@ -154,8 +154,8 @@ def _unavailable(address: Address, reply: Reply, words: str, advice: str | None)
         advice = advice or "The connection is sound, and these are the model's or the server's own words."
     advice = advice or f"Try again, or pass {option('--wait')}."
     if words:  # they may be about something else than load, so they stand alone
-        return ServerError(f'{address} answered {status}: "{words}". {advice}', "unavailable")
-    return ServerError(f"{address} {_MEANINGS[reply.status or 503]} ({status}). {advice}", "unavailable")
+        return ServerError(f'{address} answered {status}: "{words}"', "unavailable", help=advice)
+    return ServerError(f"{address} {_MEANINGS[reply.status or 503]} ({status})", "unavailable", help=advice)
 
 
 def _kind_of(reply: Reply, words: str) -> str:

@@ -187,10 +187,8 @@ def _redirected(origin: Address, here: Address, path: str, location: str) -> tup
     asked = path.partition("?")[0].rstrip("/")
     what_is_new = f"{target.address.host}{target.path}".replace(here.host, "").replace(asked, "")
     if _LOGIN.search(what_is_new.replace(path.partition("?")[2], "")):
-        message = (
-            f"{origin} redirects to a login page, {shown}. Pass {option('--token')}, or the session cookie with -H."
-        )
-        raise ServerError(message, "login-required")
+        help = f"Pass {option('--token')}, or the session cookie with {option('-H')}."
+        raise ServerError(f"{origin} redirects to a login page, {shown}", "login-required", help=help)
     upgrade = target.address.endpoint == (here.host, 443) and here.endpoint[1] == 80
     same = target.address.endpoint == here.endpoint and target.address.scheme == here.scheme
     if not (same or upgrade):

@@ -4,7 +4,16 @@ import pickle
 
 import pytest
 
-from servedebug.core.advice import command, for_command_line, for_python, marked, option, switch
+from servedebug.core.advice import (
+    command,
+    for_command_line,
+    for_python,
+    header_option,
+    input_file,
+    marked,
+    option,
+    switch,
+)
 from servedebug.core.errors import ModelError
 from servedebug.core.findings import Effect, Finding
 
@@ -17,6 +26,8 @@ from servedebug.core.findings import Effect, Finding
         (option("--charset", "gbk"), "--charset gbk", 'charset="gbk"'),
         (option("--atol", "1e-3"), "--atol 1e-3", "atol=1e-3"),
         (command("fix", switch("--unsafe")), "`servedebug fix --unsafe`", "`servedebug.fix(..., unsafe=True)`"),
+        (input_file(), "--input NAME=FILE", 'inputs=["NAME=FILE"]'),
+        (header_option("Host"), "-H 'Host: ...'", 'headers={"Host": ...}'),
         ("perf_analyzer's --shape", "perf_analyzer's --shape", "perf_analyzer's --shape"),
     ],
 )

@@ -47,7 +47,8 @@ def _through_a_graph(request: Request, target: Target, runner: Runner) -> Proof:
     try:
         outcome = runner.run(signature, feeds, wanted)
     except CannotRun as error:
-        _not_run(request, str(error).removesuffix("."), f"Only the server can run this request. Use {command('send')}.")
+        message = f"the model can't be run here, as {error.reason}"
+        _not_run(request, message, f"Only the server can run this request. Use {command('send')}.")
         return graph.review(request, target.model)
     if outcome.status in ("timeout", "crashed"):
         _report_no_answer(request, runner, outcome)

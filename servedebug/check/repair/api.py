@@ -25,6 +25,7 @@ def fix(
     ignore: Collection[str] = (),
     no_model: bool = False,
     input_format: str | None = None,
+    inputs: Sequence[str] = (),
     **keywords: Unpack[RequestKeywords],
 ) -> Prepared:
     """Repair a request. `unsafe` adds the repairs that lose, invent or guess; `ok` says whether the result passes."""
@@ -36,6 +37,7 @@ def fix(
         ignore=ignore,
         no_model=no_model,
         input_format=input_format,
+        inputs=inputs,
     )
     pipeline = Pipeline(options)
     return prepared(mend(pipeline, pipeline.payload_of(payload, outputs), unsafe), pipeline.ignored)

@@ -30,7 +30,7 @@ def unwrap(reply: Reply, heads: bool = True) -> Reply:
         if whole:
             return reply._replace(body=body)
         if reply.body.startswith(b"\x1f\x8b\x08"):
-            raise unreadable("the response is gzip data that is cut short or damaged. Save it again, in binary.")
+            raise unreadable("the response is gzip data that is cut short or damaged", "Save it again, in binary.")
     return reply
 
 

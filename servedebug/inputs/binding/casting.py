@@ -32,7 +32,7 @@ class Binding:
     findings: list[Finding] = field(default_factory=list)
     readable: bool = True  # False if no request can be made of the data; a finding says why
     features: dict[str, TensorSpec | None] = field(default_factory=dict)  # a table's columns for a tf.Example
-    cell_faults: dict[int, int] = field(default_factory=dict)  # for a table's line, its place in `findings`
+    cell_faults: dict[int, list[Finding]] = field(default_factory=dict)  # by the line of the table
 
     def spec(self, name: str | None) -> TensorSpec | None:
         """Also the input that a wrong name stands for, so that the name is the only fault."""

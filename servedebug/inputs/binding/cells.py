@@ -50,15 +50,10 @@ def column_values(binding: Binding, table: Tabular, index: int, spec: TensorSpec
 
 def _report_cell(binding: Binding, error: CellError, column: str, spec: TensorSpec) -> None:
     binding.readable = False
-    earlier = binding.cell_faults.get(error.line)
-    if earlier is not None:  # a row of units or totals is one fault
-        binding.findings[earlier] = replace(binding.findings[earlier], count=binding.findings[earlier].count + 1)
-        return
     problem, help = _CELL_FAULTS[error.cause]
     message = f"line {error.line} has {quote(error.cell, 30)} in the column {quote(column)}, which {problem}"
     fault = Finding("wrong-value-type", Effect.BREAKS, message, help, cause=error.cause, tensor=spec.name)
-    binding.cell_faults[error.line] = len(binding.findings)
-    binding.findings.append(replace(fault, line=error.line, column=1))
+    binding.cell_faults.setdefault(error.line, []).append(replace(fault, line=error.line, column=1))
 
 
 def _stacked(columns: Sequence[Any]) -> Any:

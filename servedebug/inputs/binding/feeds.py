@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from servedebug.core import dtypes, schemas
-from servedebug.core.advice import option
+from servedebug.core.advice import input_file, option
 from servedebug.core.binary import split_strings, unpack
 from servedebug.core.errors import UsageError
-from servedebug.core.findings import Effect, Finding
+from servedebug.core.findings import Effect, Finding, counted
 from servedebug.core.model import RaggedColumn, Signature, TensorSpec
 from servedebug.core.payload import Data, Files, Sample, Whole
 from servedebug.core.request import Feed
@@ -33,6 +33,7 @@ def bind(data: Data, signature: Signature | None, batches: bool) -> Binding:
         if binding.readable:
             # A table's cells have no type of their own that a client would have to change.
             _bind_input(binding, name, value, announce=not is_table)
+    binding.findings += map(counted, binding.cell_faults.values())  # a row of units or totals is one fault
     return binding
 
 
@@ -81,7 +82,7 @@ def _name_for(given: str | None, spec: TensorSpec | None, signature: Signature |
         return required[0]
     raise UsageError(
         f"the data has no name, and the model takes {listing(each.name for each in signature.inputs)}. "
-        f"Name each input: in a header row, with {option('--columns')}, in a .npz, or with --input NAME=FILE."
+        f"Name each input: in a header row, with {option('--columns')}, in a .npz, or with {input_file()}."
     )
 
 

@@ -5,6 +5,7 @@ import mimetypes
 import re
 from typing import Any
 
+from servedebug.core.advice import input_file
 from servedebug.core.binary import as_text, image_format
 from servedebug.core.findings import Effect
 from servedebug.core.model import Signature
@@ -30,7 +31,7 @@ def file_inputs(signature: Signature) -> list[str]:
 
 
 def how_to_send(name: str) -> str:
-    return f"Send a multipart form: -F {quote(name + '=@FILE')} in curl, files= in requests, or --input NAME=FILE."
+    return f"Send a multipart form: -F {quote(name + '=@FILE')} in curl, files= in requests, or {input_file()}."
 
 
 def upload(name: str, content: bytes, filename: str | None, schema: Schema) -> Part:
