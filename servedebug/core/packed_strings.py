@@ -44,6 +44,9 @@ class PackedStrings(Mapping[int, bytes]):
         found = np.isin(heads, [int.from_bytes(pair, "little") for pair in pairs])
         return {index: self[index] for index in np.flatnonzero(found).tolist()}
 
+    def values(self) -> list[bytes]:  # type: ignore[override]
+        return [self._data[start:end] for start, end in zip(self._starts.tolist(), self._ends.tolist())]
+
     def __getitem__(self, index: int) -> bytes:
         if not 0 <= index < len(self):
             raise KeyError(index)

@@ -112,6 +112,8 @@ class Values:
 
     def array(self, dtype: str) -> Array:
         """The flat values as that type, wrapping and rounding as a server's cast does."""
+        if dtype == "bytes" and self.typed and len(self.others) == self.count:
+            return object_array(list(self.others.values()))
         if dtype == "bytes":
             return object_array([self.at(index) for index in range(self.count)])
         with np.errstate(all="ignore"):

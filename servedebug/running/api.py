@@ -3,7 +3,7 @@
 import os
 
 from servedebug.core.errors import UsageError, unreadable
-from servedebug.running.host import model_folder
+from servedebug.running.host import model_folder, version_in
 from servedebug.running.loaded import LoadedModel
 
 
@@ -19,4 +19,4 @@ def load_model(
     folder = model_folder(path, None)
     if folder is None:
         raise unreadable(f"{os.fspath(path)} is no Triton model. Pass the folder that holds config.pbtxt and 1/.")
-    return LoadedModel(folder, None if model_version is None else str(model_version), timeout)
+    return LoadedModel(folder, version_in(path) if model_version is None else str(model_version), timeout)

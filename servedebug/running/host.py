@@ -10,13 +10,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from servedebug.core.advice import option, switch
-from servedebug.core.errors import UsageError
+from servedebug.core.errors import ModelError, UsageError
 from servedebug.core.findings import Finding
 from servedebug.core.model import EnsembleStep, Model, Signature
 from servedebug.core.text import quote
-from servedebug.lint.folders import stops_serving
+from servedebug.lint.folders import own_name, stops_serving
 from servedebug.lint.triton.describing import Describer
-from servedebug.lint.triton.inspection import Inspector
+from servedebug.lint.triton.inspection import Inspector, parent_of
 from servedebug.lint.triton.layout import is_model, version_number
 from servedebug.lint.triton.subject import Subject
 from servedebug.lint.triton.tensors import check_tensors
@@ -74,8 +74,12 @@ class Host(AbstractContextManager["Host"]):
 
     def top_model(self, folder: str, version: str | None) -> Served:
         """The model that a command names. The processes of an ensemble's steps start side by side."""
-        if not self._served:
+        if not self._served and self._new_instance == self._child:
             ahead.start_children(folder, None, self._python)
+        on_disk = self.served(folder).subject.on_disk
+        if version is not None and version_number(version) not in on_disk:
+            help = f"Its versions are {', '.join(map(str, on_disk)) or 'none'}."
+            raise ModelError(f"{folder} has no version {quote(version)}", help, "unknown-version")
         return self.served(folder, version)
 
     def served(self, folder: str, version: str | None = None) -> Served:
@@ -268,7 +272,9 @@ def model_folder(spec: object, name: str | None) -> str | None:
     if not isinstance(spec, str | os.PathLike):
         return None
     path = os.fspath(spec)
-    if os.path.basename(path) == "config.pbtxt":
+    if version_in(path):
+        path = parent_of(_version_folder(path))
+    elif os.path.basename(path) == "config.pbtxt":
         path = os.path.dirname(path) or os.curdir
     if not os.path.isdir(path) or _is_for_tf_serving(path):
         return None
@@ -276,6 +282,19 @@ def model_folder(spec: object, name: str | None) -> str | None:
         return path
     inside = os.path.join(path, name) if name and os.path.basename(name) == name else None
     return inside if inside and is_model(inside) and not _is_for_tf_serving(inside) else None
+
+
+def version_in(spec: object) -> str | None:
+    """The version, where a path names a Python model's file or the version folder that holds it."""
+    if not isinstance(spec, str | os.PathLike):
+        return None
+    folder = _version_folder(os.fspath(spec))
+    has_code = os.path.isfile(os.path.join(folder, "model.py"))
+    return own_name(folder) if has_code and version_number(own_name(folder)) is not None else None
+
+
+def _version_folder(path: str) -> str:
+    return parent_of(path) if os.path.basename(path) == "model.py" else path
 
 
 def _is_for_tf_serving(folder: str) -> bool:

@@ -30,7 +30,7 @@ class LoadedModel(AbstractContextManager["LoadedModel"]):
     def __init__(self, folder: str, version: str | None, seconds: float) -> None:
         self._errors: list[BaseException] = []
         self._host = Host(seconds, new_instance=lambda: InThisProcess(self._errors))
-        self._served = self._host.served(folder, version)
+        self._served = self._host.top_model(folder, version)
         if failure := self._host.load_failure(self._served):
             self.close()
             raise self._error(failure)

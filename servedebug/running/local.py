@@ -17,7 +17,7 @@ from servedebug.core.binary import as_bytes
 from servedebug.core.catalogue import Stage
 from servedebug.core.cause import Cause
 from servedebug.core.dtypes import HALVES, is_known
-from servedebug.core.errors import UsageError
+from servedebug.core.errors import ModelError, UsageError
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.model import Model
 from servedebug.core.options import Options
@@ -28,9 +28,10 @@ from servedebug.core.result import Result
 from servedebug.core.text import quote
 from servedebug.core.values import Array, object_array
 from servedebug.running import findings
-from servedebug.running.host import Host, Served, model_folder, needs_a_model_on_disk
-from servedebug.running.messages import SEQUENCE_END, SEQUENCE_START, Answer, Failure, Query, Tensor
+from servedebug.running.host import Host, Served, model_folder, needs_a_model_on_disk, version_in
+from servedebug.running.messages import SEQUENCE_END, SEQUENCE_START, Answer, Failure, Query, Tensor, dtype_of
 from servedebug.running.runner import CannotRun
+from servedebug.running.scheduling import refusal
 from servedebug.servers.outputs import text_or_bytes
 from servedebug.servers.registry import Server
 from servedebug.servers.triton.parameters import REQUEST_KEYS
@@ -69,7 +70,10 @@ class LocalResolver(Resolver):
                 raise needs_a_model_on_disk()
             return target._replace(local=Local(self._host, self._turn, target.model, None))
 
-        served = self._host.top_model(folder, named.route.version)
+        try:
+            served = self._host.top_model(folder, named.route.version or version_in(named.spec))
+        except ModelError as error:
+            return named._replace(error=error)
         model = replace(served.model, source=folder)
         if model.file is None:
             model = replace(model, load_failure=None)  # running it reports that, with the file and the line
@@ -89,20 +93,22 @@ class Local:
 
     def answer(self, request: Request, review: Callable[[Result], list[Finding]]) -> Result:
         """`review` holds the result against the signature. Raises CannotRun where only a real server could answer."""
-        if self.model.file and not self.model.load_failure:
-            with self._turn:
+        with self._turn:
+            if self.model.file and not self.model.load_failure:
                 self.host.runner(self.model.file).load()  # that isn't the answer's time
-        started = time.perf_counter()
-        answer = self.run(request)
-        seconds = time.perf_counter() - started
+            started = time.perf_counter()
+            answer = self._run(request)
+            seconds = time.perf_counter() - started
         failure = answer.failure or _unwritable(request, answer)
         result = self._result(request, answer) if self.model.decoupled or not failure else Result()
         result.seconds = seconds
-        if failure and request.verb == "generate_stream":
-            failure = failure._replace(code="INVALID_ARG")  # a stream's error has one status, whatever its code
         if failure:
-            return self._failed(result, failure)
+            result = self._failed(result, failure)
+            if result.status and request.verb == "generate_stream":
+                result.status = 200 if answer.responses else 400  # it is sent with the stream's first event
+            return result
         result.status = 200
+        result.notes += self._notes()
         result.findings += findings.with_places(review(result), answer) + findings.of_answer(answer)
         return result
 
@@ -125,35 +131,52 @@ class Local:
         found = self.host.findings_of(failure)
         return Result(error=failure.text, findings=found, causes=[_as_cause(each, failure.model) for each in found])
 
-    def run(self, request: Request) -> Answer:
-        with self._turn:
-            if self.served and (failure := self.host.load_failure(self.served)):
-                return Answer(failure=failure)
-            if self.served:
-                query = query_of(request)
-                return self.host.infer(self.served, query) if query else _not_built(request)
-            feeds, signature = feeds_of(request), request.signature
-            if feeds is None or signature is None:
-                return _not_built(request)
-            assert self.model.file is not None
-            inputs = [
-                Tensor(spec.name, spec.dtype or "", feeds[spec.name]) for spec in signature.inputs if spec.name in feeds
-            ]
-            return self.host.run_graph(self.model.file, signature, inputs, [each["name"] for each in request.outputs])
+    def _run(self, request: Request) -> Answer:
+        if self.served and (failure := self.host.load_failure(self.served)):
+            return Answer(failure=failure)
+        query = query_of(request) if self.served else _query_for_graph(request)
+        # Such a request gets here only if it is forced past its errors.
+        for finding in request.findings:
+            if finding.effect is Effect.REFUSED and finding.stage < Stage.MODEL:
+                in_tritons_words = refusal(self.model, query) if query and self.served else None
+                return Answer(failure=in_tritons_words or _refused(finding.message))
+        if query is None or request.signature is None:
+            reason = "the request's tensors can't all be built from what it holds"
+            return Answer(failure=Failure("unsupported", reason, reason))
+        if self.served:
+            return self.host.infer(self.served, query)
+        assert self.model.file is not None
+        return self.host.run_graph(self.model.file, request.signature, query.inputs, query.outputs)
 
     def _result(self, request: Request, answer: Answer) -> Result:
-        if self.model.decoupled:
-            from servedebug.servers.triton.streams import as_rows
-
-            by_name = ({tensor.name: output_of(tensor) for tensor in response} for response in answer.responses)
-            return as_rows([Result(list(outputs.values())) for outputs in by_name])
-        classes = {each["name"]: (each.get("parameters") or {}).get("classification", 0) for each in request.outputs}
+        if self.model.decoupled or request.form == "generate":
+            return _as_stream(answer, flat=request.form == "generate")
         outputs = [output_of(tensor) for tensor in answer.outputs]
         if self.model.server != "triton":
             outputs.sort(key=lambda output: output.name)
-        return Result(
-            [_classes(each, classes[each.name], self.model) if classes.get(each.name) else each for each in outputs]
-        )
+        for asked in request.outputs:
+            count = (asked.get("parameters") or {}).get("classification")
+            for place, output in enumerate(outputs):
+                if count and output.name == asked["name"]:
+                    outputs[place] = _classes(output, count, self.model)
+        return Result(outputs)
+
+    def _notes(self) -> list[str]:
+        version = self.model.version
+        if self.served is None or version is None or int(version) in self.served.subject.served:
+            return []
+        return [f"the config's version_policy doesn't serve version {version}, so a server wouldn't find it"]
+
+
+def _as_stream(answer: Answer, flat: bool) -> Result:
+    """A row for each response. /generate writes each output as a `flat` list under its name."""
+    from servedebug.servers.triton.streams import as_rows
+
+    results = []
+    for response in answer.responses:
+        tensors = [tensor._replace(data=tensor.data.reshape(-1)) if flat else tensor for tensor in response]
+        results.append(Result(list({tensor.name: output_of(tensor) for tensor in tensors}.values())))
+    return as_rows(results)
 
 
 def cannot_run(finding: Finding) -> CannotRun:
@@ -167,13 +190,16 @@ def _as_cause(finding: Finding, model: str | None) -> Cause:
     return replace(cause, file=finding.file, line=finding.line, column=finding.column, excerpt=excerpt)
 
 
-def _not_built(request: Request) -> Answer:
-    """The request was forced past its errors, or its data isn't in it."""
-    refusals = [finding.message for finding in request.findings if finding.effect is Effect.REFUSED]
-    if refusals:
-        return Answer(failure=Failure("refused", refusals[0], refusals[0], "INVALID_ARG"))
-    reason = "the request's tensors can't all be built from what it holds"
-    return Answer(failure=Failure("unsupported", reason, reason))
+def _refused(text: str) -> Failure:
+    return Failure("refused", text, text, "INVALID_ARG")
+
+
+def _query_for_graph(request: Request) -> Query | None:
+    feeds = feeds_of(request)
+    if feeds is None:
+        return None
+    inputs = [Tensor(name, dtype_of(array), array) for name, array in feeds.items()]
+    return Query(inputs, [output["name"] for output in request.outputs])
 
 
 def query_of(request: Request) -> Query | None:
@@ -182,6 +208,8 @@ def query_of(request: Request) -> Query | None:
         return None
     inputs = []
     for tensor in request.tensors:
+        if request.form == "generate" and tensor.values is None:
+            continue  # it is a key that only looks like an input, which the server takes for a parameter
         dtype = tensor.dtype or (tensor.spec.dtype if tensor.spec else None)
         array = _array(tensor, dtype)
         if array is None or dtype is None:
@@ -258,7 +286,12 @@ def _unwritable(request: Request, answer: Answer) -> Failure | None:
     row_counts = {tensor.data.shape[:1] for tensor in answer.outputs}
     if request.form == "rows" and (len(row_counts) > 1 or () in row_counts):
         text = 'the outputs differ in their first size, so they can\'t be split into "predictions"'
-        return Failure("refused", text, text, "INVALID_ARG")
+        return _refused(text)
+    if request.verb == "generate" and len(answer.responses) != 1:
+        return _refused(
+            "generate expects model to produce exactly 1 response, use generate stream for model that "
+            "generates various number of responses"
+        )
     if request.rules.server != "Triton" or not request.over_http:
         return None
     asked = {output["name"]: output.get("parameters") or {} for output in request.outputs}

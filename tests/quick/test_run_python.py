@@ -216,3 +216,14 @@ def test_a_loaded_model_raises_its_own_exception_and_the_servers_refusals(tmp_pa
         servedebug.load_model(MODELS / "front").run({"counts": [[1.5, 2]]})
     with pytest.raises(AttributeError, match="has no attribute 'Tensor'"):
         servedebug.load_model(write_model(tmp_path, "pass", "pb_utils.Tensor", name="early"))
+
+
+def test_a_version_is_named_by_its_file_or_by_the_option(tmp_path):
+    folder = write_model(tmp_path, "pass")
+    newer = shutil.copytree(folder / "1", folder / "2") / "model.py"
+    newer.write_text(newer.read_text().replace("pass", "x = x * 2"))
+    assert servedebug.send(X, spec=folder, run=True)["y"][0, 0] == 2
+    older = servedebug.send(X, spec=folder / "1/model.py", run=True)
+    assert older["y"][0, 0] == 1 and "doesn't serve version 1" in older.notes[0]
+    with pytest.raises(servedebug.ModelError, match="Its versions are 1, 2"):
+        servedebug.load_model(folder, model_version=3)
