@@ -17,6 +17,7 @@ from benchmarks import (
     onnx_files,
     proxy,
     repairs,
+    running,
     sending,
     tables,
     verifying,
@@ -49,6 +50,8 @@ SUITES = {
     "picture": verifying.pictures,
     "lint": lint.many_models,
     "project": lint.large_project,
+    "run": running.small_model,
+    "trace": running.small_ensemble,
     "proxy": proxy.overhead,
     "watch": watch.overhead,
 }

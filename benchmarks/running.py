@@ -9,6 +9,7 @@ from benchmarks.commands import SERVEDEBUG
 from benchmarks.measure import ratio, side_by_side
 from tests.support import servers
 from tests.support.damaged_python import MODELS, REQUESTS
+from tests.support.small_python import write_chain
 
 
 def _with_triton(runs, model, body, repository):
@@ -27,3 +28,10 @@ def small_model(folder, scale, runs):
     (ours,) = side_by_side(runs, ([SERVEDEBUG, "send", request, "--spec", MODELS / "scale", "--run"], 0))
     theirs = _with_triton(runs, "scale", request.read_bytes(), MODELS)
     yield ratio("send --run, beside starting Triton", ours.seconds, theirs, "s", 1 / 4)
+
+
+def small_ensemble(folder, scale, runs):
+    request, repository = REQUESTS / "scale.json", write_chain(folder / "models", "pass", "pass", "pass")
+    (ours,) = side_by_side(runs, ([SERVEDEBUG, "trace", request, "--spec", repository, "-m", "chain", "--run"], 0))
+    theirs = _with_triton(runs, "chain", request.read_bytes(), repository)
+    yield ratio("trace --run, beside starting Triton", ours.seconds, theirs, "s", 1 / 2)

@@ -12,26 +12,9 @@ import pytest
 import servedebug
 from tests.support.cli import cli, process
 from tests.support.damaged_python import MODELS, REQUESTS
+from tests.support.small_python import LINE, X, write_model
 
 REQUEST = REQUESTS / "scale.json"
-X = {"x": np.array([[1, 2], [3, 4]], np.float32)}
-LINE = 7  # of the first statement that `write_model` is given
-
-
-def write_model(repository, body, top="", config="", name="net"):
-    """A model with the input x and the output y, whose `execute` runs `body` and then returns x."""
-    folder = repository / name
-    (folder / "1").mkdir(parents=True)
-    tensors = 'input { name: "x" data_type: TYPE_FP32 dims: 2 } output { name: "y" data_type: TYPE_FP32 dims: 2 }'
-    (folder / "config.pbtxt").write_text(f'backend: "python" max_batch_size: 4 {tensors} {config}')
-    (folder / "1/model.py").write_text(
-        f"import numpy as np, triton_python_backend_utils as pb_utils\n{top}\n\n"
-        "class TritonPythonModel:\n    def execute(self, requests):\n"
-        "        x = requests[0].inputs()[0].as_numpy()\n"
-        f"{textwrap.indent(body, ' ' * 8)}\n"
-        "        return [pb_utils.InferenceResponse([pb_utils.Tensor('y', x)])]\n"
-    )
-    return folder
 
 
 def test_a_failure_shows_the_models_own_frames_and_its_tensors(tmp_path):

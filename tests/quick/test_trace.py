@@ -6,22 +6,8 @@ import numpy as np
 import pytest
 
 import servedebug
-from tests.quick.test_run_python import X, write_model
 from tests.support.cli import cli
-
-
-def write_chain(repository, *bodies, config=""):
-    """The ensemble "chain", of the steps s0, s1 and so on."""
-    steps = ""
-    for place, body in enumerate(bodies):
-        write_model(repository, body, name=f"s{place}")
-        source, result = f"t{place}" if place else "x", "y" if place == len(bodies) - 1 else f"t{place + 1}"
-        maps = f'input_map {{ key: "x" value: "{source}" }} output_map {{ key: "y" value: "{result}" }}'
-        steps += f'step {{ model_name: "s{place}" model_version: -1 {maps} }}\n'
-    (repository / "chain/1").mkdir(parents=True)
-    tensors = (repository / "s0/config.pbtxt").read_text().replace('backend: "python"', 'platform: "ensemble"')
-    (repository / "chain/config.pbtxt").write_text(f"{tensors} ensemble_scheduling {{ {steps} }} {config}")
-    return repository
+from tests.support.small_python import X, write_chain
 
 
 def traced(repository, *bodies, **keywords):
