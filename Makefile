@@ -3,7 +3,7 @@ BIN := .venv/bin
 # A plain path entry: the default import hook would add 20 ms to every start.
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=compat --editable
 
-.PHONY: demo quick test lint snapshots benchmark pretrained fuzz docs
+.PHONY: demo quick test lint snapshots benchmark false-alarms pretrained fuzz docs
 
 # The demo's request is faulty on purpose, so exit code 1 is the success.
 demo: .venv/.tool
@@ -30,6 +30,10 @@ snapshots: .venv/.quick
 benchmark: .venv/.test
 	$(BIN)/python -m tests.support.install triton
 	$(BIN)/python -m benchmarks $(ARGS)
+
+false-alarms: | $(BIN)/pip
+	$(INSTALL) ".[false-alarms]"
+	$(BIN)/python -m benchmarks.value_checks $(ARGS)
 
 pretrained: .venv/.test
 	$(BIN)/pip install --quiet safetensors

@@ -1,7 +1,6 @@
-"""How often the value checks warn of a right request, and of a wrong one: `python -m benchmarks.value_checks`.
+"""How often the value checks warn of a right request, and of a wrong one: `make false-alarms`.
 
-It needs scikit-image, scikit-learn and tokenizers<1, and downloads four tokenizers from Hugging Face. With a folder as
-its argument, it uses the .jpg, .png and .wav files there instead.
+It downloads four tokenizers from Hugging Face. With `ARGS=FOLDER`, it uses the .jpg, .png and .wav files there instead.
 """
 
 import pydoc_data.topics
@@ -13,7 +12,7 @@ import numpy as np
 from PIL import Image
 from scipy import signal
 from scipy.io import wavfile
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 import servedebug
 from tests.support.pictures import SCALINGS, model_taking, package_folder, photo_path
@@ -101,12 +100,13 @@ def tokenized():
     """Paragraphs of Python's manual, alone and in pairs, padded on either side."""
     texts = [text for topic in pydoc_data.topics.topics.values() for text in topic.split("\n\n") if text.strip()]
     for name in TOKENIZERS:
-        tokenizer = Tokenizer.from_pretrained(name)
-        tokenizer.enable_truncation(128)
+        tokenizer = Tokenizer.from_pretrained(name).compile()
         for turn in range(150):
-            tokenizer.enable_padding(direction=("left", "right")[turn % 2], length=(None, 128, None)[turn % 3])
+            padding = Padding(direction=("left", "right")[turn % 2], length=(None, 128, None)[turn % 3])
             chosen = [texts[place] for place in random.integers(len(texts), size=random.integers(1, 9))]
-            rows = tokenizer.encode_batch(list(zip(chosen, reversed(chosen))) if turn % 5 == 0 else chosen)
+            if turn % 5 == 0:
+                chosen = list(zip(chosen, reversed(chosen)))
+            rows = tokenizer.encode_batch(chosen, padding=padding, truncation=Truncation(128))
             fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
             yield {key: np.array([getattr(row, field) for row in rows], np.int64) for key, field in fields.items()}
 
