@@ -10,13 +10,14 @@ from servedebug.compare import differences, rows
 from servedebug.compare.differences import Gap, Limits, Tolerance
 from servedebug.compare.result import OutputComparison
 from servedebug.compare.rows import Likeness, Ranks, Rows
+from servedebug.compare.small_values import Hidden, hidden_differences
 from servedebug.core.advice import command, option, switch
 from servedebug.core.output import Output
 from servedebug.core.shapes import Shape
 from servedebug.core.text import plural, quote, shape_text
 
 _SLIGHT = 0.01  # of the largest value
-_LITTLE_NOISE, _UNRELATED = 0.25, 1.0  # as `Likeness.noise` measures it
+_LITTLE_NOISE, _MUCH_NOISE, _UNRELATED = 0.25, 0.5, 1.0  # as `Likeness.noise` measures it
 _SHORTEST_VECTOR = 8  # The cosine of fewer values says little.
 _MOST_ROWS_LISTED, _MOST_SHOWN = 100, 3
 _TOLERANCES = f"{option('--rtol')} or {option('--atol')}"
@@ -29,6 +30,7 @@ class _Figures(NamedTuple):
     likeness: Likeness | None
     top: Ranks | None
     overlap: dict[int, float] | None
+    hidden: Hidden | None
 
 
 class _Verdict(NamedTuple):
@@ -79,17 +81,22 @@ def measured(a: Output, b: Output, limits: Limits, same_request: bool = False) -
 def _figures(a: Output, b: Output, limits: Limits) -> _Figures:
     tolerance = limits.between(a, b)
     gap = differences.measure(a.data, b.data, tolerance)
+    hidden = None
+    if gap.max_abs and not (gap.mismatched or limits.has_tolerance):
+        hidden = hidden_differences(a, b, tolerance)
+    if hidden:
+        gap = gap._replace(mismatched=hidden.count)
     overlap = rows.overlap(a, b)
     table = rows.rows_of(a, b)
     if table is None or gap.not_finite:
-        return _Figures(gap, tolerance, None, None, None, overlap)
+        return _Figures(gap, tolerance, None, None, None, overlap, hidden)
     if overlap is not None:
         table = table._replace(are_scores=False)
     if gap.max_abs == 0:  # Most saved answers are equal, and then so is every row.
         unchanged = rows.changed_ranks(table._replace(a=table.a[:0], b=table.b[:0])) if table.are_scores else None
-        return _Figures(gap, tolerance, table, Likeness(np.ones(len(table.a)), 0.0), unchanged, overlap)
+        return _Figures(gap, tolerance, table, Likeness(np.ones(len(table.a)), 0.0), unchanged, overlap, hidden)
     top = rows.changed_ranks(table) if table.are_scores else None
-    return _Figures(gap, tolerance, table, rows.likeness(table), top, overlap)
+    return _Figures(gap, tolerance, table, rows.likeness(table), top, overlap, hidden)
 
 
 def _by_rows(figures: _Figures, limits: Limits) -> _Verdict | None:
@@ -130,6 +137,11 @@ def _by_rank(table: Rows, best: int) -> _Verdict:
 
 
 def _by_values(a: Output, b: Output, figures: _Figures, limits: Limits, same_request: bool) -> _Verdict:
+    if figures.hidden:
+        place = figures.hidden.worst_index
+        message = f"the large values agree, but small ones don't, as at {list(place)} ({_values_at(a, b, place)})"
+        allow = option("--atol", f"{figures.tolerance.atol:g}")
+        return _Verdict(False, message, f"If values so small don't matter, pass {allow}.")
     if figures.gap.mismatched:
         return _suggestion(a, figures, same_request)
     if figures.table and figures.top and not limits.has_tolerance and rows.flips(figures.table, figures.top):
@@ -160,10 +172,15 @@ def _suggestion(a: Output, figures: _Figures, same_request: bool) -> _Verdict:
         help = "A change to the model would move every row. Look at what was sent for "
         help += f"{figures.table.name(moved[0])}: its padding, truncation or missing values."
         return _Verdict(False, f"the difference lies in only {len(moved):,} of {count:,} rows", help)
-    if width >= _SHORTEST_VECTOR and likeness.noise < _LITTLE_NOISE and gap.mismatched > a.data.size / 5:
+    is_spread = width >= _SHORTEST_VECTOR and gap.mismatched > a.data.size / 5
+    if is_spread and likeness.noise < _LITTLE_NOISE:
         help = f"If B is quantised, that is expected: {_how_to_allow(figures)}. "
         help += "If it isn't, look for another way of resizing or padding the input."
         return _Verdict(False, "B is A with a little noise, as quantisation or a lower precision leaves", help)
+    if is_spread and likeness.noise < _MUCH_NOISE:
+        help = "A coarse quantisation or further training leaves that, and so does another way of preparing the input. "
+        help += f"If it is expected, {_how_to_allow(figures)}."
+        return _Verdict(False, "B resembles A, with a good deal of noise", help)
     if width >= _SHORTEST_VECTOR and _UNRELATED < likeness.noise < np.inf and likeness.mean < 0.5:
         return _Verdict(
             False, "B has little in common with A, as if it answered another input", _where_to_look(same_request)
@@ -206,7 +223,8 @@ def _value_lines(a: Output, b: Output, figures: _Figures, counted: bool) -> Iter
     gap = figures.gap
     if gap.mismatched and counted:
         share = f"{gap.mismatched / a.data.size * 100:.3g}%"
-        yield f"different: {gap.mismatched:,} of {plural(a.data.size, 'value')} ({share}), {_within(figures.tolerance)}"
+        within = "too small for atol to judge" if figures.hidden else _within(figures.tolerance)
+        yield f"different: {gap.mismatched:,} of {plural(a.data.size, 'value')} ({share}), {within}"
     if gap.worst_index is not None:
         place = f"at {list(gap.worst_index)} ({_values_at(a, b, gap.worst_index)})"
         if gap.not_finite or gap.max_abs is None:

@@ -18,6 +18,7 @@ from servedebug.core.payload import Payload
 from servedebug.core.result import ANSWER_MISMATCH, Result
 from servedebug.core.text import plural
 from servedebug.example.building import example_case
+from servedebug.explain.unknown import is_slip_in_code
 from servedebug.target.resolver import Resolver
 from servedebug.verify.outcomes import NOT_READY, stopped_by, with_answer
 from servedebug.verify.result import TestResult
@@ -164,6 +165,9 @@ def _is_about_our_values(result: Result, was_sent: bool) -> bool:
     if result.error is None or result.status in _NOT_SERVING:
         return False
     if (was_sent and result.status is None) or _CRASHED.search(result.error):  # A hang or a crash is no refusal.
+        return False
+    # A name may be unbound only because our values took none of the branches that set it.
+    if is_slip_in_code(result.error) and "UnboundLocalError" not in result.error:
         return False
     codes = {cause.code for cause in result.causes} | {finding.code for finding in result.findings}
     return codes.isdisjoint(_BROKEN)

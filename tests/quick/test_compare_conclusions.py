@@ -44,6 +44,15 @@ def only(a, b, **options):
         (np.float16([[0.501, 0.499]]), np.float16([[0.499, 0.501]])),
         (np.float32([[10.02, 10.0, -3.3]]), np.float16([[10.0, 10.03, -3.3]])),
         (np.float32([[0.50001, 0.49999]]), np.float32([[0.49999, 0.50001]])),
+        (np.float32([[5.5, -3.1, 2.2], [1e-6, -2e-6, 3e-6]]), np.float32([[5.5, -3.1, 2.2], [2e-6, 1e-6, 3e-6]])),
+        (np.float32([[5.5, -3.1, 2.2], [1e-9, -2e-9, 3e-9]]), np.float32([[5.5, -3.1, 2.2], [0, 0, 0]])),
+        (np.float32([[250.5, 2e-7], [-90.5, 3e-6]]), np.float32([[250.5, 4e-6], [-90.5, 1e-7]])),
+        (np.float32([[250.5], [2e-6]]), np.float32([[250.5], [8e-6]])),
+        (np.float32([[0.99999, 8e-6, 2e-6]]), np.float32([[0.99999, 2e-6, 8e-6]])),
+        (np.float32([[0.7, 0.3, 1e-9, 1e-12]]), np.float32([[0.7, 0.3, 1e-12, 1e-9]])),
+        (np.float32([[0.99999, 8e-6, 2e-6]]), np.float32([[0.99999, 0, 0]])),
+        (np.float32([0.93, 0.4, 3e-7]), np.float32([0.93, 0.4, 6e-6])),
+        (np.float16([[0.999, 8e-4, 2e-4]]), np.float16([[0.999, 2e-4, 8e-4]])),
     ],
 )
 def test_these_differ_by_default(a, b):
@@ -55,6 +64,37 @@ def test_these_differ_by_default(a, b):
 def test_rounding_agrees_at_any_scale(scale):
     a = normal(64, 10) * np.float32(scale)
     assert servedebug.compare(a, a * (1 + normal(64, 10, seed=1) * np.float32(1e-6)))
+
+
+@pytest.mark.parametrize("shape", [(200_000, 1), (100_000, 2), (1, 200_000), (500, 384), (4, 16, 7, 7)])
+@pytest.mark.parametrize("last_step", [lambda x: x, lambda x: np.maximum(x, 0), np.tanh])
+def test_values_that_are_small_by_chance_keep_the_rounding_of_the_large_ones(shape, last_step):
+    a = normal(*shape)
+    assert servedebug.compare({"features": last_step(a)}, last_step(a + normal(*shape, seed=1) * np.float32(1e-6)))
+
+
+def test_small_probabilities_agree_however_they_were_computed():
+    logits = normal(2000, 1) * 8
+    exact = 1 / (1 + np.exp(-logits.astype(np.float64)))
+    remainder = 1 - 1 / (1 + np.exp(logits))
+    for other in (remainder, exact.astype(np.float16), np.float32(0.5) * np.tanh(logits / 2) + np.float32(0.5)):
+        assert servedebug.compare(exact.astype(np.float32), other) and servedebug.compare(other, exact)
+    assert servedebug.compare(np.hstack([exact, 1 - exact]), np.hstack([remainder, 1 - remainder]))
+
+
+def test_a_tiny_row_is_named_and_the_atol_that_is_offered_allows_it():
+    a = normal(40, 32)
+    a[7] *= 1e-6
+    b = a.copy()
+    b[7] = a[7] * 1.5
+    found = only(a, b)
+    assert not found and "small ones don't, as at [7, " in found.message and "--atol 1e-05" in found.help
+    assert only(a, b, atol=1e-5)
+
+
+def test_coarse_quantisation_is_told_from_other_weights():
+    a = normal(6, 64)
+    assert "resembles A" in only(a, a + normal(6, 64, seed=1) * 0.3).message
 
 
 def test_a_tie_and_a_vector_have_no_top_class_to_flip():

@@ -111,10 +111,12 @@ def test_the_smoke_test(server, repository, where):
         {"config": "sequence_batching {}", "start": "open('absent')"},
         {"check": "import os; os._exit(1)"},
         {"check": "import time; time.sleep(60)"},
+        {"check": "print(never_defined)"},
+        {"check": "import not_installed"},
     ],
-    ids=["bad config", "stateful and dead", "crash", "hang"],
+    ids=["bad config", "stateful and dead", "crash", "hang", "unknown name", "late import"],
 )
-def test_a_model_that_does_not_start_crashes_or_hangs_has_refused_nothing(tmp_path, parts):
+def test_a_model_that_is_broken_whatever_it_is_sent_has_refused_nothing(tmp_path, parts):
     write_model(tmp_path, "net", **parts)
     assert [each.outcome for each in servedebug.test(spec=tmp_path, run=True, timeout=2)] == ["failed"]
 
