@@ -27,6 +27,7 @@ from servedebug.servers.protocols import Identity
 
 # With these errors the server was reached, and it is the step that gave no usable answer.
 _OF_THE_STEP = {"timeout": "timeout", "unavailable": "returned", "bad-response": "contract"}
+_RAISED = "Failed to process the request(s)"
 
 
 class Called(NamedTuple):
@@ -95,7 +96,8 @@ class Live:
         seconds = result.seconds or time.perf_counter() - started
         if result.error is None:
             return Called(Answer([[_tensor(output) for output in result.outputs]]), seconds)
-        code = "INVALID_ARG" if result.status == 400 else "INTERNAL"
+        # Some releases answer 400 to an exception too, which is no refusal of the values.
+        code = "INVALID_ARG" if result.status == 400 and _RAISED not in result.error else "INTERNAL"
         failure = Failure("returned", result.error, result.error, code, self.model.name)
         return Called(Answer(failure=failure), seconds, [_failure_finding(quote(self.model.name), result)])
 
@@ -128,7 +130,8 @@ def _failure_finding(who: str, result: Result) -> Finding:
     finding = Finding(
         "model-failed", Effect.REFUSED, f"{who} fails: {one_line(words, 300)}", help, cause="server-error"
     )
-    if not result.causes:
+    # A model may answer 404 or 501 itself, and then what that status usually means doesn't apply.
+    if not result.causes or (result.status in (404, 501) and _RAISED not in (result.error or "")):
         return finding
     cause = result.causes[0]
     return replace(finding, help=marked(cause.help) or help, file=cause.file, line=cause.line, column=cause.column)
