@@ -14,6 +14,8 @@ _HEAD = 64 << 10  # bytes that tell a kind
 _OTHER_LANGUAGES = (".py", ".ipynb", ".sh", ".md", ".rst", ".yaml", ".yml", ".json", ".toml", ".ini", ".proto")
 _COMMENT = re.compile(r"(?m)^\s*(#|//|```).*")
 _MODEL_LIST = re.compile(r"\s*(model_config_list|custom_model_config)\b|\s*config\s*:?\s*\{[^{}]*\bbase_path\b")
+_IS_SURELY_A_LIST = re.compile(r"\s*model_config_list\s*:?\s*\{\s*config\b")
+_ONLY_A_BATCH_SIZE = re.compile(r"\s*max_batch_size\s*:\s*[0-9]+\s*")
 _BATCHING = re.compile(
     r"(?m)^\s*(batch_timeout_micros|max_enqueued_batches|num_batch_threads|max_execution_batch_size"
     r"|allowed_batch_sizes|pad_variable_length_inputs|enable_large_batch_splitting)\s*[:{]"
@@ -54,14 +56,16 @@ def kind_of(file: str) -> Kind | None:
     head, name = first_bytes(file, _HEAD) or b"", os.path.basename(file)
     if _is_archive(head):
         return Kind.ARCHIVE
-    if name.endswith(_OTHER_LANGUAGES):
-        return None
     if name.endswith((".pb", ".graphdef")):
         return Kind.FROZEN_GRAPH if _GRAPH_BYTES.match(head) else None
     text = _COMMENT.sub("", decode_text(head))
+    if name.endswith(_OTHER_LANGUAGES) and not _IS_SURELY_A_LIST.match(text):
+        return None
     if _MODEL_LIST.match(text):
         return Kind.MODEL_LIST
     if _BATCHING.search(text) and "data_type" not in text:
+        return Kind.BATCHING
+    if "batching" in name and _ONLY_A_BATCH_SIZE.fullmatch(text):  # which could also be a config of Triton's
         return Kind.BATCHING
     if _STARTS_AS_TRITONS.match(text) and _TRITON_FIELD.search(text):
         return Kind.TRITON_CONFIG
@@ -70,6 +74,11 @@ def kind_of(file: str) -> Kind | None:
     if _CHECKPOINT.fullmatch(name) and is_checkpoint(contents(os.path.dirname(file) or os.curdir)):
         return Kind.CHECKPOINT
     return None
+
+
+def is_tfserving_file(file: str) -> bool:
+    """A model config or a batching file, which may even be called config.pbtxt."""
+    return kind_of(file) in (Kind.MODEL_LIST, Kind.BATCHING)
 
 
 def _is_archive(head: bytes) -> bool:
@@ -98,6 +107,17 @@ def not_read(path: str, marker: str | None = None) -> UsageError:
         return UsageError(
             f"{quote(path, 200)} holds no model for Triton or TF Serving. Triton's is MODEL/config.pbtxt with "
             "MODEL/1/model.onnx or the like, and TF Serving's is MODEL/1/saved_model.pb."
+        )
+    name = os.path.basename(path).lower()
+    if "dockerfile" in name or b"apiVersion:" in (first_bytes(path, _HEAD) or b""):
+        return UsageError(
+            f"lint doesn't read Dockerfiles or Kubernetes files, such as {path}. Name the folder with the models, "
+            "or the script or compose file that starts the server."
+        )
+    if name.endswith((".sh", ".md")) or "compose" in name:
+        return UsageError(
+            f"{path} starts no Triton or TF Serving that we can see. Name the folder with the models, "
+            "or a file with the server's `docker run`, `tritonserver` or `tensorflow_model_server` command."
         )
     return UsageError(
         f"{path} is nothing that lint reads. Name a project, a model's folder, a config.pbtxt, TF Serving's "

@@ -1,12 +1,10 @@
 """Which rules apply to each path that `lint` is given."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 
-from servedebug.core.advice import marked
-from servedebug.core.findings import Effect, Finding
+from servedebug.core.findings import Effect, faults_in
 from servedebug.formats.files import read_text
 from servedebug.lint.folders import TFSERVING, Verdict, contents, file_fault, own_name, subfolders
 from servedebug.lint.kinds import Kind, is_checkpoint, kind_of, needs_export, not_read, other_servers_file
@@ -14,6 +12,7 @@ from servedebug.lint.launch import linting as launch
 from servedebug.lint.projects import lint_found
 from servedebug.lint.scan import Found, is_project, scan
 from servedebug.lint.settings import Settings
+from servedebug.lint.stand_ins import StandIns, at_known_places
 from servedebug.lint.tfserving import linting as tfserving
 from servedebug.lint.tfserving.folders import FILES, KERAS_SUFFIXES
 from servedebug.lint.triton import linting as triton
@@ -72,9 +71,17 @@ def _lint_folder(path: str, inspector: Inspector, settings: Settings) -> list[Ve
         verdicts = _lint_as_served(path, found, inspector, settings)
         if verdicts:
             verdicts += [tfserving.lint_file(file) for file in found.serving_files]
-            return verdicts + launch.lint_project(found.files, settings)
-    verdicts = lint_found(found, settings) + launch.lint_project(found.files, settings)
-    return _note_of_level(path, found) + verdicts or _lint_without_models(path, found, settings)
+            return verdicts + _worth_saying(launch.lint_project(found.files, settings))
+    launches = launch.lint_project(found.files, settings)
+    verdicts = _note_of_level(path, found) + lint_found(found, settings) + _worth_saying(launches)
+    if not (verdicts or found.checkpoints):
+        verdicts = launches  # the project serves models that it doesn't hold
+    return verdicts or _lint_without_models(path, found, settings)
+
+
+def _worth_saying(launches: list[Verdict]) -> list[Verdict]:
+    """Notes on each command that we can't follow would bury the project's faults."""
+    return [each for each in launches if each.model or faults_in(each.findings)]
 
 
 def _note_of_level(path: str, found: Found) -> list[Verdict]:
@@ -139,9 +146,9 @@ def _lint_archive(path: str, settings: Settings) -> list[Verdict]:
     """As SageMaker serves it: Triton in explicit mode, or TF Serving on each numbered SavedModel."""
     from servedebug.lint.archives import unpack
 
-    with tempfile.TemporaryDirectory(prefix="servedebug-") as scratch:
-        folder = os.path.join(os.path.realpath(scratch), os.path.basename(path))
-        os.mkdir(folder)
+    with StandIns() as stand_ins:
+        folder = stand_ins.new_path(os.path.basename(path))
+        stand_ins.make_folder(folder, path)
         unpack(path, folder)
         found = scan(folder)
         if folder in found.triton_models:
@@ -153,7 +160,7 @@ def _lint_archive(path: str, settings: Settings) -> list[Verdict]:
             verdicts = _lint_without_models(folder, found, settings)
         else:
             raise not_read(path, found.foreign[0][1] if found.foreign else None)
-    return [_relocated(verdict, folder, path) for verdict in verdicts]
+        return list(map(at_known_places, verdicts))
 
 
 def _lint_model_at_top(folder: str, settings: Settings) -> Verdict:
@@ -161,15 +168,3 @@ def _lint_model_at_top(folder: str, settings: Settings) -> Verdict:
     message = "the model's files are at the top of the archive, which only a multi-model endpoint takes"
     fault = file_fault("wrong-layout", folder, message, "Pack the model's folder, not what is in it.", Effect.RISKY)
     return verdict._replace(findings=[fault, *(each for each in verdict.findings if each.code != "config-name")])
-
-
-def _relocated(verdict: Verdict, folder: str, label: str) -> Verdict:
-    """The temporary folder is gone, so each path is given as one inside the archive."""
-
-    def moved(finding: Finding) -> Finding:
-        message, help = (marked(text).replace(folder, label) for text in (finding.message, finding.help))
-        return replace(finding, file=finding.file and finding.file.replace(folder, label), message=message, help=help)
-
-    echoes = {moved(finding): step.replace(folder, label) for finding, step in verdict.echoes.items()}
-    findings = list(map(moved, verdict.findings))
-    return verdict._replace(path=verdict.path.replace(folder, label), findings=findings, echoes=echoes)

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from servedebug.core.progress import progress
 from servedebug.lint.folders import contents, first_bytes
-from servedebug.lint.kinds import Kind, is_checkpoint, kind_of, other_servers_file
+from servedebug.lint.kinds import Kind, is_checkpoint, is_tfserving_file, kind_of, other_servers_file
 from servedebug.lint.tfserving.folders import FILES
+from servedebug.lint.triton.layout import WEIGHT_SUFFIXES
 from servedebug.lint.triton.subject import CONFIG
 
 _PASSED_OVER = ("node_modules", "__pycache__", "site-packages", "dist-packages")
@@ -19,7 +20,8 @@ _PROJECT_FILES = re.compile(
 )
 # Without a config, only these tell a Triton model. A model.pt in a numbered folder is as often a training run's.
 _TRITON_FILES = {"model.onnx", "model.plan", "model.savedmodel", "model.graphdef"}
-_EXPORT_FILES = {*FILES, "keras_metadata.pb", "fingerprint.pb", "variables"}
+_EXPORT_FILES = {*FILES, "keras_metadata.pb", "fingerprint.pb"}
+_RESULT_ENDS = (".log", ".txt", ".csv", ".json", ".yaml", ".png")
 _SERVING_FILE = re.compile(r".*(\.conf(ig)?|(config|batch|model)[^.]*(\.(txt|pbtxt|cfg))?)", re.I)
 _SERVING_ENDS = (".config", ".conf", ".txt", ".pbtxt", ".cfg", "config", "parameters")
 
@@ -95,11 +97,14 @@ def _visit(found: Found, folder: str, folders: list[str], files: list[str]) -> b
 
 def _list_for(found: Found, folder: str, versions: dict[str, list[str]], files: list[str]) -> list[str] | None:
     """The list of models that the folder belongs in, if any. `versions` has the contents of each numbered folder."""
-    if CONFIG in files and (versions or kind_of(os.path.join(folder, CONFIG)) is Kind.TRITON_CONFIG):
+    if CONFIG in files:
+        kind = kind_of(os.path.join(folder, CONFIG))
+        if kind is Kind.TRITON_CONFIG or (versions and kind is None):
+            return found.triton_models
+    has_a_model = any(_holds_triton_model(folder, version, names) for version, names in versions.items())
+    if has_a_model and not any(map(_is_only_a_run, versions.values())):
         return found.triton_models
-    if any(_holds_triton_model(folder, version, names) for version, names in versions.items()):
-        return found.triton_models
-    if any(not _EXPORT_FILES.isdisjoint(names) for names in versions.values()):
+    if any(_holds_export(os.path.join(folder, version), names) for version, names in versions.items()):
         return found.bases
     if any(name in files for name in FILES) and not folder.endswith("model.savedmodel"):
         return found.exports
@@ -108,8 +113,19 @@ def _list_for(found: Found, folder: str, versions: dict[str, list[str]], files: 
     return None
 
 
+def _is_only_a_run(names: list[str]) -> bool:
+    """Training runs are numbered too, and leave logs or metrics in folders that have no model."""
+    has_results = any(name.endswith(_RESULT_ENDS) for name in names)
+    return has_results and not any(name.endswith((*WEIGHT_SUFFIXES, ".py", CONFIG)) for name in names)
+
+
+def _holds_export(folder: str, names: list[str]) -> bool:
+    weights = contents(os.path.join(folder, "variables")) if "variables" in names else []
+    return any(name.startswith("variables.") for name in weights) or not _EXPORT_FILES.isdisjoint(names)
+
+
 def _holds_triton_model(folder: str, version: str, names: list[str]) -> bool:
-    if not _EXPORT_FILES.isdisjoint(names) or other_servers_file(names):
+    if _holds_export(os.path.join(folder, version), names) or other_servers_file(names):
         return False
     if CONFIG in names and not any(name.isdecimal() for name in names):  # it strayed into the version folder
         return kind_of(os.path.join(folder, version, CONFIG)) is Kind.TRITON_CONFIG
@@ -122,4 +138,4 @@ def _serving_files(folder: str, files: list[str]) -> list[str]:
     """Only a file with a likely name is opened."""
     names = sorted(name for name in files if name.endswith(_SERVING_ENDS) and _SERVING_FILE.fullmatch(name))
     paths = (os.path.normpath(os.path.join(folder, name)) for name in names)
-    return [path for path in paths if kind_of(path) in (Kind.MODEL_LIST, Kind.BATCHING)]
+    return [path for path in paths if is_tfserving_file(path)]

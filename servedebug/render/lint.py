@@ -63,12 +63,13 @@ def _key(finding: Finding) -> tuple[str, str, str]:
     return finding.code, finding.severity, finding.message
 
 
-def _also_in(reports: Sequence[LintReport]) -> list[str]:
-    if not reports:
-        return []
+def _other_places(finding: Finding, repeats: _Repeats) -> str:
+    """Empty unless later reports have the finding too."""
+    reports = repeats.get(_key(finding), [])[1:]
     places = ", ".join(report.path for report in reports[:_MOST_PLACES])
-    more = f" and {len(reports) - _MOST_PLACES} more" if len(reports) > _MOST_PLACES else ""
-    return [labelled("also in", places + more)]
+    if len(reports) > _MOST_PLACES:
+        return f"{places} and {len(reports) - _MOST_PLACES} more"
+    return places
 
 
 def _block(report: LintReport, findings: list[Finding], repeats: _Repeats) -> str:
@@ -76,7 +77,9 @@ def _block(report: LintReport, findings: list[Finding], repeats: _Repeats) -> st
     texts = []
     for finding in findings:
         text = _doubt_text(finding) if _is_doubt(finding) else _finding_text(finding)
-        texts.append("\n".join([text, *_also_in(repeats.get(_key(finding), [])[1:])]))
+        if others := _other_places(finding, repeats):
+            text += "\n" + labelled("also in", others)
+        texts.append(text)
     path = paint("strong", inert(report.path))
     if report.outcome == "uncertain" and report.model and list(map(_is_doubt, findings)) == [True]:
         return f"{path}: {texts[0]}"
@@ -97,19 +100,26 @@ def _without_echoes(reports: Sequence[LintReport]) -> list[LintReport]:
     return [replace(report, findings=[each for each in report.findings if is_own(report, each)]) for report in reports]
 
 
-def _blocks(reports: Sequence[LintReport]) -> list[str]:
-    """A finding that several models have is shown with the first. Excused weights are only in the table."""
+def _said_once(reports: Sequence[LintReport]) -> tuple[list[list[Finding]], _Repeats]:
+    """What to show with each report, and all the reports that have each finding.
+
+    A finding that several models have is shown with the first. Excused weights are only in the table.
+    """
     own = _without_echoes(reports)
     repeats: _Repeats = {}
     for report in own:
         for key in dict.fromkeys(map(_key, report.findings)):
             repeats.setdefault(key, []).append(report)
-    blocks = []
-    for report, whole in zip(own, reports):
-        firsts = [each for each in report.findings if repeats[_key(each)][0] is report and not is_excused(each)]
-        if firsts:
-            blocks.append(_block(whole, firsts, repeats))
-    return blocks
+    firsts = [
+        [each for each in report.findings if repeats[_key(each)][0] is report and not is_excused(each)]
+        for report in own
+    ]
+    return firsts, repeats
+
+
+def _blocks(reports: Sequence[LintReport]) -> list[str]:
+    firsts, repeats = _said_once(reports)
+    return [_block(report, findings, repeats) for report, findings in zip(reports, firsts) if findings]
 
 
 def _summary(reports: Sequence[LintReport]) -> str:
@@ -166,17 +176,16 @@ def lint_text(paths: Sequence[str], reports: Sequence[LintReport], quiet: bool =
     return "\n\n".join([*_blocks(shown), summary, overview])
 
 
+def _annotation(finding: Finding, repeats: _Repeats) -> str:
+    lines = [finding.message, finding.help]
+    if others := _other_places(finding, repeats):
+        lines.append(f"Also in: {others}")
+    level = finding.severity.replace("note", "notice")
+    return annotation(
+        level, "\n".join(lines), file=finding.file, line=finding.line, col=finding.column, title=finding.code
+    )
+
+
 def github_lines(reports: Sequence[LintReport]) -> list[str]:
-    return [
-        annotation(
-            finding.severity.replace("note", "notice"),
-            f"{finding.message}\n{finding.help}",
-            file=finding.file,
-            line=finding.line,
-            col=finding.column,
-            title=finding.code,
-        )
-        for report in _without_echoes(reports)
-        for finding in report.findings
-        if not is_excused(finding)
-    ]
+    firsts, repeats = _said_once(reports)
+    return [_annotation(finding, repeats) for findings in firsts for finding in findings]

@@ -13,7 +13,7 @@ from tests.support.advice import followed, line_in
 from tests.support.damaged_configs import write_repository
 from tests.support.repositories import CONFIG, LOADING, X, Y, lint_one, write_model
 
-SEED = int(os.environ.get("SEED", "13"))
+SEEDS = [int(seed) for seed in os.environ.get("SEED", "13,4").split(",")]
 
 
 def errors(folder):
@@ -53,8 +53,9 @@ def test_the_advice_works_on_the_recorded_repositories(tmp_path):
     assert not (failures := [text for _, texts in results for text in texts]), "\n".join(failures)
 
 
-def test_the_advice_works_on_damaged_configs(tmp_path):
-    write_repository(tmp_path, SEED, models=150, ensembles=150)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_advice_works_on_damaged_configs(seed, tmp_path):
+    write_repository(tmp_path, seed, models=150, ensembles=150)
     tried, failures = failures_of_advice(tmp_path)
     assert tried > 50
     assert not failures, "\n".join(failures)

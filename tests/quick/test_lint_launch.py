@@ -54,6 +54,7 @@ SOUND_FILES = {
     "subshell": ("serve.sh", f"(cd export && ls) && (\ncd export\n)\n{SOUND}"),
     "pushd": ("serve.sh", "pushd export\npopd\ncd export\ncd -\npushd models\n" + SOUND.replace(")/models", ")")),
     "argument": ("serve.sh", SOUND.replace(")/models", ")/${1:-models}")),
+    "default": ("serve.sh", 'DIR=${1:-$PWD/models}\nR="${R:-$DIR}"\n' + SOUND.replace("$(pwd)/models", '"$R"')),
     "mount": ("serve.sh", f"sudo docker run -itd --mount type=bind,src=./models,dst=/models,readonly {TRITON}"),
     "same path": ("serve.sh", f"docker run -v $PWD:$PWD {IMAGE} tritonserver --model-store=$PWD/models"),
     "entry point": ("serve.sh", f"docker run --entrypoint tritonserver -v ./models:/m {IMAGE} --model-repo=/m"),
@@ -77,6 +78,8 @@ SOUND_FILES = {
         COMPOSE + "    volumes:\n      - {type: bind, source: ../models, target: /models}",
     ),
     "pasted compose": ("paste.txt", f"```yaml\n{COMPOSE}    volumes: ['./models:/models']\n```\n"),
+    "compose in a readme": ("README.md", f"```\nls\n```\n\n```yaml\n{COMPOSE}    volumes: ['./models:/models']\n```\n"),
+    "first compose format": ("docker-compose.yml", COMPOSE.partition("\n")[2] + "    volumes: ['./models:/models']"),
     "anchor": ("compose.yaml", "x-a: &a\n  volumes: ['${DIR:-./models}:/models']\n" + COMPOSE + "    <<: *a\n"),
 }
 
@@ -93,6 +96,8 @@ def test_a_sound_launch_is_followed_to_its_model(lint, name):
         (f"docker run -v models/:/models {TRITON}", "volume's name"),
         (f"docker run --mount type=bind,source=models,target=/models {TRITON}", "isn't an absolute path"),
         (f"docker run --mount type=bind,source=$PWD/x,target=/x -v ./models:/models {TRITON}", "refuses to start"),
+        (f"docker run --mount \\ type=bind,src=./models,dst=/models {TRITON}", "escaped space"),
+        (f"{ABSENT} --model-control-mode=explicit --load-model=m", "empty folder"),
         (f"docker run -v ./models:models {TRITON}", "target"),
         (f"docker run -v ./models:/models {IMAGE} --model-repository=/models", "Write tritonserver"),
         (f"docker run -v ./models:/mnt {TRITON.replace('=/', '=/mnt/')}", "write /mnt."),
@@ -130,6 +135,11 @@ def test_a_flag_that_tensorflow_serving_ignores_is_a_warning(lint, flags):
         (f"docker run -v </path/to/models>:/models {TRITON}", "</path/to/models>"),
         (f"docker run -v 'C:\\models:/models' {TRITON}", "another machine"),
         (f"if [ -d app ]; then cd app; fi\n{SOUND}", "cd inside a block"),
+        (f"[ -d models ] || cd ..\n{SOUND}", "cd after ||"),
+        (f"DOCKER_HOST=ssh://gpu {ABSENT}", "another machine"),
+        (f"docker run --tmpfs /models {TRITON}", "tmpfs"),
+        (f"docker run {IMAGE} tritonserver --model-repository=/tmp", "the image's own folder"),
+        (ABSENT.replace("nowhere", "YOUR_MODELS"), "YOUR_MODELS"),
         (f"docker run $MOUNTS {TRITON}", "$MOUNTS"),
         (f"docker run --volumes-from data {TRITON}", "--volumes-from"),
         (f'docker run -v ./models:/models {IMAGE} tritonserver --load-model=m "$@"', "$@"),
@@ -148,6 +158,30 @@ def test_an_absent_folder_is_an_error_only_if_nothing_may_make_it(lint):
     assert said(lint(f"docker pull {IMAGE}\n{ABSENT}")) == [("error", "launch-mount")]
     for reports in (lint(f"python export.py\n{ABSENT}"), lint(ABSENT, target="."), lint(ABSENT, no_weights=True)):
         assert said(reports) == [("warning", "launch-mount")]
+
+
+FETCHER = "    depends_on: [fetch]\n  fetch:\n    image: alpine\n    volumes: ['./nowhere:/out']\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("serve.sh", f"{ABSENT} --model-control-mode=poll"),
+        ("serve.sh", f"{ABSENT} --model-control-mode=explicit"),
+        ("serve.sh", ABSENT.replace("run", "run -v ./models:/more") + " --model-repository=/more"),
+        ("serve.sh", ABSENT.replace("$(pwd)/nowhere", "${MODELS:-$PWD/nowhere}")),
+        ("compose.yaml", COMPOSE + "    volumes: ['${MODELS:-./nowhere}:/models']\n"),
+        ("compose.yaml", COMPOSE + "    volumes: ['./nowhere:/models']\n" + FETCHER),
+    ],
+    ids=["poll", "explicit", "second repository", "default", "compose default", "filled by a service"],
+)
+def test_an_absent_mount_that_may_do_no_harm_is_a_warning(lint, name, text):
+    assert said(lint(text, name)) == [("warning", "launch-mount")]
+
+
+def test_a_project_without_models_names_what_its_commands_would_serve(tmp_path):
+    (tmp_path / "README.md").write_text(f"```\ndocker run -v /home/ann/models:/models {TRITON}\n```\n")
+    assert said(servedebug.lint(tmp_path)) == [("note", "launch-unchecked")]
 
 
 def test_a_model_that_mounts_put_together_is_reported_by_its_own_files(lint, tmp_path):
@@ -179,16 +213,14 @@ def test_a_variable_beside_a_fault_is_not_shown(lint):
 @pytest.mark.parametrize(
     ("name", "text", "problem"),
     [
-        (
-            "Dockerfile",
-            f"FROM {IMAGE}\nRUN true && \\\n tritonserver --model-repository=x\n",
-            "nothing that lint reads",
-        ),
-        ("pod.yaml", "apiVersion: v1\nargs:\n- |\n  tritonserver --model-repository=x\n", "nothing that lint reads"),
+        ("Dockerfile", f"FROM {IMAGE}\nRUN true && \\\n tritonserver --model-repository=x\n", "doesn't read Docker"),
+        ("export.py", f'"""\n```\n{ABSENT}\n```\n"""\n', "nothing that lint reads"),
+        ("compose.yaml", "services:\n  db:\n    image: redis\n", "starts no Triton"),
+        ("pod.yaml", "apiVersion: v1\nargs:\n- |\n  tritonserver --model-repository=x\n", "or Kubernetes files"),
         ("compose.yaml", COMPOSE + "  - [", "isn't valid YAML"),
         ("serve.sh", SOUND + "\n" * (1 << 20), "over the limit"),
     ],
-    ids=["dockerfile", "kubernetes", "broken", "long"],
+    ids=["dockerfile", "program", "no server", "kubernetes", "broken", "long"],
 )
 def test_other_files_get_no_verdict(lint, name, text, problem):
     with pytest.raises(servedebug.UsageError, match=problem):

@@ -1,6 +1,8 @@
 """`lint` on a checkout, on files that aren't Triton's, and for a known release."""
 
+import json
 import shutil
+import tarfile
 import tempfile
 
 import onnx
@@ -14,6 +16,7 @@ from tests.support.repositories import (
     BATCHING_FILE,
     CONFIG,
     LFS_POINTER,
+    LOADING,
     MODEL_LIST,
     PYTHON,
     ensemble,
@@ -42,6 +45,7 @@ def test_a_checkout_is_searched_and_the_rest_passed_over(tmp_path, monkeypatch):
     shutil.copytree(SAVED_MODELS / "scalar", tmp_path / "export/scalar")
     write_model(tmp_path / "node_modules/x", "hidden")
     others = ["README.md", "runs/1/model.pt", "docs/1/model.py", "env/pyvenv.cfg", "env/m/1/model.onnx"]
+    others += ["trials/1/model.onnx", "trials/2/train.log", "notes/2023/variables"]
     write_files(tmp_path, dict.fromkeys(others, "") | {"graph/config.pbtxt": "node { }", "tf/serving.conf": MODEL_LIST})
     monkeypatch.chdir(tmp_path)
     assert [(report.path, report.outcome) for report in servedebug.lint(".")] == [
@@ -149,6 +153,39 @@ def test_tf_servings_files_are_known_under_any_name(text, words, tmp_path):
 def test_anything_else_gets_no_verdict(files, named, words, tmp_path):
     result = cli("lint", write_files(tmp_path, files) / named)
     assert (result.code, result.out) == (2, "") and words in " ".join(result.err.split())
+
+
+@pytest.mark.parametrize("name", ["config.pbtxt", "models.json", "models.proto"])
+def test_a_model_config_is_known_under_any_name(name, tmp_path):
+    shutil.copytree(SAVED_MODELS / "scalar", tmp_path / "scalar")
+    (tmp_path / "scalar" / name).write_text(MODEL_LIST)
+    reports = servedebug.lint(tmp_path / "scalar", tmp_path / "scalar" / name)
+    assert [(report.server, report.outcome) for report in reports] == [("tfserving", "loads")] * 2
+
+
+def test_no_message_names_a_temporary_folder(tmp_path, monkeypatch):
+    """The recorded repositories have every fault of layout. Each is packed, and put together from mounts."""
+    monkeypatch.chdir(LOADING / "repos")
+    with tarfile.open(tmp_path / "all.tar", "w", dereference=True) as archive:
+        archive.add(".")
+    start = "docker run -v $PWD/{0}:/m -v more:/m/more tritonserver tritonserver --model-repository=/m\n"
+    (tmp_path / "serve.sh").write_text("".join(start.format(each.name) for each in (LOADING / "repos").iterdir()))
+    for name in ("all.tar", "serve.sh"):
+        text = json.dumps([report.to_dict() for report in servedebug.lint(tmp_path / name)])
+        assert text.count('"wrong-layout"') > 5 and "/servedebug-" not in text.replace(str(LOADING), "")
+
+
+def test_github_gets_a_repeated_finding_once(tmp_path):
+    for name in "abc":
+        write_model(tmp_path, name, CONFIG + "colour: 1")
+    (line,) = cli("lint", tmp_path, "--format", "github").out.splitlines()
+    assert line.startswith("::error") and f"Also in: {tmp_path}/b, {tmp_path}/c" in line
+
+
+def test_the_unfilled_parameters_of_a_template_are_one_warning(tmp_path):
+    parameters = "".join(f'parameters {{ key: "{key}" value {{ string_value: "${{{key}}}" }} }}\n' for key in "abc")
+    (finding,) = lint_one(write_model(tmp_path, config=CONFIG + parameters)).findings
+    assert finding.message.endswith('"a", nor are those in "b", "c"')
 
 
 def test_an_archive_is_linted_as_its_folder(tmp_path):

@@ -198,6 +198,8 @@ class ScriptReader:
         self.find_call(arguments, stdin)
         printed = self.values.output(command, arguments, stdin)
         self._side_effects(command, arguments, printed)
+        if arguments[0].text in ("cd", "pushd") and not certain:
+            self._go_to("${a cd after ||}")
         return printed
 
     def _after_keywords(self, words: list[Word]) -> list[Word]:

@@ -27,9 +27,36 @@ Fields = dict[str, Node]
 def launches_in_compose(source: Source, text: str) -> list[Launch]:
     top = _fields(_parsed(text, source.path))
     reader = _Reader(source, top)
-    services = _fields(top.get("services"))
+    services = _fields(top["services"]) if "services" in top else top  # the format's first version had no such key
     limits.CALLS.enforce(len(services), f"the number of services in {source.path}")
-    return [launch for name, node in services.items() for launch in reader.launches_of(name, _fields(node))]
+    containers = {name: reader.container_of(name, _fields(node)) for name, node in services.items()}
+    launches = []
+    for name, container in containers.items():
+        if container is None:
+            continue
+        service = _fields(services[name])
+        for launch in launches_in_container(source, container.image, container):
+            launch.folder, launch.changed_by = reader.folder, reader.changer_of(name, service)
+            launch.earlier_step = _preparer_of(container, service, containers)
+            launches.append(launch)
+    return launches
+
+
+def _preparer_of(container: Container, service: Fields, containers: dict[str, Container | None]) -> str | None:
+    """The service that may make this one's files: it runs to its end first, or starts first and shares a folder."""
+    needs = service.get("depends_on")
+    for name in _fields(needs) or [str(node.value) for node in _items(needs)]:
+        condition = _fields(_fields(needs).get(name)).get("condition")
+        is_job = condition is not None and condition.value == "service_completed_successfully"
+        other = containers.get(name)
+        if is_job or (other and _share_a_folder(container, other)):
+            return f"the service {shown(name)}"
+    return None
+
+
+def _share_a_folder(first: Container, second: Container) -> bool:
+    ours, theirs = ([os.path.normpath(mount.source.text) + os.sep for mount in each.mounts] for each in (first, second))
+    return any(one.startswith(other) or other.startswith(one) for one in ours for other in theirs)
 
 
 def _parsed(text: str, path: str) -> Node | None:
@@ -87,10 +114,10 @@ class _Reader:
         paths = (os.path.join(os.path.dirname(self.source.path), name) for name in names)
         return next(filter(os.path.isfile, paths), None)
 
-    def launches_of(self, name: str, service: Fields) -> list[Launch]:
+    def container_of(self, name: str, service: Fields) -> Container | None:
         anchor = service.get("image") or service.get("build") or service.get("command")
         if anchor is None:
-            return []
+            return None
         image = self._token(anchor) if "image" in service else self._token(anchor).holding(name)
         container = Container(image, is_built="build" in service, other_variables="env_file" in service)
         container.command = self._words(service.get("command"))
@@ -105,15 +132,9 @@ class _Reader:
             if key in service:
                 container.other_mounts = key
         container.other_variables |= "extends" in service
-        launches = launches_in_container(self.source, image, container)
-        for launch in launches:
-            launch.folder = self.folder
-            launch.changed_by = self._changer_of(name, service)
-            if self._waits_for_a_job(service):
-                launch.earlier_step = "a service that it waits for"
-        return launches
+        return container
 
-    def _changer_of(self, name: str, service: Fields) -> str | None:
+    def changer_of(self, name: str, service: Fields) -> str | None:
         """The other file that has a say in the service's command or mounts."""
         if "extends" in service:
             return "the service that it extends"
@@ -124,15 +145,12 @@ class _Reader:
         keys = ("image", "build", "command", "entrypoint", "volumes", "environment", "env_file", "working_dir")
         return self.override if any(key in changed for key in keys) else None
 
-    def _waits_for_a_job(self, service: Fields) -> bool:
-        conditions = (_fields(each).get("condition") for each in _fields(service.get("depends_on")).values())
-        return any(node and node.value == "service_completed_successfully" for node in conditions)
-
     def _filled(self, found: re.Match[str]) -> str:
         if found[0] == "$$":
             return "$"
         value = self.variables.get(found["plain"] or found["name"])
         if found["sign"] in ("-", ":-") and (value is None or (not value and found["sign"] == ":-")):
+            self.source.defaults[found["name"]] = found["default"]
             return found["default"]
         return found[0] if value is None else value
 
@@ -193,4 +211,5 @@ class _Reader:
     def _is_undefined(self, volume: str) -> bool:
         """A file with another name may be one of several that are given together."""
         stands_alone = _DEFAULT_NAME.fullmatch(os.path.basename(self.source.path)) and not self.override
-        return bool(stands_alone) and "include" not in self.top and volume not in _fields(self.top.get("volumes"))
+        declares_all = "services" in self.top and "include" not in self.top
+        return bool(stands_alone) and declares_all and volume not in _fields(self.top.get("volumes"))

@@ -36,6 +36,8 @@ def container_of(words: list[Token], source: Source, directory: str, engine: str
             _add_volume(container, source, value, directory, must_exist=engine == "podman")
         elif name == "mount":
             _add_mount(container, source, value, directory, is_docker="docker" in engine)
+        elif name == "tmpfs":
+            container.mounts.append(Mount(value.holding(name), clean_target(value.text.split(":")[0]), is_volume=True))
         elif name == "env":
             variable, has_value, text = value.text.partition("=")
             container.environment[variable] = value.holding(text if has_value else f"${variable}")
@@ -147,8 +149,11 @@ def _add_mount(container: Container, source: Source, value: Token, directory: st
     target = fields.get("target") or fields.get("dst") or fields.get("destination")
     if value.unknown and (strange or not target):
         container.other_mounts = value.unknown
+    elif value.text.startswith(" "):
+        help = "A backslash continues a command only at the very end of a line. Remove it, or break the line there."
+        refuse(container, source, value, "Docker refuses this --mount, whose value starts with an escaped space", help)
     elif not target or (strange and is_docker):
-        fault = f"has no key {shown(strange[0])}" if strange and strange[0] else "has no target"
+        fault = f"has the unknown key {shown(strange[0])}" if strange and strange[0] else "has no target"
         help = "Write type=bind,source=FOLDER,target=PATH, with no space after a comma."
         refuse(container, source, value, f"Docker refuses this --mount, which {fault}", help)
     elif _has_absolute_target(container, source, value, target):

@@ -15,6 +15,7 @@ _SIGNS: dict[Server, re.Pattern[str]] = {
     "triton": re.compile(r"triton|--model-(?:repo|store)", re.I),
     "tfserving": re.compile(r"(?:tensorflow|tf)[-_/]?serv|tensorflow_model_server|--model_(?:config|base)", re.I),
 }
+_TFSERVING_ENTRYPOINT = "/usr/bin/tf_serving_entrypoint.sh"
 _SHELLS = ("bash", "sh", "/bin/bash", "/bin/sh", "sleep", "tail")
 
 
@@ -53,7 +54,8 @@ def server_named_in(text: str) -> Server | None:
 
 def entrypoint_of(container: Container, image: Image | None) -> list[Token]:
     """The words before the container's command. Triton's own entry point only runs that command."""
-    if container.entrypoint is not None:
+    is_the_images_own = image and [word.text for word in container.entrypoint or ()] == [_TFSERVING_ENTRYPOINT]
+    if container.entrypoint is not None and not is_the_images_own:
         return container.entrypoint
     if image is None or image.server == "triton" or image.is_for_building:
         return []
@@ -118,6 +120,8 @@ def _what_it_runs(words: list[str], container: Container, image: Image | None) -
 
 
 def _server_of_own_image(container: Container) -> Server | None:
+    if "client" in container.image.text:
+        return None
     if named := server_named_in(container.image.text):
         return named
     if not any(re.search(r"/(?:models|model[-_]repo\w*)(?:/|$)", mount.target) for mount in container.mounts):

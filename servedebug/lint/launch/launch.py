@@ -1,5 +1,6 @@
 """One start of a server, as a script or a compose file writes it."""
 
+import posixpath
 import re
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
@@ -14,7 +15,7 @@ BESIDE = "/\ue001"  # stands for the script's own folder, whose real path may ha
 # What is left of a variable that nothing sets, and the placeholders of a README.
 _UNKNOWN = re.compile(
     r"\$\{[^}]*\}?|\$\([^)]*\)?|\$[\w@*]+|`[^`]*`?|%\w+%|<[^<>]*>?|\{+[^{}]*\}+|\[[^\]]*\]?|\.\.\.|…|[\"'\0]"
-    r"|(?<![a-z])path[-_/]?to(?![a-z])|\b[xy]{2}\.[xym]{2}\b",
+    r"|(?<![a-z])(?:path[-_/]?to(?![a-z])|your[-_][\w-]+)|\b[xy]{2}\.[xym]{2}\b",
     re.I,
 )
 _SETS_A_VARIABLE = re.compile(r"(?:^|\s)(?:-e|--env|[A-Z_]{3,}[=:])|://[^/\s]*@")
@@ -55,6 +56,7 @@ class Source:
     def __init__(self, path: str, text: str) -> None:
         self.path, self._lines = path, text.split("\n")
         self.is_prose = False  # a README, whose commands may be pieces, or belong to separate sessions
+        self.defaults: dict[str, str] = {}  # each variable whose default was taken, and that default
 
     def find(self, word: str, after: Token) -> Token:
         """The word where it is next written. One that a variable has changed gets the earlier word's place."""
@@ -64,6 +66,14 @@ class Source:
                 return Token(word, number, found + 1, len(word))
             start = 0
         return after.holding(word)
+
+    def variable_behind(self, path: str) -> str | None:
+        """The variable whose default is a part of this path, so that the caller may give another."""
+        parts = f"/{posixpath.normpath(path)}/"
+        for name, default in self.defaults.items():
+            if f"/{posixpath.normpath(default).strip('/')}/" in parts:
+                return name
+        return None
 
     def finding(self, code: str, effect: Effect, at: Token, message: str, help: str) -> Finding:
         line = self._lines[at.line - 1] if at.line <= len(self._lines) else ""

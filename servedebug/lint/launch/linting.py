@@ -9,7 +9,7 @@ from typing import Any
 
 from servedebug.core import limits
 from servedebug.core.errors import UsageError
-from servedebug.core.findings import Effect, faults_in
+from servedebug.core.findings import Effect
 from servedebug.formats.files import decode_text, without_fence
 from servedebug.lint.folders import Verdict, first_bytes
 from servedebug.lint.launch.launch import Launch, Source
@@ -17,9 +17,9 @@ from servedebug.lint.settings import Settings
 
 # The names of a project's files that are worth opening.
 _ENDS = (".sh", ".bash", ".md", ".rst", ".mk", ".yml", ".yaml", ".bat", ".cmd", ".ps1", "akefile", "README")
+_PROGRAM_ENDS = (".py", ".ipynb", ".java", ".go", ".js", ".cc")  # whose comments may quote a command
 _SIGNS = ("triton", "Triton", "serving", "tensorflow_model_server", "/models", "model_repo")
 _STARTS = ("docker", "podman", "services", "tritonserver", "tensorflow_model_server")
-_COMPOSE = re.compile(r"""^["']?services["']?[ \t]*:""", re.M)
 _NOT_READ = re.compile(r"^(?:apiVersion:|FROM[ \t]+\S+(?:[ \t]+[Aa][Ss][ \t]+\S+)?[ \t]*$)", re.M)
 
 
@@ -42,33 +42,52 @@ def lint_project(folders: Iterable[tuple[str, list[str]]], settings: Settings) -
             with suppress(UsageError):
                 for launch in launches_in(path, decode_text(head), size=len(head)):
                     verdicts += _lint(launch, settings, True, inspectors)
-    # Each command that we can't follow would bury the project's faults.
-    return [each for each in verdicts if each.model or faults_in(each.findings)]
+    return verdicts
 
 
 def launches_in(path: str, text: str, size: int = 0) -> list[Launch]:
-    """None for a Dockerfile or a Kubernetes file, in which we can't follow the paths."""
+    """Nothing for a Dockerfile or a Kubernetes file, in which we can't follow the paths."""
     if not (any(word in text for word in _STARTS) and any(word in text for word in _SIGNS)):
         return []
     limits.LAUNCH_FILE.enforce(size, path)
     from servedebug.lint.launch import scripts, texts
 
     source, name = Source(path, text), os.path.basename(path).lower()
-    if "```" not in without_fence(text) and _COMPOSE.search(text):  # pasted from a chat or an issue
+    if name.endswith(_PROGRAM_ENDS):
+        return []
+    if name.endswith((".sh", ".bash")) or text.startswith("#!"):
+        return scripts.launches_in_script(source, text, is_run_as_written=True)
+    if "```" not in without_fence(text) and texts.COMPOSE.search(text):  # pasted from a chat or an issue
         text = without_fence(text)
-    if name.endswith((".md", ".markdown", ".rst")) or (not name.endswith((".sh", ".yml", ".yaml")) and "```" in text):
-        source.is_prose = True
-        return scripts.launches_in_script(source, texts.code_in_markdown(text), is_run_as_written=False)
-    is_script = name.endswith((".sh", ".bash")) or text.startswith("#!")
-    if not is_script and _COMPOSE.search(text):
-        from servedebug.lint.launch.compose import launches_in_compose
-
-        return launches_in_compose(source, text)
-    if not is_script and (name.endswith((".yml", ".yaml", ".py")) or _NOT_READ.search(text)):
+    is_yaml = name.endswith((".yml", ".yaml"))
+    if name.endswith((".md", ".markdown", ".rst")) or ("```" in text and not is_yaml):
+        return _launches_in_prose(source, text)
+    if texts.COMPOSE.search(text) or (is_yaml and "compose" in name):
+        return _launches_in_compose(source, text)
+    if is_yaml or _NOT_READ.search(text):
         return []
     if name.endswith(("makefile", ".mk")):
         return scripts.launches_in_script(source, texts.commands_in_makefile(text), is_run_as_written=True)
-    return scripts.launches_in_script(source, text, is_run_as_written=is_script)
+    return scripts.launches_in_script(source, text, is_run_as_written=False)
+
+
+def _launches_in_compose(source: Source, text: str) -> list[Launch]:
+    from servedebug.lint.launch.compose import launches_in_compose  # PyYAML, which a script doesn't need
+
+    return launches_in_compose(source, text)
+
+
+def _launches_in_prose(source: Source, text: str) -> list[Launch]:
+    from servedebug.lint.launch import scripts, texts
+
+    source.is_prose = True
+    launches = scripts.launches_in_script(source, texts.code_in_markdown(text), is_run_as_written=False)
+    for block in texts.compose_in_markdown(text):
+        with suppress(UsageError):  # an excerpt needn't be valid YAML
+            for launch in _launches_in_compose(source, block):
+                launch.earlier_step = launch.earlier_step or "a step that the text describes"
+                launches.append(launch)
+    return launches
 
 
 def _lint(launch: Launch, settings: Settings, scanned: bool, inspectors: dict[Any, Any]) -> list[Verdict]:

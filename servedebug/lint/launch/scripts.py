@@ -11,7 +11,7 @@ from servedebug.core import limits
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect
 from servedebug.formats.shell.script import LOCAL_WRAPPERS, REMOTE_WRAPPERS, ScriptReader
-from servedebug.formats.shell.syntax import PLACEHOLDER, Part, Style, Word
+from servedebug.formats.shell.syntax import PLACEHOLDER, Parser, Part, ShellError, Style, Word
 from servedebug.formats.shell.values import Argument, Stream, Values
 from servedebug.lint.launch import docker, images
 from servedebug.lint.launch.launch import BESIDE, HERE, Container, Launch, Source, Token, shown
@@ -30,7 +30,8 @@ _HARMLESS = re.compile(
 # A sentence may start with a server's name too, so a command needs a word like this.
 _FLAG = re.compile(r"-+[A-Za-z]|\W*model\S+=")
 _CURRENT_FOLDER = re.compile(r"\$\{?(?:PWD|pwd|CURDIR)\}?|\$\((?:pwd|PWD)\)|%cd%|%CD%")
-_ARGUMENT_OR_DEFAULT = re.compile(r"\$\{[1-9]:?-([\w./:-]+)\}")
+_WITH_DEFAULT = re.compile(r"\$\{(?P<name>\w+):?-(?P<default>.+)\}")
+_OTHER_DAEMON = re.compile(r"\b(?:DOCKER_(?:HOST|CONTEXT)=(?!\W*unix:)|docker context use|docker-machine env)")
 _MOST_MOUNTS = 200
 _SCRIPT_ITSELF = re.compile(r"\$\{?(?:0|BASH_SOURCE(?:\[0\])?)\}?")
 _FROM_WINDOWS = re.compile(r"\^[ \t]*\n|%cd%|\b[A-Z]:\\|(?P<powershell>`[ \t]*\n|\$\{?pwd\}?\\)", re.I)
@@ -44,6 +45,7 @@ class _Paths(Values):
     def __init__(self, script: str | None, here: str) -> None:
         super().__init__(os.path.dirname(script or ""))
         self._script, self._here = script, here
+        self.defaults: dict[str, str] = {}  # see Source
         self.clone: str | None = None  # a README clones its own project and enters it, which is where we already are
 
     @property
@@ -58,13 +60,26 @@ class _Paths(Values):
             return Argument(self.directory, word, (self.directory,) if " " in self.directory else ())
         if self._script and _SCRIPT_ITSELF.fullmatch(part.text):
             return Argument(f"{BESIDE}/script", word)
-        if default := _ARGUMENT_OR_DEFAULT.fullmatch(part.text):
-            return Argument(default[1], word)
+        if (written := _WITH_DEFAULT.fullmatch(part.text)) and (value := self._set_or_default(**written.groupdict())):
+            return value._replace(word=word)
         if part.pipelines and (path := self._path_printed_by(part)):
             return Argument(path, word)
         value = super().value_of(part, word)
         if value and "<" in value.text:  # a placeholder such as <your folder> stands for one word
             return value._replace(text=re.sub(PLACEHOLDER, lambda found: found[0].replace(" ", "_"), value.text))
+        return value
+
+    def _set_or_default(self, name: str, default: str) -> Argument | None:
+        """For ${NAME:-default}, where the default may itself be a path such as $PWD/models."""
+        if name in self.variables and self.variables[name].text:
+            return self.variables[name]
+        try:
+            (pipeline,) = Parser(default, 0, len(default)).line()
+            (word,) = pipeline.commands[0].words
+        except (ShellError, ValueError):  # it isn't one word
+            return None
+        value = self.joined(word)
+        self.defaults[name] = value.text
         return value
 
     def _path_printed_by(self, part: Part) -> str | None:
@@ -214,6 +229,10 @@ def launches_in_script(source: Source, text: str, is_run_as_written: bool) -> li
     finder = _Finder(source, text, _Paths(source.path, HERE), place)
     script = finder.read()
     launches = finder.launches if is_run_as_written else _typed_into_shells(finder.launches)
+    source.defaults |= finder.paths.defaults
+    if other_daemon := _OTHER_DAEMON.search(text):  # a mount's source is a path on the daemon's machine
+        for launch in launches:
+            launch.is_remote |= bool(launch.container) and launch.start.line >= token_at(other_daemon.start(), "").line
     for offset, slip in script.slips if is_run_as_written else ():
         at = token_at(offset, "")
         if earlier := [launch for launch in launches if launch.start.line <= at.line]:

@@ -6,6 +6,9 @@ from servedebug.lint.launch.launch import HERE
 
 _FENCE = re.compile(r"[\s>]*(?:[-*] |\d+\. )?(```|~~~)")
 _OTHER_LANGUAGE = re.compile(r" *(?:ya?ml|docker(?:file)?|json|python|cpp|proto(?:buf)?|pbtxt)\b", re.I)
+COMPOSE = re.compile(r"""^["']?services["']?[ \t]*:""", re.M)
+_YAML = re.compile(r"^```ya?ml *\n([^`]*)^```", re.M | re.I)
+_MOST_BLOCKS = 50
 _INLINE = re.compile(r"(?<!`)(`+)([^`]+)\1")
 _BARE_COMMAND = re.compile(r"(?:\$ |sudo )*(?:docker|nvidia-docker|podman|tritonserver|tensorflow_model_server) ")
 _MAKE_ASSIGNMENT = re.compile(r"^(?:export )?(\w+)[ \t]*(?::{1,2}|\?)?=[ \t]*(.*?)[ \t]*(?:#.*)?$")
@@ -28,6 +31,12 @@ def code_in_markdown(text: str) -> str:
         goes_on = line.rstrip().endswith("\\")
         lines.append(line)
     return "\n".join(lines)
+
+
+def compose_in_markdown(text: str) -> list[str]:
+    """Each fenced block of services, after as many blank lines as keep its line numbers."""
+    blocks = [block for block in _YAML.finditer(text) if COMPOSE.search(block[1])]
+    return ["\n" * text.count("\n", 0, block.start(1)) + block[1] for block in blocks[:_MOST_BLOCKS]]
 
 
 def _is_indented_code(line: str) -> bool:

@@ -11,6 +11,7 @@ from servedebug.lint.launch.launch import Launch, Token, shown
 from servedebug.lint.launch.tfserving_flags import Flags
 from servedebug.lint.launch.view import Spot, View
 from servedebug.lint.settings import Settings
+from servedebug.lint.stand_ins import known_as
 from servedebug.lint.tfserving.batching import check_batching_file
 from servedebug.lint.tfserving.folders import model_file, version_folders
 from servedebug.lint.tfserving.linting import check_base
@@ -63,7 +64,8 @@ class _Start:
         elif not spot.exists:
             self.findings.append(self.view.absence(spot, at, f"--{flag}", ", and TF Serving doesn't start"))
         elif os.path.isdir(spot.local or ""):
-            message = f"--{flag} {shown(spot.path)} is the folder {quote(spot.local, 120)}, so TF Serving doesn't start"
+            folder = quote(known_as(spot.local or ""), 120)
+            message = f"--{flag} {shown(spot.path)} is the folder {folder}, so TF Serving doesn't start"
             help = "Name the file. Where a mounted file was absent, Docker has made a folder in its place."
             self.findings.append(self.view.finding("launch-mount", Effect.REFUSED, at, message, help))
         else:
@@ -158,7 +160,7 @@ class _Start:
     def _model(self, name: str, spot: Spot, at: Token, entry: Entry | None) -> Verdict:
         folder = spot.local or ""
         if fault := self._level_fault(spot, at):
-            return Verdict(self.view.name_of(folder), name, [fault], TFSERVING)
+            return Verdict(known_as(folder), name, [fault], TFSERVING)
         findings = check_base(folder, self.settings, entry.policy if entry else None)
         return self.view.settled(Verdict(folder, name, list(map(self._under_flags, findings)), TFSERVING), spot.path)
 
@@ -179,17 +181,18 @@ class _Start:
         folder = spot.local or ""
         if version_folders(folder) or any(unseen.path.startswith(spot.path + "/") for unseen in self.view.unseen):
             return None
-        start = f"the base path {shown(spot.path)} has no version folder"
+        start, label = f"the base path {shown(spot.path)} has no version folder", known_as(folder)
         if not contents(folder):
-            return self.view.lacking(at, f"{start}{_NEVER_OPENS}", f"Export the model to {os.path.join(folder, '1')}.")
+            return self.view.lacking(at, f"{start}{_NEVER_OPENS}", f"Export the model to {os.path.join(label, '1')}.")
         below = [name for name in subfolders(folder) if version_folders(os.path.join(folder, name))]
         is_mounted_here = spot.mount is not None and spot.mount.target == spot.path
         if below:
-            problem, help = f"{quote(folder, 120)} is a level above the model", f"Use {os.path.join(folder, below[0])}."
+            problem = f"{quote(label, 120)} is a level above the model"
+            help = f"Use {known_as(os.path.join(folder, below[0]))}."
         elif model_file(folder) and is_mounted_here:
-            problem, help = f"{quote(folder, 120)} is the SavedModel itself", f"Mount it at {spot.path}/1."
+            problem, help = f"{quote(label, 120)} is the SavedModel itself", f"Mount it at {spot.path}/1."
         elif model_file(folder) and os.path.basename(folder).isdecimal():
-            problem, help = f"{quote(folder, 120)} is one version", "Name the folder above it."
+            problem, help = f"{quote(label, 120)} is one version", "Name the folder above it."
         else:
             return None
         effect = Effect.RISKY if self.view.launch.inner_step else Effect.REFUSED

@@ -67,8 +67,8 @@ class Flags:
         flag = written.removeprefix("--")
         if word.holding(written).unknown:
             self.is_whole = False
-            message = f"{shown(written)} may add flags, and the file doesn't set it"
-            help = "Set it above the command to have them checked."
+            message = f"{shown(written)} may add flags, and we can't tell its value from the file"
+            help = "Write them in the command to have them checked."
             self.findings.append(self.launch.source.finding("launch-unchecked", Effect.UNKNOWN, word, message, help))
         elif written.startswith("--") and flag in _ALL and (has_value or flag in _BOOLEANS):
             self._take(flag, word.holding(value if has_value else "true"))

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import shlex
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from servedebug.lint.launch.launch import Launch, Token, shown
 from servedebug.lint.launch.triton_flags import Flags
 from servedebug.lint.launch.view import Spot, View
 from servedebug.lint.settings import Settings
+from servedebug.lint.stand_ins import known_as
 from servedebug.lint.triton.inspection import Inspector
 from servedebug.lint.triton.layout import is_model
 from servedebug.lint.triton.linting import verdict_of
@@ -30,7 +32,11 @@ Inspectors = dict[tuple[Settings, tuple[str, ...]], Inspector]
 class Repository(NamedTuple):
     at: Token
     spot: Spot
-    folder: str
+    folder: str  # where its models can be read
+
+    @property
+    def label(self) -> str:
+        return known_as(self.folder)
 
 
 def lint(launch: Launch, settings: Settings, scanned: bool, inspectors: Inspectors) -> list[Verdict]:
@@ -77,7 +83,7 @@ class _Start:
         if is_explicit and not any(name.text == "*" for name in names):
             wanted = self._named(names, repositories)
         else:
-            repositories = [each for each in repositories if self._is_repository(each, len(repositories))]
+            repositories = [each for each in repositories if self._is_repository(each)]
             wanted = [(each, name) for each in repositories for name in self._models_in(each)]
         self.findings += [
             self.view.unchecked(spot, self.view.launch.start, "the mount at") for spot in self.view.unseen
@@ -115,11 +121,18 @@ class _Start:
         if "," in at.text:
             message = f"Triton takes {shown(at.text)} for one path, which doesn't exist"
             return self.view.lacking(at, message, "Repeat --model-repository for each folder.")
-        is_empty_mount = spot.mount is not None and spot.mount.target == spot.path
-        consequence = ", and Triton serves nothing from it" if is_empty_mount else ", and Triton doesn't start"
-        return self.view.absence(spot, at, _WHAT, consequence)
+        if spot.mount and spot.mount.target == spot.path:
+            return self.view.absence(spot, at, _WHAT, ", and Triton serves nothing from it", self._needs_models_now)
+        return self.view.absence(spot, at, _WHAT, ", and Triton doesn't start")
 
-    def _is_repository(self, repository: Repository, count: int) -> bool:
+    @property
+    def _needs_models_now(self) -> bool:
+        """Whether an empty repository leaves the server useless. It may have another, or be given models later."""
+        is_alone = len(self.flags.every("model-repository")) == 1 and self.flags.is_whole
+        names = [name.text for name in self.flags.every("load-model") if name.text != "*"]
+        return is_alone and (self.flags.mode == "none" or bool(names))
+
+    def _is_repository(self, repository: Repository) -> bool:
         """Reports a folder that is empty, or a level off."""
         at, spot, folder = repository
         is_off = is_model(folder) or not _holds_models(folder)
@@ -129,9 +142,8 @@ class _Start:
             return False
         if not subfolders(folder) and not self.view.unseen:
             message = f"{_WHAT} {shown(spot.path)} has no model's folder in it, so Triton serves nothing from it"
-            help = f"Put each model in {os.path.join(folder, 'MODEL', '1')}, or correct the path."
-            stays_idle = count == 1 and self.sees_all and self.flags.mode != "poll"
-            self.findings.append(self.view.lacking(at, message, help, is_fatal=stays_idle))
+            help = f"Put each model in {os.path.join(repository.label, 'MODEL', '1')}, or correct the path."
+            self.findings.append(self.view.lacking(at, message, help, is_fatal=self._needs_models_now))
         return True
 
     @property
@@ -142,27 +154,26 @@ class _Start:
         """What the folder is, if it is one model's or lies above the repository; and the cure."""
         _, spot, folder = repository
         if is_model(folder):
-            name = os.path.basename(os.path.abspath(self.view.name_of(folder)))
+            name = os.path.basename(os.path.abspath(repository.label))
             cure = "Name the folder above it."
             if spot.mount and spot.mount.target == spot.path:
                 cure = f"Mount it at {posixpath.join(spot.path, name)}, or mount the folder above it."
-            return f"the model's own folder {quote(folder, 120)}", cure
+            return f"the model's own folder {quote(repository.label, 120)}", cure
         level = [""]
         for _ in range(_DEEPEST_SEARCH):
             level = [f"{above}/{name}" for above in level for name in subfolders(folder + above) if name[0] != "."]
             for below in level:
                 if not is_model(folder + below) and _holds_models(folder + below):
                     cure = f"Write --model-repository={spot.path.rstrip('/')}{below}."
-                    return f"{quote(folder, 120)}, which is above the repository {quote(folder + below, 120)}", cure
+                    meant = quote(known_as(folder + below), 120)
+                    return f"{quote(repository.label, 120)}, which is above the repository {meant}", cure
         return None
 
     def _models_in(self, repository: Repository) -> list[str]:
         names = subfolders(repository.folder)
         if hidden := [name for name in names if name.startswith(".")]:
             exits = self.flags.is_on("exit-on-error", True) and self.flags.is_whole
-            message = (
-                f"Triton takes every folder in {quote(repository.folder, 120)} for a model, also {listing(hidden)}"
-            )
+            message = f"Triton takes every folder in {quote(repository.label, 120)} for a model, also {listing(hidden)}"
             help = "Move it out, or load the models by name with --model-control-mode=explicit."
             effect = self._certainty if exits else Effect.ALTERED
             message += ", and exits as that fails" if exits else ""
@@ -173,7 +184,7 @@ class _Start:
         """In explicit mode no other model is read, so a broken neighbour does no harm."""
         if not names and repositories:
             message = "in explicit mode with no --load-model, Triton starts with no model loaded, so none was checked"
-            help = f"Add --load-model=NAME, or run `servedebug lint {repositories[0].folder}` to check them all."
+            help = f"Add --load-model=NAME, or run `servedebug lint {shlex.quote(repositories[0].label)}` to check all."
             self.findings.append(
                 self.view.finding("launch-unchecked", Effect.UNKNOWN, repositories[0].at, message, help)
             )
@@ -182,7 +193,7 @@ class _Start:
             holders = [each for each in repositories if name.text in subfolders(each.folder)]
             wanted += [(each, name.text) for each in holders]
             if name.unknown:
-                spot = Spot(name.text, unchecked="the file doesn't set it")
+                spot = Spot(name.text, unchecked="we can't tell its value from the file")
                 self.findings.append(self.view.unchecked(spot, name, "--load-model"))
             elif not holders and repositories and self.sees_all and not self.view.unseen:
                 self.findings.append(self._no_such_model(name, repositories))

@@ -36,10 +36,8 @@ _ADDED: dict[Release, str] = {
     (2, 25): "model-load-gpu-limit",
     (2, 26): "log-file allow-cpu-metrics? reuse-http-port? reuse-grpc-port?",
     (2, 32): "cache-config cache-directory model-namespacing?",
-    (
-        2,
-        33,
-    ): "metrics-config trace-config grpc-restricted-protocol grpc-header-forward-pattern http-header-forward-pattern",
+    (2, 33): """metrics-config trace-config grpc-restricted-protocol grpc-header-forward-pattern
+        http-header-forward-pattern""",
     (2, 34): "metrics-address",
     (2, 40): "http-restricted-api cuda-virtual-address-size",
     (2, 42): "model-load-retry-count# grpc-max-connection-age# grpc-max-connection-age-grace#",
@@ -119,8 +117,8 @@ class Flags:
         written, has_value, value = word.text.partition("=")
         if word.holding(written).unknown:
             self.is_whole = False
-            message = f"{shown(written)} may add flags, and the file doesn't set it"
-            help = "Set it above the command to have them checked."
+            message = f"{shown(written)} may add flags, and we can't tell its value from the file"
+            help = "Write them in the command to have them checked."
             self.findings.append(self.launch.source.finding("launch-unchecked", Effect.UNKNOWN, word, message, help))
             return
         if not written.startswith("--"):
@@ -171,10 +169,9 @@ class Flags:
         elif name in _FIRST_WITHOUT:
             help = f"Leave it out: it went in {tag_of(_FIRST_WITHOUT[name])}."
         elif meant:
-            help, is_certain = (
-                f"Write --{meant}.",
-                is_certain or "_" in name or closest(name, [meant], 0.93) is not None,
-            )
+            help = f"Write --{meant}."
+            is_slip = "_" in name or closest(name, [meant], 0.93) is not None  # which no release would have as a flag
+            is_certain = is_certain or is_slip
         elif DOCKERS_OPTIONS.fullmatch(word.text):
             help, is_certain = "Put Docker's own options before the image's name.", True
         else:

@@ -3,18 +3,18 @@
 import os
 import posixpath
 import re
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from servedebug.core.advice import marked
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import quote, suggest
 from servedebug.lint.folders import Verdict, contents, subfolders
 from servedebug.lint.launch.launch import BESIDE, HERE, Launch, Mount, Token, shown, unknown_in
+from servedebug.lint.stand_ins import StandIns, at_known_places
 
 _MOST_LEVELS_UP = 6  # from a script to its project's root
+_IN_EVERY_IMAGE = ("/tmp", "/var/tmp", "/dev/shm", "/home", "/media", "/mnt", "/srv")
 _ABOUT_ABSENT_FILES = ("missing-model-file", "missing-file", "no-version", "placeholder", "step-unavailable")
 
 
@@ -33,6 +33,10 @@ class Spot(NamedTuple):
 
 def _is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith((folder.rstrip("/") + "/", folder + os.sep))
+
+
+def _hangs_on(unknown: str) -> str:
+    return f"it hangs on {shown(unknown)}, whose value we can't tell from the file"
 
 
 def _short(path: str) -> str:
@@ -56,17 +60,16 @@ def _beyond(above: list[str]) -> list[str]:
     return [] if is_root else [os.path.dirname(above[-1])]
 
 
-class View:
+class View(StandIns):
     """A context manager, which removes the links that stand in for a folder that several mounts make together."""
 
     def __init__(self, launch: Launch, scanned: bool, no_weights: bool, paths: Sequence[str]) -> None:
         """`paths` are those in the server's flags, which show what folder the command is meant to be run in."""
+        super().__init__()
         self.launch, self.scanned = launch, scanned
         self.is_checkout = scanned or no_weights  # so what is absent may be made or fetched later
         self.mounts = launch.container.mounts if launch.container else []
         self.unseen: list[Spot] = []  # mounts inside a folder that was put together, whose sources we can't see
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
-        self._stand_ins: dict[str, str] = {}  # each made folder or link, and what it stands for
         self._followed: list[str] = []
         self._reported: set[Mount] = set()
         above = _folders_above(launch.source.path)
@@ -74,13 +77,6 @@ class View:
         likely = [launch.folder] if launch.folder else [folder for folder in above if folder == os.getcwd()]
         candidates = list(dict.fromkeys([*likely, *above, *_beyond(above), os.getcwd()]))
         self.here = max(candidates, key=lambda folder: self._found_from(folder, paths))
-
-    def __enter__(self) -> "View":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._scratch:
-            self._scratch.cleanup()
 
     def _found_from(self, folder: str, paths: Sequence[str]) -> int:
         self.here = folder
@@ -94,7 +90,7 @@ class View:
 
     def _on_the_host(self, written: str) -> Spot:
         if unknown := unknown_in(written):
-            return Spot(written, unchecked=f"it hangs on {shown(unknown)}, which the file doesn't set")
+            return Spot(written, unchecked=_hangs_on(unknown))
         if self.launch.is_remote:
             return Spot(written, unchecked="the command runs on another machine, or in a container")
         path = os.path.normpath(os.path.expanduser(self._filled(written)))
@@ -126,7 +122,7 @@ class View:
         mount = max(covering, key=lambda each: len(each.target))
         source, below = self.source_of(mount), path[len(self._target(mount)) :].lstrip("/")
         if unknown := unknown_in(below):
-            return Spot(path, unchecked=f"it hangs on {shown(unknown)}, which the file doesn't set")
+            return Spot(path, unchecked=_hangs_on(unknown))
         if source.local is None:
             return source._replace(path=path)
         return Spot(path, os.path.normpath(os.path.join(source.local, below)), mount)
@@ -138,11 +134,13 @@ class View:
             return "it is relative, and we can't see the image's working folder"
         unknown = unknown_in(path) or next(filter(None, (unknown_in(mount.target) for mount in self.mounts)), None)
         if unknown:
-            return f"it hangs on {shown(unknown)}, which the file doesn't set"
+            return _hangs_on(unknown)
         if container.other_mounts:
             return f"it may be mounted by {container.other_mounts}"
         if self.launch.tag is None:
             return f"no mount leads there, so it is up to your own image {shown(container.image.text)}"
+        if path in _IN_EVERY_IMAGE:
+            return "no mount leads there, so it is the image's own folder"
         return None
 
     def follow(self, written: str) -> Spot:
@@ -157,22 +155,17 @@ class View:
         except (OSError, ValueError):
             return Spot(spot.path, unchecked="several mounts make it together, and we can't link them here")
 
-    def _new_folder(self) -> str:
-        self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="servedebug-")
-        return tempfile.mkdtemp(dir=self._scratch.name)
-
     def _put_together(self, spot: Spot, inner: list[Mount]) -> str:
-        folder = os.path.join(self._new_folder(), posixpath.basename(spot.path) or "root")
+        folder = self.new_path(posixpath.basename(spot.path) or "root")
         self._fill(folder, spot.path, spot.local, inner)
         return folder
 
     def _fill(self, folder: str, path: str, local: str | None, inner: list[Mount]) -> None:
         """Make `folder` hold what `local` holds, with the mounts below `path` laid over that."""
-        os.mkdir(folder)
-        self._stand_ins[folder] = local if local and os.path.isdir(local) else path
+        self.make_folder(folder, local if local and os.path.isdir(local) else path)
         covered = {self._target(mount)[len(path) :].strip("/").partition("/")[0] for mount in inner}
         for name in set(contents(local) if local else ()) - covered:
-            self._link(os.path.join(folder, name), os.path.join(local or "", name))
+            self.make_link(os.path.join(folder, name), os.path.join(local or "", name))
         for name in sorted(covered):
             child = posixpath.join(path, name)
             spot = self._through_one_mount(child)
@@ -182,40 +175,25 @@ class View:
             elif deeper or not spot.exists:
                 self._fill(os.path.join(folder, name), child, spot.local, deeper)
             else:
-                self._link(os.path.join(folder, name), spot.local or "")
-
-    def _link(self, link: str, local: str) -> None:
-        os.symlink(os.path.abspath(local), link)
-        self._stand_ins[link] = local
-
-    def name_of(self, text: str) -> str:
-        """A path, or a sentence with paths, with the user's own folders in the place of our stand-ins."""
-        if self._scratch and self._scratch.name in text:
-            longest_first = "|".join(map(re.escape, sorted(self._stand_ins, key=len, reverse=True)))
-            return re.sub(rf"(?:{longest_first})(?![\w-])", lambda found: self._stand_ins[found[0]], text)
-        return text
+                self.make_link(os.path.join(folder, name), spot.local or "")
 
     def settled(self, verdict: Verdict, path: str, sees_all: bool = True) -> Verdict:
         """The verdict on the model at the server's `path`, as far as the launch lets it stand."""
         is_partly_unseen = any(_is_within(spot.path, path) for spot in self.unseen)
         step = self.launch.inner_step or self.launch.earlier_step
-        settled = {}
-        for original in verdict.findings:
-            finding = original
-            file = finding.file and self.name_of(finding.file)
-            message, help = self.name_of(marked(finding.message)), self.name_of(marked(finding.help))
-            if self._scratch:
-                finding = replace(finding, file=file, message=message, help=help)
+
+        def weighed(finding: Finding) -> Finding:
             may_be_made = (step or self.scanned) and finding.code in _ABOUT_ABSENT_FILES
             may_be_elsewhere = finding.code == "step-unavailable" and (self.unseen or not sees_all)
             if finding.severity == "error" and (may_be_made or may_be_elsewhere or is_partly_unseen):
-                finding = replace(finding, effect=Effect.RISKY)
-            settled[id(original)] = finding
-        echoes = {settled.get(id(each), each): self.name_of(folder) for each, folder in verdict.echoes.items()}
-        return verdict._replace(path=self.name_of(verdict.path), findings=list(settled.values()), echoes=echoes)
+                return replace(finding, effect=Effect.RISKY)
+            return finding
+
+        echoes = {weighed(finding): folder for finding, folder in verdict.echoes.items()}
+        return at_known_places(verdict._replace(findings=list(map(weighed, verdict.findings)), echoes=echoes))
 
     def finding(self, code: str, effect: Effect, at: Token, message: str, help: str) -> Finding:
-        return self.launch.source.finding(code, effect, at, self.name_of(message), self.name_of(help))
+        return self.launch.source.finding(code, effect, at, message, help)
 
     def unchecked(self, spot: Spot, at: Token, what: str) -> Finding:
         help = "Lint that folder itself, on a machine that has it."
@@ -228,11 +206,14 @@ class View:
     def lacking(self, at: Token, message: str, help: str, is_fatal: bool = True) -> Finding:
         """A file or folder isn't there. That is certain only if nothing is done before the server starts."""
         step = self.launch.inner_step or self.launch.earlier_step
+        variable = self.launch.source.variable_behind(at.text)
         if step:
             help = f"{help} Nothing is needed if {step} makes it."
+        elif variable:
+            help = f"{help} This is only the default, so nothing is needed if ${variable} is set to another."
         elif self.is_checkout:
             help = f"{help} Nothing is needed if it is made before this runs."
-        is_certain = is_fatal and not step and not self.is_checkout
+        is_certain = is_fatal and not (step or variable or self.is_checkout)
         return self.finding("launch-mount", Effect.REFUSED if is_certain else Effect.RISKY, at, message, help)
 
     def absent_source(self, mount: Mount | None) -> str | None:

@@ -16,6 +16,7 @@ from servedebug.lint.folders import (
     stand_in_fault,
     visible_folders,
 )
+from servedebug.lint.stand_ins import known_as
 from servedebug.lint.tfserving.folders import FILES, KERAS_SUFFIXES, model_file
 from servedebug.lint.tfserving.graph_file import operations, read_meta_graphs, top_nodes
 from servedebug.lint.tfserving.signatures import signature_fault
@@ -90,11 +91,11 @@ def _absent(folder: str) -> Finding:
     if keras_files:
         message = f"{where} holds the Keras file {keras_files[0]}, and no SavedModel"
         return file_fault(
-            "wrong-layout", folder, message, f"Load it in Keras, and call model.export({quote(folder, 200)})."
+            "wrong-layout", folder, message, f"Load it in Keras, and call model.export({quote(known_as(folder), 200)})."
         )
     if nested := [child for child in visible_folders(folder) if model_file(child)]:
         message = f"saved_model.pb is one level too deep, in {where}/{own_name(nested[0])}"
-        return file_fault("wrong-layout", nested[0], message, f"Move what is in it up into {folder}.")
+        return file_fault("wrong-layout", nested[0], message, f"Move what is in it up into {known_as(folder)}.")
     help = "Export the model there, or remove the folder."
     return file_fault("missing-model-file", os.path.join(folder, FILES[0]), f"{where} has no saved_model.pb", help)
 

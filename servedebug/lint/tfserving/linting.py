@@ -8,6 +8,7 @@ from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.folders import TFSERVING, Verdict, contents, excused, file_fault, own_name, visible_folders
 from servedebug.lint.kinds import Kind, is_checkpoint, kind_of, needs_export
 from servedebug.lint.settings import Settings
+from servedebug.lint.stand_ins import known_as
 from servedebug.lint.tfserving.folders import FILES, KERAS_SUFFIXES, model_file, version_folders
 
 _DEEPEST_SEARCH = 4
@@ -84,7 +85,7 @@ def check_base(base: str, settings: Settings, policy: Block | None = None) -> li
         faults = [each for number in served for each in _check_version(os.path.join(base, versions[number]), settings)]
         return _policy_faults(base, list(versions), policy, settings) + faults
     exports = _exports_below(base)
-    first = os.path.join(base, "1")
+    first = known_as(os.path.join(base, "1"))
     if not exports:
         fault = file_fault("no-version", base, "the model has no numbered version folder", f"Export it to {first}.")
         return _needs_export(base) or [excused(fault) if settings.no_weights else fault]
@@ -94,7 +95,8 @@ def check_base(base: str, settings: Settings, policy: Block | None = None) -> li
     else:
         names = listing(os.path.relpath(export, base) for export in exports)
         message = f"the model has no version folder: TF Serving takes only a plain number, and ignores {names}"
-        help = f"Rename {exports[-1]} to {first}; or, if these are separate models, give each a version folder."
+        last = known_as(exports[-1])
+        help = f"Rename {last} to {first}; or, if these are separate models, give each a version folder."
     return [file_fault("wrong-layout", base, message, help), *_check_version(exports[-1], settings)]
 
 

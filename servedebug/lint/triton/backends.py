@@ -6,6 +6,7 @@ from typing import NamedTuple
 from servedebug.core.findings import Effect
 from servedebug.core.text import bare, closest, quote
 from servedebug.lint.folders import contents, file_fault, subfolders
+from servedebug.lint.stand_ins import known_as
 from servedebug.lint.triton.subject import CONFIG, Subject
 from servedebug.servers.releases import LAST_WITH_TENSORFLOW, release_title, tag_with
 
@@ -195,9 +196,8 @@ def _refuse_empty(subject: Subject) -> None:
     for version in subject.served[-1:]:
         folder = subject.path(str(version))
         message = f"version {version} holds no model, and no backend is named"
-        subject.add(
-            file_fault("missing-model-file", folder, message, f"Put the model in {folder}, such as model.onnx.")
-        )
+        help = f"Put the model in {known_as(folder)}, such as model.onnx."
+        subject.add(file_fault("missing-model-file", folder, message, help))
 
 
 def _guess_from_name(subject: Subject) -> None:

@@ -11,6 +11,7 @@ from servedebug.formats.files import decode_text, is_wide, read_bytes
 from servedebug.formats.proto.text import Slip, parse_text_proto
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.folders import SLIP_CODES, contents, file_fault
+from servedebug.lint.stand_ins import known_as
 from servedebug.lint.triton.schema import NEWEST_KNOWN, ROOT, SCHEMA
 from servedebug.lint.triton.subject import CONFIG, Subject
 from servedebug.servers.releases import Release, release_title
@@ -102,7 +103,7 @@ def _look_for_stray_config(subject: Subject) -> None:
     for stray in strays:
         if os.path.isfile(subject.path(stray)):
             message = f"Triton ignores {quote(stray)}, and treats the model as having no config"
-            help = f"Rename it to {subject.file}."
+            help = f"Rename it to {known_as(subject.file)}."
             if stray.endswith((".template", ".tmpl", ".tpl", ".in", ".j2", ".jinja")):
-                help = f"Fill in the template, and save the result as {subject.file}."
+                help = f"Fill in the template, and save the result as {known_as(subject.file)}."
             subject.add(file_fault("wrong-layout", subject.path(stray), message, help, Effect.ALTERED))

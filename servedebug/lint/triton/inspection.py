@@ -8,6 +8,7 @@ from servedebug.core.text import quote
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.folders import own_name, subfolders, visible_folders
 from servedebug.lint.settings import Settings
+from servedebug.lint.stand_ins import known_as
 from servedebug.lint.triton import layout
 from servedebug.lint.triton.backends import ENSEMBLE, settle_backend
 from servedebug.lint.triton.config_file import parse_config, read_config
@@ -170,7 +171,9 @@ class Inspector:
     def _refuse_absent(self, subject: Subject, step: Block) -> None:
         name = os.path.basename(step["model_name"])
         if other := next((each for each in self.elsewhere if layout.is_model(os.path.join(each, name))), None):
-            message = f"{step_label(step)} isn't beside the ensemble, so the server must also be given {other}"
+            message = (
+                f"{step_label(step)} isn't beside the ensemble, so the server must also be given {known_as(other)}"
+            )
             help = "If it is, name both repositories to check the step. Otherwise add that model."
             subject.report(Effect.RISKY, "step-unavailable", step.at("model_name"), message, help)
             return
@@ -179,6 +182,7 @@ class Inspector:
         if meant := meant_among(step["model_name"], names):
             help = f"Did you mean model_name: {quote(meant)}? If it is in another repository, give `lint` both."
         if other := neighbour_with(subject, step["model_name"]):
+            other = known_as(other)
             help = f"If the server also gets the repository {other}, give `lint` both. Otherwise add that model."
         message = f"{step_label(step)} has no folder beside the ensemble's"
         subject.refuse("step-unavailable", step.at("model_name"), message, help)

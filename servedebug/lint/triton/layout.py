@@ -6,6 +6,8 @@ import re
 from servedebug.core.findings import Effect
 from servedebug.core.text import listing, quote
 from servedebug.lint.folders import contents, file_fault, stand_in_fault, subfolders
+from servedebug.lint.kinds import is_tfserving_file
+from servedebug.lint.stand_ins import known_as
 from servedebug.lint.tfserving.folders import KERAS_SUFFIXES
 from servedebug.lint.triton.backends import FORMATS
 from servedebug.lint.triton.subject import CONFIG, Subject
@@ -37,7 +39,8 @@ def loose_model_files(folder: str) -> list[str]:
 
 def is_model(folder: str) -> bool:
     """Whether it is evidently one model's folder: it has a config, or a model in a version folder."""
-    if os.path.isfile(os.path.join(folder, CONFIG)):
+    config = os.path.join(folder, CONFIG)
+    if os.path.isfile(config) and not is_tfserving_file(config):
         return True
     versions = (name for name in subfolders(folder) if _VERSION_LIKE.fullmatch(name))
     for version in versions:
@@ -92,7 +95,7 @@ def check_versions(subject: Subject) -> None:
 
 
 def _refuse_no_version(subject: Subject) -> None:
-    folder, first = subject.path(), subject.path("1")
+    folder, first = subject.path(), known_as(subject.path("1"))
     names = subfolders(folder)
     nested = [name for name in names if is_model(subject.path(name)) and not _VERSION_LIKE.fullmatch(name)]
     holders = [name for name in names if name not in nested and loose_model_files(subject.path(name))]
@@ -104,7 +107,8 @@ def _refuse_no_version(subject: Subject) -> None:
         help = f"Rename {quote(misnamed[-1])} to a number, such as 1."
     elif nested:
         problem += f": the model is one level deeper, in {subject.name}/{nested[0]}"
-        help = f"Move {subject.path(nested[0])} up into the repository, or serve {folder} as the repository."
+        inner = known_as(subject.path(nested[0]))
+        help = f"Move {inner} up into the repository, or serve {known_as(folder)} as the repository."
     elif loose and not subject.is_ensemble:
         problem += f": {loose[0]} lies in the model's own folder"
         help = f"Move it to {os.path.join(first, subject.filename or loose[0])}."
@@ -155,19 +159,19 @@ def _refuse_absent_file(subject: Subject, version: int) -> None:
     at = subject.config.at("default_model_filename")
     alikes = _look_alikes(subject, folder)
     if not alikes:
-        help = f"Put the model at {path}."
+        help = f"Put the model at {known_as(path)}."
         if len(subject.on_disk) > 1:
-            help = f"Put the model at {path}, or remove the folder {version}."
+            help = f"Put the model at {known_as(path)}, or remove the folder {version}."
         subject.add(file_fault("missing-model-file", path, message, help))
         return
     alike = alikes[0]
     message += f", and {os.path.relpath(alike, subject.path())} isn't where Triton looks"
     if alike.endswith("saved_model.pb"):
-        help = f"Move saved_model.pb and its variables folder into {path}."
+        help = f"Move saved_model.pb and its variables folder into {known_as(path)}."
     elif os.path.dirname(alike) == folder:
         help = f"Rename it to {subject.filename}, or write default_model_filename: {quote(os.path.basename(alike))}."
     else:
-        help = f"Move it to {path}."
+        help = f"Move it to {known_as(path)}."
     if at is None:
         subject.add(file_fault("wrong-layout", alike, message, help))
     else:
@@ -182,7 +186,9 @@ def check_side_file(subject: Subject, at: int | None, relative: str, what: str, 
     if not os.path.exists(path):
         name = os.path.basename(relative)
         strays = [each for each in ("", *subfolders(subject.path())) if os.path.isfile(subject.path(each, name))]
-        help = f"Move {subject.path(strays[0], name)} to {path}." if strays else f"Put it at {path}."
+        help = f"Put it at {known_as(path)}."
+        if strays:
+            help = f"Move {known_as(subject.path(strays[0], name))} to {known_as(path)}."
         subject.refuse("missing-file", at, f"{what} {quote(relative)} isn't in the model's folder", help)
     elif os.path.isfile(path) and (size := os.path.getsize(path)) < least_size:
         message = f"{what} {quote(relative)} has {size:,} bytes, and its type and dims need {least_size:,}"

@@ -11,6 +11,7 @@ from servedebug.formats.onnx.parts import Value
 from servedebug.graphs.onnx.inferred_shapes import output_shapes
 from servedebug.graphs.onnx.plan import OnnxGraph
 from servedebug.lint.folders import file_fault, stand_in_fault
+from servedebug.lint.stand_ins import known_as
 from servedebug.lint.triton.interface import Interface, Port
 from servedebug.lint.triton.subject import ASK_THE_SERVER, Subject, refused_if
 from servedebug.servers.releases import NEWEST_LISTED, OnnxLimits, first_tag_for, onnx_limits, release_title
@@ -79,7 +80,7 @@ def _check_weights(subject: Subject, model: OnnxModel, path: str) -> None:
         file = os.path.join(os.path.dirname(path), location)
         if not os.path.isfile(file):
             message = f"the model keeps weights in {quote(location)}, which isn't beside it"
-            help = f"Copy it to {file}. The model stores that name, so the file can't be renamed."
+            help = f"Copy it to {known_as(file)}. The model stores that name, so the file can't be renamed."
             subject.add(file_fault("missing-model-file", file, message, help))
         elif least_size and (fault := stand_in_fault(file)):
             subject.add(fault)

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from servedebug.core.findings import Effect
-from servedebug.core.text import quote, shorten
+from servedebug.core.text import listing, quote, shorten
 from servedebug.formats.proto.text_tokens import PLACEHOLDER
 from servedebug.lint.triton.subject import Subject
 
@@ -42,28 +42,39 @@ _READ_BY = {
 def check_parameters(subject: Subject) -> None:
     is_built_in = not subject.config["runtime"]
     kinds = _READ_BY.get(subject.backend, {}) if is_built_in else {}
+    unfilled = []  # a template may have dozens, which get one warning together
     for key, parameter in subject.config["parameters"].items():
         text, at, kind = parameter["string_value"], parameter.at("string_value"), kinds.get(key)
         if "string_value" not in parameter:
             continue
         is_unreadable = kind is not None and not re.fullmatch(kind.pattern, text)
-        if placeholders := re.findall(PLACEHOLDER, text):
-            _report_placeholders(subject, key, at, placeholders, certain=is_unreadable)
+        has_placeholder = re.search(PLACEHOLDER, text)
+        if has_placeholder and is_unreadable:
+            help = f"Fill it in, as the {subject.backend} backend reads it."
+            subject.refuse("placeholder", at, _not_filled_in(key, text), help)
+        elif has_placeholder:
+            unfilled.append(key)
         elif kind and is_unreadable:
             message = f"the {subject.backend} backend can't read {quote(text)} as its parameter {key}"
             subject.refuse("config-backend", at, message, f"Write {kind.text} as the string_value.")
         elif kind and key == _ENVIRONMENT:
             _check_environment(subject, text, at)
+    if unfilled:
+        _warn_of_placeholders(subject, unfilled)
 
 
-def _report_placeholders(subject: Subject, key: str, at: int | None, placeholders: list[str], certain: bool) -> None:
-    names = shorten(", ".join(placeholders), 200)
-    message = f"the template's placeholder {names} isn't filled in, in the parameter {quote(key)}"
-    if certain:
-        subject.refuse("placeholder", at, message, f"Fill it in, as the {subject.backend} backend reads it.")
-    else:
-        help = "Triton passes it on as plain text. Fill it in, unless the model never reads it."
-        subject.report(Effect.RISKY, "placeholder", at, message, help)
+def _not_filled_in(key: str, text: str) -> str:
+    names = shorten(", ".join(re.findall(PLACEHOLDER, text)), 200)
+    return f"the template's placeholder {names} isn't filled in, in the parameter {quote(key)}"
+
+
+def _warn_of_placeholders(subject: Subject, keys: list[str]) -> None:
+    first = subject.config["parameters"][keys[0]]
+    message = _not_filled_in(keys[0], first["string_value"])
+    if keys[1:]:
+        message += f", nor are those in {listing(keys[1:], 4)}"
+    help = "Triton passes it on as plain text. Fill it in, unless the model never reads it."
+    subject.report(Effect.RISKY, "placeholder", first.at("string_value"), message, help)
 
 
 def _check_environment(subject: Subject, path: str, at: int | None) -> None:

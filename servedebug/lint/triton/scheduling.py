@@ -12,6 +12,8 @@ def check_scheduling(subject: Subject) -> None:
     if config["max_batch_size"] < 0:
         message = f"max_batch_size can't be {config['max_batch_size']}"
         help = "Write max_batch_size: 0 for no batching, or the largest batch to take."
+        if (needed := _largest_batch_named(config)) > 1:
+            help = f"Write max_batch_size: {needed} or more, as the config asks for batches of {needed}."
         subject.refuse(_CODE, config.at("max_batch_size"), message, help)
     if "dynamic_batching" in config:
         _check_preferred_sizes(subject, config["dynamic_batching"])
@@ -27,6 +29,12 @@ def check_scheduling(subject: Subject) -> None:
         for group in config["instance_group"]:
             _check_instances(subject, group)
         _check_host_needs(subject)
+
+
+def _largest_batch_named(config: Block) -> int:
+    batchers = (config["dynamic_batching"], config["sequence_batching"]["oldest"])
+    preferred = [size for batcher in batchers for size in batcher["preferred_batch_size"]]
+    return int(max([0, *preferred, *(sample["batch_size"] for sample in config["model_warmup"])]))
 
 
 def _check_preferred_sizes(subject: Subject, batcher: Block) -> None:

@@ -1,5 +1,6 @@
 """An ensemble against the models of its steps."""
 
+import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from servedebug.core.shapes import Shape
 from servedebug.core.text import listing, quote, shape_text
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.folders import ABSENT_FROM_CHECKOUT, is_excused
+from servedebug.lint.stand_ins import known_as
 from servedebug.lint.triton.dims import dims_text
 from servedebug.lint.triton.schema import NO_TYPE
 from servedebug.lint.triton.subject import (
@@ -69,11 +71,12 @@ def _check_state(subject: Subject, step: Block, part: Subject) -> None:
         refusals = [finding for finding in part.findings if finding.effect is Effect.REFUSED]
         first = next((finding for finding in refusals if finding.code not in _LACKS), refusals[0])
         code = first.code if first.code in _LACKS else "step-unavailable"
-        subject.refuse(code, at, f"{label} won't load: {first.message}", f"Mend {part.folder} first.")
+        subject.refuse(code, at, f"{label} won't load: {first.message}", f"Mend {known_as(part.path())} first.")
     elif open_points and all(map(is_excused, open_points)):
         subject.report(Effect.UNKNOWN, "missing-model-file", at, f"{label} lacks its weights", "They weren't checked.")
     elif open_points:
-        subject.doubt(at, f"it is uncertain whether {label} loads", f"See `servedebug lint {part.folder}`.")
+        help = f"See `servedebug lint {shlex.quote(known_as(part.path()))}`."
+        subject.doubt(at, f"it is uncertain whether {label} loads", help)
     subject.echoes |= dict.fromkeys(subject.findings[known:], part.path())
 
 
@@ -104,7 +107,7 @@ def _check_batch_limit(subject: Subject, step: Block, part: Subject) -> None:
     is_filled_in = part.config.at("max_batch_size") is None
     if is_filled_in:
         message += ", as auto-completion sets it"
-    help = f"Write max_batch_size: {own} here, or max_batch_size: {limit} in {part.file}."
+    help = f"Write max_batch_size: {own} here, or max_batch_size: {limit} in {known_as(part.file)}."
     certain = not (is_filled_in and part.completes_unseen)
     subject.report(refused_if(certain), "ensemble-step", subject.config.at("max_batch_size"), message, help)
 
@@ -165,7 +168,9 @@ def _refuse_key(subject: Subject, step: Block, part: Subject, side: str, link: L
             f"Write key: {quote(meant)}. The key is the step's own name for the tensor, and the value the ensemble's."
         )
     else:
-        help = f"Remove this {side}_map, or add the {side} to {part.file}."
+        help = f"Remove this {side}_map, or add the {side} to {known_as(part.file)}."
+    if sum(entry["key"] == link.own for entry, _ in step.values[f"{side}_map"]) > 1:
+        help = f"Give each {side}_map of this step a key of its own, out of {listing(names)}, and remove any other."
     message = f"{step_label(step)} has no {side} {quote(link.own)}, only {listing(names)}"
     effect = refused_if(not part.completes_unseen)
     subject.report(effect, "ensemble-wiring", link.entry.at("key"), message, help, link.own)

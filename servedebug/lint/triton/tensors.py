@@ -46,7 +46,7 @@ def _check_tensor(subject: Subject, side: str, tensor: Block) -> None:
         label = f"an {side}"
         subject.refuse(_CODE, tensor.start, f"{label} has no name", 'Add name: "...".')
     if tensor["data_type"] == NO_TYPE and "data_type" not in tensor.unknown:
-        help = "Add its type, such as data_type: TYPE_FP32."
+        help = f"Add its type, such as data_type: {_likely_type(subject, side, name)}."
         subject.refuse_as_written(_CODE, tensor.at("data_type"), f"{label} has no data_type", help, name)
     dims = dims_of(tensor)
     if dims == ():
@@ -56,6 +56,18 @@ def _check_tensor(subject: Subject, side: str, tensor: Block) -> None:
     if "reshape" in tensor and _check_sizes(subject, tensor["reshape"], "shape", f"the reshape of {label}", name):
         _check_reshape(subject, tensor, label, dims if valid else None)
     _check_layout(subject, side, tensor, label)
+
+
+def _likely_type(subject: Subject, side: str, name: str) -> str:
+    """The type that the model's file or a warm-up sample gives the tensor, as another would be a new fault."""
+    port = subject.interface.side(side).get(name) if subject.interface else None
+    if port and port.data_type:
+        return port.data_type
+    for sample in subject.config["model_warmup"] if side == "input" else ():
+        entry = sample.entries("inputs").get(name)
+        if entry and entry["value"]["data_type"] != NO_TYPE:
+            return str(entry["value"]["data_type"])
+    return "TYPE_FP32"
 
 
 def _advice_for_no_dims(subject: Subject, side: str, name: str) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import one_line
 from servedebug.lint.folders import contents
+from servedebug.lint.stand_ins import known_as
 from servedebug.lint.triton.python.expressions import Expressions
 from servedebug.lint.triton.python.library import is_installed, is_known_module
 from servedebug.lint.triton.python.source import PB_UTILS, UNREADABLE, Function, Located, Source, own_nodes
@@ -320,7 +321,7 @@ class Follower(Expressions):
         if path in self.modules or any(each.startswith(f".{name}.") for each in source.imports.values()):
             return
         message = f"this imports Python's own {name}, and not the model's {name}.py, whose folder is searched last"
-        self.warnings.append(source.finding(Effect.RISKY, "python-code", node, message, f"Rename {path}."))
+        self.warnings.append(source.finding(Effect.RISKY, "python-code", node, message, f"Rename {known_as(path)}."))
 
 
 def _never_defines(source: Source, name: str) -> bool:
