@@ -8,10 +8,12 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from servedebug.core.secrets import is_secret_field
 from servedebug.lint.triton.subject import Subject
 from servedebug.running import configs, fed_inputs
 from servedebug.running.instances import Gone, Instance
 from servedebug.running.messages import Answer, Failure, Query, Started
+from servedebug.transport.credentials import remember
 
 if TYPE_CHECKING:
     from servedebug.running.python.stub import Server
@@ -20,6 +22,14 @@ _LACKS_A_GPU = re.compile(
     r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|no CUDA-capable device|CUDA driver version is insufficient"
     r"|cuda\.is_available\(\) is False|libcuda(rt)?\.so|libnvidia-ml\.so"
 )
+
+
+def _remember_secrets(config: configs.Document) -> None:
+    """The model can read those of its parameters and of our environment, and may quote one in an error."""
+    parameters = {name: value.get("string_value", "") for name, value in config.get("parameters", {}).items()}
+    for name, value in (*os.environ.items(), *parameters.items()):
+        if is_secret_field(name, value) and not os.path.isabs(value):  # PWD is a folder, and no password
+            remember(name, value)
 
 
 class PythonModel:
@@ -39,6 +49,7 @@ class PythonModel:
         """Import the file, and change the subject's config as auto_complete_config does. Returns what didn't fit."""
         if not self._config:
             self._config = configs.as_passed(subject)
+            _remember_secrets(self._config)
             instance = self._open()
             self._completed = self._start_step(instance, "complete", self._config).config
             if self._completed is None and self.failure is None:
@@ -49,6 +60,7 @@ class PythonModel:
 
     def initialize(self, subject: Subject) -> None:
         self._config = configs.as_passed(subject)
+        _remember_secrets(self._config)
         if instance := self._initialized(self._idle.pop() if self._idle else self._open()):
             self._idle.append(instance)
             self._warm_up(subject)

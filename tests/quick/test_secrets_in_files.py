@@ -73,6 +73,16 @@ def starting(statement):
     return f"class TritonPythonModel:\n    def initialize(self, args):\n        {statement}\n"
 
 
+def test_a_model_that_quotes_its_parameter_or_the_environment(files, monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_TOKEN", f"2{SECRET[::-1]}")
+    monkeypatch.setenv("PWD", str(tmp_path))
+    parameter = f'parameters {{ key: "db_password" value {{ string_value: "{SECRET}" }} }}'
+    read = "json.loads(args['model_config'])['parameters']['db_password']['string_value']"
+    code = starting(f"import json, os; raise OSError({read} + ' ' + os.getenv('HF_TOKEN') + ' ' + os.getenv('PWD'))")
+    files({"models/gate/config.pbtxt": f'backend: "python"{INPUTS}{parameter}', "models/gate/1/model.py": code})
+    assert f"REDACTED REDACTED {tmp_path}" in cli("lint", "models/gate", "--run", "--json").out
+
+
 @pytest.mark.parametrize(
     ("name", "content", "flags"),
     [
