@@ -50,7 +50,8 @@ class AnswerPrinter:
         """Returns the exit code. A table waits for `finish`, as more rows may follow."""
         if result.ok and (self.path or self.format == "csv"):
             self._say_notes(result)
-            self._tables += [] if self.path else [result]
+            if not self.path:
+                self._tables.append(result)
         else:
             self.show(result)
         return Exit.OK if result.ok else Exit.WRONG

@@ -140,7 +140,7 @@ def print_body(terminal: Terminal, result: Prepared, ours: bool) -> None:
     if ours and not is_json:
         for name, value in result.headers.items():
             terminal.say(f"send -H '{name}: {value}'")
-    terminal.body(result.body + b"\n" * (ours and is_json))
+    terminal.body(result.body + b"\n" if ours and is_json else result.body)
 
 
 def _replace(terminal: Terminal, payload: Payload, case: Case, result: Prepared) -> None:

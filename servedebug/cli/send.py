@@ -68,9 +68,10 @@ def command(terminal: Terminal, /, paths: tuple[str, ...], **arguments: Any) -> 
 
     A request with errors isn't sent without --force.
     """
+    from servedebug.check.pipeline import Paths
     from servedebug.cli.answers import AnswerPrinter
     from servedebug.cli.sent import SentPrinter
-    from servedebug.send.api import Paths, send
+    from servedebug.send.api import send
 
     with SentPrinter(AnswerPrinter(terminal, arguments), arguments) as printer:
         send(Paths(paths), listener=printer, **arguments)

@@ -117,12 +117,11 @@ class Terminal:
             sys.stderr.flush()
 
     def failure(self, code: str, message: str, **context: Any) -> None:
-        from servedebug.render.documents import error_document
         from servedebug.render.safety import paint
 
         self.say(f"{paint('error', 'error')}: {message}")
         if self.json and sys.stdout is not None:
-            self.document(error_document(code, message, **context))
+            self.document({"schema": 1, "ok": False, **context, "error": {"code": code, "message": message}})
 
     def finish(self, succeeded: bool) -> None:
         """A file is written only on success; what it would have held is printed instead, unless it is large."""

@@ -25,11 +25,18 @@ class Limit(NamedTuple):
         return int(text)
 
     def excess(self, what: str) -> str:
-        return f"{what} is over the limit of {self.value:,} {self.unit}. Set {self.variable} to raise it."
+        return f"{self._problem(what)}. {self._help}"
+
+    def _problem(self, what: str) -> str:
+        return f"{what} is over the limit of {self.value:,} {self.unit}"
+
+    @property
+    def _help(self) -> str:
+        return f"Set {self.variable} to raise it."
 
     def enforce(self, amount: int, what: str) -> None:
         if amount > self.value:
-            raise UsageError(self.excess(what), "over-limit")
+            raise UsageError(self._problem(what), "over-limit", help=self._help)
 
 
 FILE = Limit("SERVEDEBUG_MAX_FILE_BYTES", 2048 * MIB, "bytes")
@@ -45,6 +52,7 @@ CALLS = Limit("SERVEDEBUG_MAX_CALLS", 10_000, "calls")
 
 def too_deep() -> UsageError:
     return UsageError(
-        f"the input is nested more than {MAX_NESTING} levels deep, which no tensor is. Check what wrote it.",
+        f"the input is nested more than {MAX_NESTING} levels deep, which no tensor is",
         "over-limit",
+        help="Check what wrote it.",
     )

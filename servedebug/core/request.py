@@ -56,7 +56,9 @@ class Tensor:
 
     @property
     def label(self) -> str:
-        return self.name if self.name is not None else self.spec.name if self.spec else Phrase("the input")
+        if self.name is not None:
+            return self.name
+        return self.spec.name if self.spec else Phrase("the input")
 
     @property
     def key(self) -> str | None:

@@ -73,7 +73,9 @@ class Values:
         if index in self.others:
             return self.others[index]
         number = self.numbers[index].item()
-        return int(number) if self.kinds[index] == INT else bool(number) if self.kinds[index] == BOOL else number
+        if self.kinds[index] == INT:
+            return int(number)
+        return bool(number) if self.kinds[index] == BOOL else number
 
     def show(self, index: int) -> str:
         value = self.at(index)

@@ -31,6 +31,7 @@ _BINARY_ANSWER = re.compile(rb'\{\s*"[^\0]*?"binary_data_size"')
 _PLAIN_ANSWER = re.compile(rb'\{\s*"(?:predictions"|(?:model_name|id|outputs)"(?:(?!"inputs")[^\0])*?"data"\s*:\s*\[)')
 _LOOKED_AT = 1 << 16
 _BYTES_AN_EMPTY_ROW = 256  # as a list, on its way into JSON
+_SAVE_IT_WHOLE = "Save the whole of it, unchanged."
 
 
 def failure(
@@ -95,18 +96,14 @@ def _printed_message(body: bytes) -> Reply | None:
     try:
         return next(filter(None, (forms.response(body) for forms in printed_messages())), None)
     except MALFORMED as error:
-        raise unreadable(
-            f"the printed response can't be read ({one_line(str(error), 120)}). Save the whole of it, unchanged."
-        ) from None
+        raise unreadable(f"the printed response can't be read ({one_line(str(error), 120)})", _SAVE_IT_WHOLE) from None
 
 
 def _from_own_file(data: bytes, suffix: str, signature: Signature | None) -> Result | None:
     try:
         result = read_own_file(data, suffix, signature)
     except MALFORMED as error:
-        raise unreadable(
-            f"the saved answer is damaged ({one_line(str(error), 80)}). Save the whole of it, unchanged."
-        ) from None
+        raise unreadable(f"the saved answer is damaged ({one_line(str(error), 80)})", _SAVE_IT_WHOLE) from None
     if result is None:
         return None
     for output in result.outputs:
@@ -158,7 +155,7 @@ def _decoded(reply: Reply, server: Server | None, signature: Signature | None) -
                     return result
     except MALFORMED as error:
         raise unreadable(
-            f"the response doesn't hold what it declares ({one_line(str(error), 80)}). Save the whole of it, unchanged."
+            f"the response doesn't hold what it declares ({one_line(str(error), 80)})", _SAVE_IT_WHOLE
         ) from None
     return None
 
@@ -181,9 +178,9 @@ def _error_text(reply: Reply) -> Result:
     refuse_broken_json(reply.body)
     what = f"in no server's format: it starts with {quote(text, 30)}" if text.strip() else "empty"
     if causes:
-        raise unreadable(f"the response is {what}. That is how requests prints a success; save response.content.")
+        raise unreadable(f"the response is {what}", "That is how requests prints a success; save response.content.")
     raise unreadable(
-        f"the response is {what}. For bare tensor bytes, pass {option('--dtype')} and {option('--shape')}."
+        f"the response is {what}", f"For bare tensor bytes, pass {option('--dtype')} and {option('--shape')}."
     )
 
 

@@ -124,7 +124,8 @@ def _guesses(call: Call, model: Model, sizes: Sizes) -> Iterator[Finding]:
             help = "Add the features that it was trained on."
             yield _guess(spec.name, "the example is a guess: its tf.Example has no features", help)
         elif seems_an_image(spec):
-            form = "in base64" if isinstance(feed.data.flat[0] if feed.data.size else b"", str) else "as it is"
+            is_text = feed.data.size and isinstance(feed.data.flat[0], str)
+            form = "in base64" if is_text else "as it is"
             message = f"from its name alone, the example guesses that {name} takes an image file, {form}"
             yield _guess(spec.name, message, "Change it if the model takes something else.")
         elif spec.shape is None or spec.dtype is None:

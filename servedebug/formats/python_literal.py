@@ -36,7 +36,9 @@ class _Refused(Exception):
 
 
 def _name(node: ast.AST) -> str | None:
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
+    if isinstance(node, ast.Name):
+        return node.id
+    return node.attr if isinstance(node, ast.Attribute) else None
 
 
 def _dtype(node: ast.AST) -> str:
@@ -44,7 +46,9 @@ def _dtype(node: ast.AST) -> str:
     named = {"int": "int64", "float": "float64"}.get(text) or dtypes.from_spelling(text)
     if named is None and not re.fullmatch(r"[<|]?[US]\d*|O", text):
         raise _Refused(node)
-    return "object" if named in (None, "bytes") else "float32" if named == "bfloat16" else str(named)
+    if named in (None, "bytes"):
+        return "object"
+    return "float32" if named == "bfloat16" else str(named)
 
 
 def _call(node: ast.Call) -> Any:

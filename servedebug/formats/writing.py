@@ -118,8 +118,11 @@ def _is_same_file(source: str, path: str) -> bool:
 
 
 @contextmanager
-def replacing(path: str) -> Iterator[BinaryIO]:
-    """A file to write to, which takes the place of `path` only once the block has ended without an error."""
+def replacing(path: str, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """A file to write to, which takes the place of `path` only once the block has ended without an error.
+
+    A new file gets the permissions of `mode`, less the umask, and an old one keeps its own.
+    """
     _refuse_if_read(path)
     target = os.path.realpath(path)
     temporary = os.path.join(os.path.dirname(target), f".servedebug-{os.urandom(6).hex()}")
@@ -128,7 +131,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
             with open(path, "ab") as file:
                 yield file
             return
-        with open(temporary, "xb") as file:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             if os.path.exists(target):
                 os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
             yield file
@@ -144,6 +147,6 @@ def replacing(path: str) -> Iterator[BinaryIO]:
             os.unlink(temporary)
 
 
-def write_atomically(path: str, data: bytes) -> None:
-    with replacing(path) as file:
+def write_atomically(path: str, data: bytes, mode: int = 0o666) -> None:
+    with replacing(path, mode) as file:
         file.write(data)

@@ -118,9 +118,15 @@ def _secret_of(option: Option) -> tuple[str, str] | None:
     name, colon, value = option.text.partition(":")
     if option.name not in _HEADER_OPTIONS or not (colon and value.strip() and is_credential(name)):
         return None
-    if name.lower() == "authorization" and value.strip().startswith("Bearer "):
-        return f"{name}: Bearer ", "SERVEDEBUG_TOKEN"
-    return f"{name}: ", re.sub(r"\W", "_", name.upper(), flags=re.A) + "_HEADER"
+    scheme, variable = header_variable(name, value.strip())
+    return f"{name}: {scheme}", variable
+
+
+def header_variable(name: str, value: str) -> tuple[str, str]:
+    """What stands before a header's credential, and the environment variable that takes its place."""
+    if name.lower() == "authorization" and value.startswith("Bearer "):
+        return "Bearer ", "SERVEDEBUG_TOKEN"
+    return "", re.sub(r"\W", "_", name.upper(), flags=re.A) + "_HEADER"
 
 
 def _is_spelt_out(option: Option) -> bool:

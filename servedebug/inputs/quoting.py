@@ -11,6 +11,7 @@ from servedebug.formats.shell.script import Script
 from servedebug.formats.shell.syntax import PLACEHOLDER, Style
 from servedebug.formats.shell.values import Argument
 
+_LONGEST_ARGUMENT = 100_000  # Linux takes 128 KiB
 _NEEDS_NO_QUOTES = re.compile(rf"(?:{PLACEHOLDER}|\{{\{{\w+\}}\}}|[\w@%+=:,./-])*", re.A)
 _CONTEXT = 6  # characters before a variable's value, by which it is found again
 
@@ -23,6 +24,12 @@ class Edit(NamedTuple):
 
 class Variable(str):
     """An expansion as it is written, among pieces of plain text."""
+
+
+def fits_in_a_command(text: str) -> bool:
+    """Whether it can be an argument. What a terminal or GitHub's runner would take for a command of its own can't."""
+    printable = re.sub(r"[\n\t]", "", text).isprintable()
+    return printable and len(text) < _LONGEST_ARGUMENT and not re.search(r"##\[|^[ \t]*::", text, re.M)
 
 
 def shell_quoted(text: str, style: Style) -> str:

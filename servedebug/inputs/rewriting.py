@@ -17,10 +17,9 @@ from servedebug.formats.shell.script import Script
 from servedebug.formats.shell.values import Argument
 from servedebug.inputs import messages
 from servedebug.inputs.credentials import StandIns, hidden_credentials, without_stray_credentials
-from servedebug.inputs.quoting import Edit, requoted, rewritten_option, shell_quoted
+from servedebug.inputs.quoting import Edit, fits_in_a_command, requoted, rewritten_option, shell_quoted
 from servedebug.inputs.shell import Pasted
 
-_LONGEST_ARGUMENT = 100_000  # Linux takes 128 KiB
 _JSON_START = re.compile(rb"\s*[{\[]")  # in JSON a raw CR is only spacing, and a command can't hold one
 _MODEL_PATH = re.compile(r"(?P<start>/v[0-9]/models?/)(?P<model>[^?]+?)(?P<verb>(?:[/:][a-z_]+)?)/?(?P<query>\?.*)?$")
 
@@ -157,7 +156,7 @@ def _header_edits(script: Script, transfer: Transfer, before: Wire, after: Wire)
 
 def _body_edits(script: Script, transfer: Transfer, body: bytes) -> Iterator[Edit]:
     text = as_text(body)
-    if text is None or not _fits_in_a_command(text):
+    if text is None or not fits_in_a_command(text):
         yield from _piped_body(script, transfer, body)
         return
     if len(transfer.pieces) == 1 and (edit := _edit_in_place(script, transfer, text)):
@@ -168,12 +167,6 @@ def _body_edits(script: Script, transfer: Transfer, body: bytes) -> Iterator[Edi
         flag = "--json"
     old = transfer.pieces[0].option.value if transfer.pieces else transfer.address
     yield from _replaced_pieces(script, transfer, f"{flag} {shell_quoted(text, old.word.style)}")
-
-
-def _fits_in_a_command(text: str) -> bool:
-    """Also not what a terminal or a CI log would take for a command of its own."""
-    printable = re.sub(r"[\n\t]", "", text).isprintable()
-    return printable and len(text) < _LONGEST_ARGUMENT and not re.search(r"##\[|^[ \t]*::", text, re.M)
 
 
 def _replaced_pieces(script: Script, transfer: Transfer, options: str) -> Iterator[Edit]:
@@ -253,7 +246,7 @@ def _form_value(part: multipart.Part, path: str | None) -> str:
     if path:
         return ("<" if part.filename is None else "@") + path
     text = as_text(part.content)
-    if text is None or not _fits_in_a_command(text):
+    if text is None or not fits_in_a_command(text):
         raise UsageError("a repaired field of the form is binary or long. Pass --json to get the body.")
     quoted = '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
     return quoted if part.filename is None else f'{quoted};filename="{part.filename}"'

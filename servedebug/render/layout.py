@@ -60,17 +60,26 @@ def table(
 
     On a terminal that is too narrow the `optional` columns go too, and then long cells continue within their column.
     """
-    from tabulate import tabulate
-
     columns = [[inert(cell or "") for cell in column] for column in zip(headers, *rows) if any(column[1:])]
     limits = None
     if screen := terminal_width():
         if sum(_widths(columns)) > _room(screen - indent, columns):
             columns = [column for column in columns if column[0] not in optional]
         limits = _limits(_widths(columns), _room(screen - indent, columns))
+    return "\n".join(" " * indent + line for line in _lines(columns, limits))
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Inert cells as lines, with no heading and no limit on their width. Empty columns are left out."""
+    return _lines([column for column in zip(*rows) if any(column)], None)
+
+
+def _lines(columns: Sequence[Sequence[str]], limits: list[int] | None) -> list[str]:
+    from tabulate import tabulate
+
     cells = [list(map(as_escapes, row)) for row in zip(*columns)]
     text = tabulate(cells, tablefmt="plain", disable_numparse=True, preserve_whitespace=True, maxcolwidths=limits)
-    return "\n".join(" " * indent + line.rstrip() for line in as_marks(text).splitlines())
+    return [line.rstrip() for line in as_marks(text).splitlines()]
 
 
 def _widths(columns: list[list[str]]) -> list[int]:

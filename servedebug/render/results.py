@@ -30,10 +30,11 @@ def _bytes_text(data: bytes) -> str:
     text = as_text(data)
     if text is not None and text.isprintable():
         return quote(text)
-    return (
-        f"<{plural(len(data), 'byte')}, "
-        f"{f'a {kind} image' if (kind := image_format(data)) else data[:8].hex(' ') + ' ...' * (len(data) > 8)}>"
-    )
+    size = plural(len(data), "byte")
+    if kind := image_format(data):
+        return f"<{size}, a {kind} image>"
+    more = " ..." if len(data) > 8 else ""
+    return f"<{size}, {data[:8].hex(' ')}{more}>"
 
 
 def _value_text(value: Any) -> str:
@@ -47,11 +48,10 @@ def _preview(output: Output) -> list[str]:
     if not data.size:
         return []
     rows = data.reshape(-1, data.shape[-1] if data.ndim else 1)
-    lines = [
-        "  " + ", ".join(map(_value_text, row[:_PREVIEW_VALUES].tolist())) + ", ..." * (row.size > _PREVIEW_VALUES)
-        for row in rows[:_PREVIEW_ROWS]
-    ]
-    lines += [f"  and {plural(len(rows) - _PREVIEW_ROWS, 'more row')}"] * (len(rows) > _PREVIEW_ROWS)
+    more = ", ..." if rows.shape[1] > _PREVIEW_VALUES else ""
+    lines = [f"  {', '.join(map(_value_text, row))}{more}" for row in rows[:_PREVIEW_ROWS, :_PREVIEW_VALUES].tolist()]
+    if len(rows) > _PREVIEW_ROWS:
+        lines.append(f"  and {plural(len(rows) - _PREVIEW_ROWS, 'more row')}")
     lines += [f"  as text: {quote(text, 200)}" for text in _texts_in(rows[:_PREVIEW_ROWS])]
     first = data.flat[0]
     if isinstance(first, str) and (decoded := decoded_base64(first)) is not None:
@@ -73,26 +73,25 @@ def _bar(score: float, low: float, high: float) -> str:
     return "#" * max(1, round(_BAR * share)) if np.isfinite(share) else ""
 
 
+def _ranked_text(entry: Ranked, low: float, high: float) -> str:
+    name = inert(shorten(entry.label, 30)) if entry.label else f"index {entry.position}"
+    return f"{name} {number(entry.score)} {_bar(entry.score, low, high)}"
+
+
 def _ranking(rows: list[list[Ranked]]) -> list[str]:
     """A line a row, so that many rows read as a list of short rankings."""
     lines = []
     scores = [entry.score for row in rows for entry in row if np.isfinite(entry.score)] or [0.0]
     low, high = (0.0, 1.0) if min(scores) >= 0 and max(scores) <= 1 else (min(scores), max(scores))
-    texts = [
-        [
-            f"{inert(shorten(entry.label, 30)) if entry.label else f'index {entry.position}'} {number(entry.score)} "
-            + _bar(entry.score, low, high)
-            for entry in row
-        ]
-        for row in rows[:_RANKED_ROWS]
-    ]
+    texts = [[_ranked_text(entry, low, high) for entry in row] for row in rows[:_RANKED_ROWS]]
     width = max((len(text) for row in texts for text in row), default=0)
     for index, row in enumerate(texts):
         lead = f"  row {index:<{len(str(len(texts) - 1))}}  "
         cells = [text.ljust(width) for text in row]
         across = max(1, (layout.width() - len(lead)) // (width + 2)) if len(rows) > 1 else 1
         for start in range(0, len(cells), across):
-            lines.append(((" " * len(lead) if start else lead) + "  ".join(cells[start : start + across])).rstrip())
+            lines.append((lead + "  ".join(cells[start : start + across])).rstrip())
+            lead = " " * len(lead)
     if len(rows) > _RANKED_ROWS:
         way = either("--format csv prints", "to_pandas() has")
         lines.append(f"  and {plural(len(rows) - _RANKED_ROWS, 'more row')}; {way} them all")
@@ -119,7 +118,7 @@ def output_text(output: Output) -> str:
 
 def _kept_text(column: Kept) -> str:
     shown = ", ".join(inert(shorten(str(item), 30)) for item in column.items[:_PREVIEW_ROWS])
-    more = ", ..." * (len(column.items) > _PREVIEW_ROWS)
+    more = ", ..." if len(column.items) > _PREVIEW_ROWS else ""
     return f"{paint('strong', inert(column.name))}  beside {plural(len(column.items), 'row')}\n  {shown}{more}"
 
 

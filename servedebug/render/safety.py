@@ -56,7 +56,9 @@ def visible_length(text: str) -> int:
 
 def _escape(match: re.Match[str]) -> str:
     number = ord(match.group())
-    return " " if number == 9 else f"\\x{number:02x}" if number < 256 else f"\\u{number:04x}"
+    if match.group() == "\t":
+        return " "
+    return f"\\x{number:02x}" if number < 256 else f"\\u{number:04x}"
 
 
 def inert(text: object) -> str:

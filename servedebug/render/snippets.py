@@ -8,12 +8,14 @@ from urllib.parse import quote
 from servedebug.check.case import Case
 from servedebug.check.encode import call_of
 from servedebug.check.repair.prepared import Prepared
-from servedebug.core.advice import option
+from servedebug.core.advice import command, either, option
 from servedebug.core.binary import as_text
 from servedebug.core.errors import UsageError
 from servedebug.core.request import Call
 from servedebug.core.secrets import is_credential
 from servedebug.core.wire import CONTENT_TYPE, HEADER_LENGTH, Wire, header_of
+from servedebug.inputs.credentials import header_variable
+from servedebug.inputs.quoting import fits_in_a_command
 from servedebug.render.array_code import MOST_WRITTEN_OUT, array_code, json_code, literal
 from servedebug.render.multipart import curl_form, parts_of, requests_files, with_piped
 from servedebug.servers.openinference.datatypes import SPELLINGS
@@ -22,7 +24,6 @@ from servedebug.transport.credentials import keys_in, without_keys
 from servedebug.transport.settings import Settings
 
 _QUERY_VARIABLE = "QUERY_KEYS"  # holds the credentials of a URL's query, as name=value
-_LONGEST_ARGUMENT = 100_000  # Linux takes 128 KiB
 _FALLBACK_PORT = 8080
 
 
@@ -47,13 +48,6 @@ def _http_url(request: Prepared, case: Case) -> tuple[str, bool]:
 
 def _settings(case: Case) -> Settings:
     return case.target.link.settings if case.target.link else Settings()
-
-
-def _variable(name: str, value: str) -> tuple[str, str]:
-    """What stands before a credential, and the environment variable that holds it."""
-    if name.lower() == "authorization" and value.startswith("Bearer "):
-        return "Bearer ", "SERVEDEBUG_TOKEN"
-    return "", re.sub(r"\W", "_", name.upper()) + "_HEADER"
 
 
 def curl_command(request: Prepared, case: Case) -> str:
@@ -82,16 +76,18 @@ def curl_command(request: Prepared, case: Case) -> str:
 def _curl_header(name: str, value: str) -> str:
     if not is_credential(name):
         return f"-H {shlex.quote(f'{name}: {value}')}"
-    lead, variable = _variable(name, value)
+    lead, variable = header_variable(name, value)
     return f'-H {shlex.quote(f"{name}: {lead}")}"${variable}"'
+
+
+def _form(name: str) -> str:
+    return either(f"--as {name}", f'script("{name}")')
 
 
 def _as_argument(request: Prepared) -> str | None:
     """The body, if it can stand in a command as it is."""
     text = as_text(request.body)
-    if text is None or len(text) >= _LONGEST_ARGUMENT or not re.sub(r"[\n\t]", "", text).isprintable():
-        return None
-    if re.search(r"##\[|^[ \t]*::", text, re.M):  # GitHub's runner would act on it
+    if text is None or not fits_in_a_command(text):
         return None
     length_counts = len(request.headers) > 1
     return text if length_counts or text[:1].isspace() else text.strip()
@@ -102,7 +98,7 @@ def _headers_code(headers: dict[str, str]) -> str:
     for name, value in headers.items():
         code = literal(value)
         if is_credential(name):
-            lead, variable = _variable(name, value)
+            lead, variable = header_variable(name, value)
             code = f"{lead!r} + os.environ[{variable!r}]"
         entries.append(f"{literal(name)}: {code}")
     return "{" + ", ".join(entries) + "}"
@@ -168,11 +164,11 @@ def tritonclient_script(request: Prepared, case: Case) -> str:
     streams = bool(target.model and target.model.decoupled)
     if streams and not target.grpc:
         raise UsageError(
-            f"tritonclient streams only over gRPC. Pass the gRPC port as {option('--url')}, or use --as curl."
+            f"tritonclient streams only over gRPC. Pass the gRPC port as {option('--url')}, or use {_form('curl')}."
         )
     call = call_of(case.request) if case.request else None
     if call is None or not (streams or call.verb == "infer"):
-        raise UsageError("tritonclient's infer() can't make this request. Use --as curl or --as python.")
+        raise UsageError(f"tritonclient's infer() can't make this request. Use {_form('curl')} or {_form('python')}.")
 
     address, settings = parse_url(_url(request, case)).address, _settings(case)
     headers = dict(settings.headers)
@@ -267,7 +263,7 @@ def script(request: Prepared, form: str) -> str:
         raise UsageError("there is no request to send, as the data couldn't be written. Mend the findings first.")
     if case.wire.to_grpc and form != "tritonclient":
         raise UsageError(
-            "only gRPC can carry this model's requests. Leave out --as, and give the body to "
-            "`servedebug send --url grpc://HOST:PORT`."
+            f"only gRPC can carry this model's requests. Leave out {either('--as', 'script()')}, and give the body to "
+            f"{command('send', option('--url', 'grpc://HOST:PORT'))}."
         )
     return SCRIPTS[form](request, case)

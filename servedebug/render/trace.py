@@ -11,6 +11,7 @@ from servedebug.render.report import finding_text
 from servedebug.render.safety import inert, paint, visible_length
 from servedebug.trace.result import Step, Trace, extent, is_fault
 
+_INDENT = "  "
 _LONGEST_NAME = 32
 _MOST_TENSORS = 12  # of one step
 _ODDITIES = {"non-finite": "not finite", "empty": "empty", "constant": "constant"}
@@ -47,12 +48,18 @@ def _verdict(trace: Trace) -> str:
 def _rows(trace: Trace) -> Iterator[Row]:
     for step in trace.steps:
         name = "  " * len(step.within) + shorten(step.model, _LONGEST_NAME)
-        time = "-" if step.ms is None else f"{step.ms:,.{0 if step.ms >= 100 else 1}f}"
+        time = _milliseconds(step.ms)
         for cells in _cells(step):
             yield name, time, *cells
             name = time = ""
     for name in trace.not_reached:
         yield shorten(name, _LONGEST_NAME), "-", "", "", "", "not reached"
+
+
+def _milliseconds(ms: float | None) -> str:
+    if ms is None:
+        return "-"
+    return f"{ms:,.0f}" if ms >= 100 else f"{ms:.1f}"
 
 
 def _cells(step: Step) -> Iterator[tuple[str, str, str, str]]:
@@ -84,43 +91,44 @@ def _remark(finding: Finding) -> str:
 def _values(tensor: Output) -> str:
     if span := extent(tensor):
         low, high = map(number, span)
-        return f"all {low}" if span[0] == span[1] and tensor.data.size > 1 else " to ".join(dict.fromkeys((low, high)))
+        if span[0] == span[1] and tensor.data.size > 1:
+            return f"all {low}"
+        return low if low == high else f"{low} to {high}"
     if tensor.dtype != "bytes" or not tensor.data.size:
         return ""
     first = tensor.data.flat[0]
     shown = quote(first, 18) if isinstance(first, str) else plural(len(first), "byte")
-    return shown + ", ..." * (tensor.data.size > 1)
+    return f"{shown}, ..." if tensor.data.size > 1 else shown
 
 
 def _table(rows: list[Row]) -> str:
     cells = [[inert(cell) for cell in row] for row in rows]
-    lines = _aligned([["step", "ms  ", "gives", "", "", ""], *cells], fixed=2)
-    if max(map(visible_length, lines)) > layout.width():
+    lines = _wide_lines([["step", "ms  ", "gives", "", "", ""], *cells])
+    if max(map(visible_length, lines)) + len(_INDENT) > layout.width():
         lines = list(_narrow_lines(cells))
-    return "\n".join(lines)
+    return "\n".join(_INDENT + line for line in lines)
+
+
+def _wide_lines(rows: list[list[str]]) -> list[str]:
+    """A row without a tensor has its remark in the tensor's place."""
+    tensors = iter(layout.aligned([row[2:] for row in rows if row[2]]))
+    cells = [[name, time, next(tensors) if tensor else remark] for name, time, tensor, *_, remark in rows]
+    return layout.aligned(cells)
 
 
 def _narrow_lines(rows: list[list[str]]) -> Iterator[str]:
     """Each step has a line of its own, and so has a remark that doesn't fit beside its tensor."""
-    for row, text in zip(rows, _aligned([row[2:5] for row in rows], fixed=0)):
-        name, time, tensor, *_, remark = row
-        heading = [name] if time == "-" else [name, f"{time} ms"]
+    tensors = iter(layout.aligned([row[2:5] for row in rows if row[2]]))
+    for name, time, tensor, *_, remark in rows:
+        heading = name if time in ("-", "") else f"{name}  {time} ms"
         if not tensor:
-            yield "  " + "  ".join([*heading, remark] if name else ["", remark])
+            yield f"{heading}  {remark}"
             continue
         if name:
-            yield "  " + "  ".join(heading)
-        line = f"  {text}  {remark}".rstrip()
-        yield from [line] if visible_length(line) <= layout.width() else [f"  {text}", f"      {remark}"]
-
-
-def _aligned(rows: list[list[str]], fixed: int) -> list[str]:
-    """After the `fixed` columns, a row without a tensor has its remark in the tensor's place."""
-    widths = [max(map(visible_length, column)) for column in zip(*rows)]
-    lines = []
-    for row in rows:
-        cells = [cell + " " * (width - visible_length(cell)) for cell, width in zip(row, widths) if width]
-        if not row[fixed]:
-            cells = [*cells[:fixed], row[-1]]
-        lines.append(("  " + "  ".join(cells)).rstrip())
-    return lines
+            yield heading
+        text = _INDENT + next(tensors)
+        line = f"{text}  {remark}".rstrip()
+        if visible_length(line) + len(_INDENT) <= layout.width():
+            yield line
+        else:
+            yield from (text, _INDENT * 2 + remark)

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from servedebug.check.case import Case
-from servedebug.check.pipeline import Pipeline
+from servedebug.check.pipeline import Paths, Pipeline
 from servedebug.core.advice import option, switch
 from servedebug.core.errors import UsageError
 from servedebug.core.options import RequestKeywords, Spec, options_from
@@ -30,12 +30,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from servedebug.send.answer_file import AnswerFile
-
-
-class Paths(NamedTuple):
-    """The PAYLOAD arguments of a command, which may hold any number of requests."""
-
-    paths: tuple[str, ...]
 
 
 class Listener:
@@ -115,7 +109,7 @@ def send(
         delivery = Delivery(retries, raw, listener.say, listener.text if listener.wants_text else None)
         session = _Session(pipeline, ranking, listener, file, sources, draw, {})
         how = Sending(force, fix, unsafe, batch_size, concurrency, delivery, session.before, session.some_rows)
-        payloads = _payloads(pipeline, payload, outputs)
+        payloads = pipeline.payloads_of(payload, outputs)
         if keep and (raw or (file and file.format_name == "npy")):
             raise UsageError(f"{option('--keep')} needs a table of answers. Write a .csv or .parquet file.")
         return session.run(session.set_aside(payloads, keep) if keep else payloads, how)
@@ -135,14 +129,6 @@ def _files_in(payload: Any) -> tuple[str, ...]:
     if isinstance(payload, Paths):
         return payload.paths
     return (os.fspath(payload),) if isinstance(payload, (str, os.PathLike)) else ()
-
-
-def _payloads(pipeline: Pipeline, payload: Any, outputs: Sequence[Any] | None) -> Iterator[Payload]:
-    if isinstance(payload, Paths):
-        return pipeline.payloads_in(*payload.paths)
-    if payload is None and pipeline.options.inputs:
-        return pipeline.payloads_in()
-    return iter([pipeline.payload_of(payload, outputs)])
 
 
 class _Session(NamedTuple):

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from servedebug.check.case import Case
-from servedebug.core.advice import switch
+from servedebug.core.advice import marked, switch
 from servedebug.core.errors import ServerError, UsageError
 from servedebug.core.result import Result
 from servedebug.core.wire import JSON_HEADERS, Reply, Wire, merged
@@ -147,7 +147,7 @@ def _read(case: Case, reply: Reply) -> Result:
     try:
         result = decode_reply(reply, server, request.signature if request else None, case.target.model)
     except UsageError as error:
-        raise _unreadable(case, str(error).partition(". ")[0]) from None
+        raise _unreadable(case, marked(error.problem)) from None
     if request and result.ok:
         result.findings += server.responses.review_result(request, result)
     return result

@@ -42,7 +42,7 @@ def name_target(
     options: Options, pasted_url: str | None = None, curl: Curl | None = None, in_body: Route | None = None
 ) -> Target:
     """`pasted_url` is a bare path where a command's host was unknown. `in_body` is what a gRPC message names."""
-    own = _own_url(options)
+    own = own_url(options)
     pasted = parse_url(pasted_url) if pasted_url and not pasted_url.startswith("/") else None
     url = own if options.url else pasted or own
     is_default = url is own and not options.url
@@ -69,7 +69,7 @@ def name_target(
     return _with_stated_server(target, options.server or (url.kind if url else None))
 
 
-def _own_url(options: Options) -> Url | None:
+def own_url(options: Options) -> Url | None:
     text = options.url or from_environment("URL")
     return parse_url(text) if text else None
 

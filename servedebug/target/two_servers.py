@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from servedebug.core.advice import either, option
 from servedebug.core.errors import UsageError
-from servedebug.core.options import Options, from_environment, options_from
+from servedebug.core.options import Options, options_from
 from servedebug.core.wire import merged
-from servedebug.transport.address import parse_url
+from servedebug.target.naming import own_url
 from servedebug.transport.credentials import credentials_in, without_credentials
 
 Endpoint = tuple[str, int]
@@ -33,8 +33,8 @@ def with_own_credentials(
 
 
 def _endpoint(options: Options) -> Endpoint | None:
-    url = options.url or from_environment("URL")
-    return parse_url(url).address.endpoint if url else None
+    url = own_url(options)
+    return url.address.endpoint if url else None
 
 
 def _refuse_shared(shared: Options) -> None:

@@ -3,13 +3,13 @@
 import os
 import re
 import time
-from contextlib import suppress
 
 from servedebug.core.errors import UsageError
 from servedebug.core.secrets import without_secret_fields
 from servedebug.core.wire import CONTENT_ENCODING, Wire, merged
 from servedebug.formats.compression import compression_of, inflate
 from servedebug.formats.http.saved_request import write_saved
+from servedebug.formats.writing import write_atomically
 from servedebug.transport import credentials
 
 MOST_SAVED_OF_A_KIND = 100
@@ -45,13 +45,5 @@ class Saver:
         path = os.path.join(self._folder, f"{self._started}-{index:06}-{name}.json")
         if os.path.lexists(path):  # another run began in the same second
             path = f"{path.removesuffix('.json')}-{os.urandom(4).hex()}.json"
-        part = f"{path}.{os.getpid()}.part"
-        try:
-            with open(os.open(part, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                file.write(write_saved(wire, credentials.without_keys(url), status))
-            os.replace(part, path)
-        except OSError:
-            with suppress(OSError):
-                os.unlink(part)
-            raise
+        write_atomically(path, write_saved(wire, credentials.without_keys(url), status), mode=0o600)
         return path

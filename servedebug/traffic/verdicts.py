@@ -234,7 +234,8 @@ class Verdict(NamedTuple):
         if self.exchange.reply.status is None:
             return headline(replace(self.report, payload=subject))
         if self.has_no_usable_answer:
-            verdict = paint("error", f"this request got {status}" + (", and has faults of its own" * bool(self.faults)))
+            besides = ", and has faults of its own" if self.faults else ""
+            verdict = paint("error", f"this request got {status}{besides}")
         elif self.refusal and self.earlier is not None:
             verdict = paint("error", f"{title} answered this request on its stream with an error")
         elif self.refusal:

@@ -12,10 +12,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote
 
-from servedebug.core.request import Request
 from servedebug.core.secrets import (
     HIDDEN,
     is_credential,
@@ -26,6 +25,9 @@ from servedebug.core.secrets import (
     may_name_secret,
     secret_fields,
 )
+
+if TYPE_CHECKING:
+    from servedebug.core.request import Request  # brings NumPy, which `describe` does without
 
 _PARAMETER = re.compile(r"(?<=[?&])([^=&#?]+)=([^&#]*)")
 # The login ends at the last @ before the query, unless the password itself has a ? or a # in it.
@@ -184,7 +186,7 @@ def remember_body(body: bytes) -> None:
             remember(field.name, value)
 
 
-def remember_request(request: Request) -> None:
+def remember_request(request: "Request") -> None:
     """The secrets in its parameters and in tensors of text, which a binary request doesn't write out as fields."""
     for name, value in request.parameters.items():
         if isinstance(value, str) and is_secret_field(name, value):

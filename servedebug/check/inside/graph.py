@@ -5,12 +5,13 @@ from __future__ import annotations
 from math import prod
 
 from servedebug.check.inside import graph_facts
+from servedebug.check.inside.failures import not_per_row
 from servedebug.check.inside.graph_blame import Blame
 from servedebug.check.settle import Proof
 from servedebug.core.binary import as_bytes
 from servedebug.core.catalogue import Stage
 from servedebug.core.dtypes import is_known
-from servedebug.core.findings import Effect, Finding
+from servedebug.core.findings import Effect
 from servedebug.core.model import Model, Signature, TensorSpec
 from servedebug.core.request import Request, Tensor
 from servedebug.core.text import quote
@@ -133,21 +134,10 @@ def _after_no_failure(request: Request, trace: Trace) -> Proof:
 
 
 def _not_per_row(request: Request, trace: Trace) -> Proof:
-    """An answer in rows needs outputs that all have the same number of them."""
     shapes = {name: value.shape for name, value in trace.outputs.items() if value.shape is not None}
     sizes = ", ".join(f"{quote(name)} is {show(shape)}" for name, shape in shapes.items())
     foreseen = tuple(finding for finding in request.findings if finding.code == "unwritable-output")
     if foreseen:
         return Proof(confirmed=foreseen, reason=f"Here {sizes}.")
-    request.findings.append(
-        Finding(
-            "unwritable-output",
-            Effect.REFUSED,
-            f'the outputs can\'t be split into "predictions": {sizes}',
-            'Send the request under "inputs".',
-            cause="not-per-row",
-            path=("instances",),
-            at_key=True,
-        )
-    )
+    request.findings.append(not_per_row(sizes, at_key=True))
     return Proof()

@@ -1,7 +1,6 @@
 """Run a request through a model on disk, and turn what happens into findings."""
 
-from collections.abc import Mapping
-
+from servedebug.check.inside.failures import not_per_row
 from servedebug.check.inside.run_blame import Reruns
 from servedebug.check.settle import Proof
 from servedebug.core.advice import command, option
@@ -9,7 +8,6 @@ from servedebug.core.catalogue import Stage
 from servedebug.core.findings import Effect
 from servedebug.core.request import Request
 from servedebug.core.text import quote
-from servedebug.core.values import Array
 from servedebug.decode.mismatches import answer_mismatches
 from servedebug.running.local import Local, feeds_of
 from servedebug.running.runner import CannotRun, Outcome, Runner
@@ -85,7 +83,8 @@ def _after_running(request: Request, outcome: Outcome) -> Proof:
     row_counts = {array.shape[:1] for array in outcome.outputs.values()}
     if request.form == "rows" and (len(row_counts) > 1 or () in row_counts):
         guesses = tuple(finding for finding in request.findings if finding.code == "unwritable-output")
-        _refuse_rows(request, outcome.outputs)
+        sizes = ", ".join(f"{quote(name)} is {list(array.shape)}" for name, array in outcome.outputs.items())
+        request.findings.append(not_per_row(sizes))
         return Proof(refuted=guesses)
     return Proof(runs=_settles_all(request))
 
@@ -94,15 +93,3 @@ def _settles_all(request: Request) -> bool:
     """Where the server makes its own checks before the model, a run can't settle those."""
     open_before_the_model = (f for f in request.findings if f.outcome == "uncertain" and f.stage < Stage.MODEL)
     return not (request.rules.shape is Effect.REFUSED and any(open_before_the_model))
-
-
-def _refuse_rows(request: Request, outputs: Mapping[str, Array]) -> None:
-    """An answer in rows needs outputs that all have the same number of them."""
-    sizes = ", ".join(f"{quote(name)} is {list(array.shape)}" for name, array in outputs.items())
-    request.refuse(
-        "unwritable-output",
-        f'the outputs can\'t be split into "predictions": {sizes}',
-        'Send the request under "inputs".',
-        cause="not-per-row",
-        path=("instances",),
-    )

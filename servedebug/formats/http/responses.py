@@ -69,18 +69,13 @@ def bare_output(data: bytes, dtype: str, shape: Shape | None, encoding: str | No
     raw = readings[fitting[0]]
     swapped = np.frombuffer(raw, np.uint8).reshape(-1, size)[:, ::-1].tobytes()
     array, other = (unpack(each, dtype) for each in ((swapped, raw) if big_endian else (raw, swapped)))
-    output = Output(
-        "output",
-        dtype,
-        array.reshape(solve(pattern, array.size) or ()),
-        notes=[f"read from {fitting[0]} text"] * (fitting[0] != "raw"),
-    )
+    output = Output("output", dtype, array.reshape(solve(pattern, array.size) or ()))
+    if fitting[0] != "raw":
+        output.note(f"read from {fitting[0]} text")
     if dtypes.is_float(dtype) and _absurd(array) >= 0.25:
         flag = f"leave out {switch('--big-endian')}" if big_endian else f"pass {switch('--big-endian')}"
-        better = _absurd(other) < _absurd(array) / 2
-        output.note(
-            f"these floats are absurd, and the other byte order gives plausible ones: {flag}"
-            if better
-            else f"these floats are absurd: check {option('--dtype')} and the byte order"
-        )
+        if _absurd(other) < _absurd(array) / 2:
+            output.note(f"these floats are absurd, and the other byte order gives plausible ones: {flag}")
+        else:
+            output.note(f"these floats are absurd: check {option('--dtype')} and the byte order")
     return output

@@ -202,7 +202,8 @@ class Document:
                 inner = tuple(place if isinstance(place, int) else 0 for place in path[depth:])
                 shape = block.values.shape
                 return self._origin(block.offset(tuple(min(place, size - 1) for place, size in zip(inner, shape))))
-            found = self._child(start, 0 if part is None else part) if text[start] in "[{" else None
+            key = 0 if part is None else part  # "every row" is shown at the first
+            found = self._child(start, key) if text[start] in "[{" else None
             if found is None:
                 key_start = start
                 break

@@ -79,6 +79,12 @@ def _varint(data: bytes, position: int) -> tuple[int, int]:
     return 0, len(data) + 1
 
 
+def _natural_dtype(kinds: set[type]) -> str:
+    if kinds & {str, bytes}:
+        return "bytes"
+    return "float32" if float in kinds else "int64"
+
+
 def write_example(features: Mapping[str, list[Any]], dtypes: Mapping[str, str] | None = None) -> bytes:
     """A feature without a given type takes that of its values. Raises ValueError if they don't fit."""
     from servedebug.core.binary import as_bytes  # brings NumPy, which `describe` does without
@@ -89,9 +95,7 @@ def write_example(features: Mapping[str, list[Any]], dtypes: Mapping[str, str] |
         if not values:  # it has no type, as when TF Serving reads [] from JSON
             continue
         kinds = set(map(type, values))
-        dtype = (dtypes or {}).get(name) or (
-            "bytes" if kinds & {str, bytes} else "float32" if float in kinds else "int64"
-        )
+        dtype = (dtypes or {}).get(name) or _natural_dtype(kinds)
         if not kinds <= ({str, bytes} if dtype == "bytes" else {int, float, bool}):
             raise ValueError(f"the feature {name} isn't {dtype}")
         if dtype == "bytes":

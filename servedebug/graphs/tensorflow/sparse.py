@@ -177,7 +177,8 @@ def ragged_to_dense(step: Step) -> Value:
     kinds = step.attr("row_partition_types")
     if kinds not in ((b"ROW_SPLITS",), (b"FIRST_DIM_SIZE", b"VALUE_ROWIDS")) or filler.rank:
         raise UnknownError
-    sizes = [None if size == -1 else size for size in wanted.ints()] if wanted.rank else [None, None]
+    stated = wanted.ints() if wanted.rank else [-1, -1]
+    sizes = [None if size == -1 else size for size in stated]
     if not all(step.can_compute(part.shape, part) for part in partitions):
         step.doubt()
         return Value(values.dtype, (*sizes[:2], *values.dims[1:]))

@@ -78,7 +78,7 @@ def _classes(printed: bytes) -> Reply | None:
     """as_numpy() of a classification output. NumPy prints no commas between the strings."""
     tokens = re.findall(rb"%s|\.\.\.|[^\s,]" % _CLASS, printed)
     if b"..." in tokens:
-        raise unreadable("the array was cut short with ... when it was printed. Print array.tolist() instead.")
+        raise unreadable("the array was cut short with ... when it was printed", "Print array.tolist() instead.")
     if any(len(token) == 1 and token not in b"[]" for token in tokens):
         return None
     source = b"".join(token if token == b"[" else token + b"," for token in tokens)

@@ -101,7 +101,8 @@ def _tail(reply: Reply, json_end: int, size: int) -> memoryview:
         return memoryview(values)
     raise unreadable(
         f"the response declares {size:,} bytes of values, and {size + spare:,} follow its JSON, as when it is saved "
-        "as text. Save it again in binary, with curl -o or response.content."
+        "as text",
+        "Save it again in binary, with curl -o or response.content.",
     )
 
 
@@ -123,8 +124,8 @@ def _from_binary(entry: dict[str, Any], data: bytes | memoryview, size: int | No
         raise ValueError(f"{quote(name, 30)} has a size of -1, as in a model's metadata")
     if size is not None and len(data) < size:
         raise unreadable(
-            f"the response is cut short: {quote(name)} has {len(data):,} of its {size:,} bytes. "
-            "Save it in binary, with curl -o or response.content."
+            f"the response is cut short: {quote(name)} has {len(data):,} of its {size:,} bytes",
+            "Save it in binary, with curl -o or response.content.",
         )
     if dtype == "bytes":
         array = object_array(list(map(text_or_bytes, from_bytes(bytes(data), dtype))))
@@ -155,7 +156,7 @@ def _events(events: list[Any], signature: Signature | None) -> Result:
     error = None
     for event in events:
         if not isinstance(event, dict):
-            raise unreadable("an event of the stream is cut short, or isn't JSON. Save the whole response.")
+            raise unreadable("an event of the stream is cut short, or isn't JSON", "Save the whole response.")
         if "error" in event:
             error = str(event["error"])
         for name in event if "error" not in event else ():

@@ -112,11 +112,9 @@ def _parameter_field(name: str, value: Any) -> str:
 
 def contents_bytes(contents: Any, dtype: str) -> bytes:
     items = list(getattr(contents, CONTENTS_FIELDS[dtype])) if dtype in CONTENTS_FIELDS else []
-    return (
-        join_strings(items)
-        if dtype == "bytes"
-        else pack(np.array(items, "uint64" if dtype == "uint64" else None), dtype)
-    )
+    if dtype == "bytes":
+        return join_strings(items)
+    return pack(np.array(items, "uint64" if dtype == "uint64" else None), dtype)
 
 
 def from_message(request: Request, wire: Wire) -> tuple[dict[str, Any], bytes]:

@@ -196,14 +196,11 @@ def _report_mixed_rows(request: Request, rows: list[Any], path: Path) -> None:
 def _read_unnamed(request: Request, value: Any, path: Path, form: str) -> None:
     signature = request.signature
     if signature is None or len(signature.inputs) == 1:
-        request.tensors, request.form, request.container, request.complete = (
-            [tensor_at(None, value, path)],
-            form,
-            path,
-            True,
-        )
+        request.tensors = [tensor_at(None, value, path)]
+        request.form, request.container, request.complete = form, path, True
     elif not report_stringified(request, value, path):
         names = [spec.name for spec in signature.inputs]
+        what = "each instance as an object" if form == "rows" else "an object"
         # A row of base64 slips past the server's test, and reaches the stage that applies defaults.
         slips = (
             isinstance(value, list)
@@ -215,7 +212,7 @@ def _read_unnamed(request: Request, value: Any, path: Path, form: str) -> None:
             "wrong-envelope",
             Effect.BREAKS if slips else Effect.REFUSED,
             f"the model has {len(names)} inputs, and {quote(path[0])} doesn't name them",
-            f"Send {'each instance as ' * (form == 'rows')}an object with the keys {listing(names)}.",
+            f"Send {what} with the keys {listing(names)}.",
             cause="unnamed-inputs",
             path=path,
         )

@@ -36,10 +36,10 @@ def select(
     edits = (Move((stray[0],), None), Put((KEY,), meant)) if stray and stray[1] == meant else (Put((KEY,), meant),)
     if chosen in names:  # the server runs it, so nothing that we find against the other signature is certain
         message, request.doubtful = f"the request runs the signature {quote(chosen)}, not {quote(asked)}", True
+    elif named:
+        message = f"the model has no signature {quote(chosen)}"
     else:
-        message = f"the model has no signature {quote(chosen)}" + (
-            "" if named else ", which a request without signature_name runs"
-        )
+        message = f"the model has no signature {quote(chosen)}, which a request without signature_name runs"
     request.add(
         "unknown-signature",
         Effect.REFUSED,

@@ -1,6 +1,6 @@
 """SignatureDefs, from protobuf or from the REST API's JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from servedebug.core.model import Model, Signature, TensorSpec
@@ -23,14 +23,20 @@ def _spec(
     )
 
 
+def _layout(has_field: Callable[[str], bool]) -> str | None:
+    if has_field("coo_sparse"):
+        return "sparse"
+    return "ragged" if has_field("composite_tensor") else None
+
+
 def _spec_of_message(name: str, info: Any, defaults: Any) -> TensorSpec:
-    layout = "sparse" if info.HasField("coo_sparse") else "ragged" if info.HasField("composite_tensor") else None
+    layout = _layout(info.HasField)
     shape = shape_of(info.tensor_shape) if info.HasField("tensor_shape") else None
     return _spec(name, dtype_of(info.dtype), shape, info.name, layout, name in defaults)
 
 
 def _spec_of_json(name: str, info: Any, defaults: Any) -> TensorSpec:
-    layout = "sparse" if "coo_sparse" in info else "ragged" if "composite_tensor" in info else None
+    layout = _layout(lambda field: field in info)
     given = info.get("tensor_shape") or {"unknown_rank": "tensor_shape" not in info}
     shape = None if given.get("unknown_rank") else read_shape([dim.get("size", 0) for dim in given.get("dim", ())])
     return _spec(name, dtype_of(info.get("dtype", 0)), shape, optional(info.get("name"), str), layout, name in defaults)

@@ -72,7 +72,9 @@ def to_array(proto: Any) -> tuple[Array, str]:
     array = listed_values(proto, dtype)[:count]
     if array.size < count:
         ELEMENTS.enforce(count, "a tensor's declared shape")
-        filler = b"" if dtype == "bytes" and not array.size else array[-1] if array.size else 0
+        filler = b"" if dtype == "bytes" else 0
+        if array.size:
+            filler = array[-1]
         array = np.concatenate([array, np.full(count - array.size, filler, array.dtype)])
     return (array.astype(dtype) if dtypes.is_int(dtype) else array).reshape(shape), dtype
 

@@ -148,13 +148,15 @@ def review(request: Request, model: Model) -> None:
 def _report_half(request: Request, spec: TensorSpec, effect: Effect, switch: Path) -> None:
     mend = repair(f"asked for {quote(spec.name)} as binary data", Put(switch, True), safe=True)
     can_switch = request.form == "entries" and effect is not Effect.NOTE
+    message = f"the output {quote(spec.name)} is {spec.dtype}, which Triton can't write as JSON"
+    if effect is not Effect.REFUSED:
+        message += ", so the request fails if the model produces it"
+    owner = "request" if len(switch) == 2 else "output"
     request.add(
         "unwritable-output",
         effect,
-        f"the output {quote(spec.name)} is {spec.dtype}, which Triton can't write as JSON"
-        f"{'' if effect is Effect.REFUSED else ', so the request fails if the model produces it'}",
-        f'Set "{switch[-1]}": true in the {"request" if len(switch) == 2 else "output"}\'s parameters on '
-        "/infer, or ask only for other outputs.",
+        message,
+        f"Set {quote(switch[-1])}: true in the {owner}'s parameters on /infer, or ask only for other outputs.",
         cause="needs-binary",
         tensor=spec.name,
         path=switch[:2],

@@ -128,9 +128,10 @@ def _shape_help(finding: Finding, array: str) -> str:
     for edit in finding.repair.edits if finding.repair else ():
         if isinstance(edit, Change) and edit.operation in ("reshape", "transpose"):
             sizes = shape_text(edit.arguments[0])[1:-1]
-            caution = " A reshape would scramble the values." * (edit.operation == "transpose")
+            caution = " A reshape would scramble the values." if edit.operation == "transpose" else ""
             return f"Use {array}.{edit.operation}({sizes}), and give InferInput the new shape.{caution}"
-    return f"{marked(finding.help)} Then give InferInput the new shape of {array if array != 'array' else 'the array'}."
+    called = "the array" if array == "array" else array
+    return f"{marked(finding.help)} Then give InferInput the new shape of {called}."
 
 
 def _mark_for(finding: Finding, line: Line) -> str | None:
