@@ -5,6 +5,7 @@ be safe here is unsafe. A repair under which a value would wrap or overflow is n
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -20,7 +21,7 @@ from servedebug.core.shapes import Shape, fits, solve, squeezed
 from servedebug.core.values import FLOAT, Values
 from servedebug.diagnosis import axes, tokens
 from servedebug.diagnosis.conversions import convertible, is_encoded_list, unquoted
-from servedebug.diagnosis.spelling import same_letters, same_name
+from servedebug.diagnosis.spelling import ByLetters, same_letters, same_name
 from servedebug.diagnosis.values import losses
 from servedebug.formats.json.nested import as_list, expanded, is_list, length_of
 
@@ -124,10 +125,28 @@ class _Judge:
             return True
         if len(signature.inputs) == len(self.request.tensors) == 1:
             return True
-        rivals = [other for other in self.request.tensors if other is not tensor and other.name != spec.name]
-        if any(other.spec is None and same_name(other.label, spec.name) for other in rivals):
+        rivals = [other for other in self._unmatched if other is not tensor and other.name != spec.name]
+        if any(same_name(other.label, spec.name) for other in rivals):
             return False
+        if tensor.label not in self._graph_names and (alike := self._inputs.like(tensor.label)):
+            return alike == [spec.name]
         return _only_meaning(tensor.label, signature.inputs) == spec.name
+
+    @cached_property
+    def _unmatched(self) -> list[Tensor]:
+        return [tensor for tensor in self.request.tensors if tensor.spec is None]
+
+    @cached_property
+    def _inputs(self) -> ByLetters:
+        return ByLetters(spec.name for spec in self._specs)
+
+    @cached_property
+    def _graph_names(self) -> set[str | None]:
+        return {spec.graph_name for spec in self._specs}
+
+    @property
+    def _specs(self) -> tuple[TensorSpec, ...]:
+        return self.request.signature.inputs if self.request.signature else ()
 
     def _has_its_own_shape(self, tensor: Tensor) -> bool:
         """False if an entry's shape was wrong or missing, and the one that stands in for it is a guess."""

@@ -39,7 +39,7 @@ def one_line(text: str, limit: int = 200) -> str:
     return shorten(" ".join(text[: limit * 10].split()), limit)
 
 
-@lru_cache(1024)
+@lru_cache(1 << 15)  # a wide model's inputs are each compared with many names
 def bare(name: str) -> str:
     """A name without letter case and punctuation, for telling near misses."""
     return re.sub(r"[\W_]", "", name.lower())

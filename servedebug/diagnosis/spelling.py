@@ -1,13 +1,14 @@
 """Whether two names are one name written in two ways, or mean different things."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from difflib import SequenceMatcher
 from functools import cache, lru_cache
 
 from servedebug.core.text import bare, closest
 
 _LONGEST_NAME = 200
+_REMEMBERED = 1 << 15  # names, as a wide model's inputs are each compared with many
 _SHORTEST_SLIP = 4  # in a shorter word one letter is the meaning: top_k and top_p, ids and idx
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\d_a-zA-Z]+")
 _GRAPH_DECORATION = re.compile(r"^serving_default_|:0$")
@@ -21,7 +22,7 @@ _SYNONYMS = (
 )
 
 
-@lru_cache(4096)
+@lru_cache(_REMEMBERED)
 def words_of(name: str) -> tuple[str, ...]:
     """The lower-case words and numbers of snake_case, camelCase or kebab-case."""
     return tuple(word.lower() for word in _WORD.findall(name[:_LONGEST_NAME]))
@@ -31,6 +32,7 @@ def numbers_of(name: str) -> list[str]:
     return [word for word in words_of(name) if word.isdigit()]
 
 
+@lru_cache(_REMEMBERED)
 def undecorated(name: str) -> str:
     """A graph tensor's name without what TensorFlow adds to the signature's key."""
     return _GRAPH_DECORATION.sub("", name)
@@ -39,6 +41,18 @@ def undecorated(name: str) -> str:
 def same_letters(first: str, second: str) -> bool:
     """Whether only letter case and separators differ. x_1_0 is not x_10."""
     return bare(first) == bare(second) != "" and numbers_of(first) == numbers_of(second)
+
+
+class ByLetters:
+    """Finds the names that have the same letters as another, without going through them all."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names: dict[str, list[str]] = {}
+        for name in names:
+            self._names.setdefault(bare(name), []).append(name)
+
+    def like(self, name: str) -> list[str]:
+        return [other for other in self._names.get(bare(name), ()) if same_letters(name, other)]
 
 
 def guess_name(name: str, absent: Collection[str], in_the_graph: Collection[str] = ()) -> tuple[str, str] | None:
@@ -79,6 +93,7 @@ def meant_names(written: Collection[str], absent: Collection[str]) -> dict[str, 
     return meant
 
 
+@lru_cache(_REMEMBERED)
 def _stem(name: str) -> str:
     return bare(undecorated(name))
 

@@ -1,6 +1,7 @@
 """Values on their way into a request: which input each is for, and the cast to its type."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from servedebug.core.request import Feed
 from servedebug.core.text import quote
 from servedebug.core.values import BOOL, BYTES, FLOAT, INT, TEXT, Values
 from servedebug.diagnosis.names import by_spelling
-from servedebug.diagnosis.spelling import same_name
+from servedebug.diagnosis.spelling import ByLetters, same_name
 from servedebug.diagnosis.values import Loss, describe_loss, losses
 from servedebug.formats.json.literal import plain
 from servedebug.formats.json.nested import gather
 
+_MOST_PAIRS = 50_000  # of a name and an input that are compared for a misspelling, which is slow
 _MOST_DIMENSIONS = 32  # NumPy 1's limit
 
 
@@ -33,6 +35,7 @@ class Binding:
     readable: bool = True  # False if no request can be made of the data; a finding says why
     features: dict[str, TensorSpec | None] = field(default_factory=dict)  # a table's columns for a tf.Example
     cell_faults: dict[int, list[Finding]] = field(default_factory=dict)  # by the line of the table
+    _guesses: dict[str, TensorSpec | None] = field(default_factory=dict)
 
     def spec(self, name: str | None) -> TensorSpec | None:
         """Also the input that a wrong name stands for, so that the name is the only fault."""
@@ -47,8 +50,17 @@ class Binding:
             return None
         if exact := self.signature.input(name):
             return exact
-        guess = by_spelling(name, list(self.signature.inputs))
-        return guess[0] if guess else None
+        alike = self._by_letters.like(name)
+        if len(alike) == 1:
+            return self.signature.input(alike[0])
+        if name not in self._guesses and len(self._guesses) * len(self.signature.inputs) < _MOST_PAIRS:
+            guess = by_spelling(name, list(self.signature.inputs))
+            self._guesses[name] = guess[0] if guess else None
+        return self._guesses.get(name)
+
+    @cached_property
+    def _by_letters(self) -> ByLetters:
+        return ByLetters(spec.name for spec in (self.signature.inputs if self.signature else ()))
 
     def ragged(self, name: str | None) -> RaggedColumn | None:
         """The list column of this name, or of one that this is a misspelling of."""

@@ -99,7 +99,7 @@ def _spare_columns(binding: Binding, names: list[str], required: list[TensorSpec
     lacking = {spec.name for spec in required if not spec.optional or not exact} - sent
     spare = []
     for name in names:
-        meant = lacking & {spec.name for spec in binding.meant_by(name)}
+        meant = lacking & {spec.name for spec in binding.meant_by(name)} if lacking else set()
         if meant:
             lacking -= meant  # it stays, for the check to report its spelling
         elif name not in exact:
