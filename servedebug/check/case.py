@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from servedebug.check.cells import in_its_cell
-from servedebug.check.report import Report, Row
+from servedebug.check.report import InputRow, Report
 from servedebug.core.advice import public
 from servedebug.core.errors import ServerError
 from servedebug.core.findings import Finding, folded, outcome_of
@@ -79,7 +79,7 @@ def _location(payload: Payload) -> str:
     return f"body of {payload.label}" if payload.form == "saved" else payload.label
 
 
-def _rows(request: Request | None) -> list[Row]:
+def _rows(request: Request | None) -> list[InputRow]:
     """Each input that the model needs or was sent, then whatever else the request has."""
     if request is None or request.partial or not request.tensors:
         return []
@@ -88,5 +88,5 @@ def _rows(request: Request | None) -> list[Row]:
         return []
     by_spec = {tensor.spec.name: tensor for tensor in reversed(request.tensors) if tensor.spec}
     specs = signature.inputs if signature else ()
-    rows = [Row(spec, by_spec.get(spec.name)) for spec in specs if spec.name in by_spec or not spec.optional]
-    return rows + [Row(None, tensor) for tensor in request.tensors if tensor.spec is None]
+    rows = [InputRow(spec, by_spec.get(spec.name)) for spec in specs if spec.name in by_spec or not spec.optional]
+    return rows + [InputRow(None, tensor) for tensor in request.tensors if tensor.spec is None]

@@ -10,7 +10,7 @@ from servedebug.core.request import Tensor
 from servedebug.core.shown import Pictured
 
 
-class Row(NamedTuple):
+class InputRow(NamedTuple):
     """A line of the table of inputs."""
 
     spec: TensorSpec | None
@@ -42,7 +42,7 @@ class Report(Pictured):
     signature: str | None
     findings: list[Finding]
     error: ServedebugError | None = None
-    rows: list[Row] = field(default_factory=list)
+    rows: list[InputRow] = field(default_factory=list)
     title: str = "The server"
     location: str = ""  # the file that lines and columns refer to
     one_of_many: bool = False

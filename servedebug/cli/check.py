@@ -42,10 +42,10 @@ def command(terminal: Terminal, /, payloads: tuple[str, ...], strict: bool, quie
     file; - is standard input.
     """
     from servedebug.check.api import check_each
-    from servedebug.cli.reports import Printer
+    from servedebug.cli.reports import ReportPrinter
     from servedebug.formats.images.drawing import drawing
 
-    printer = Printer(terminal, start(terminal, arguments), strict, quiet)
+    printer = ReportPrinter(terminal, start(terminal, arguments), strict, quiet)
     with drawing(arguments.pop("picture"), terminal.say) as draw:
         # Only the text for people says what `fix` would do.
         for report in check_each(*payloads, try_fix=printer.format == "text", on_error=printer.fail, **arguments):

@@ -9,7 +9,7 @@ from servedebug.render.safety import paint
 from servedebug.render.tally import Tally
 
 
-class Printer:
+class ReportPrinter:
     """Prints each report as it comes. Of a log it prints each kind of fault once, and then a tally."""
 
     def __init__(self, terminal: Terminal, format_: str, strict: bool, quiet: bool) -> None:

@@ -57,7 +57,7 @@ class Cell(NamedTuple):
     column: str | None
 
 
-class Subject(TypedDict):
+class AboutTensor(TypedDict):
     """The tensor that several findings are about, and its place in the body."""
 
     tensor: str | None

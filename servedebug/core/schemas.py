@@ -16,7 +16,7 @@ _MOST_FIELDS = 500
 _DEEPEST = 20
 
 
-class Field(NamedTuple):
+class SchemaField(NamedTuple):
     """A field of a nested object, or a column of a data frame. Those of the input itself have depth 1."""
 
     name: str
@@ -128,7 +128,7 @@ def remark_on(schema: Schema, body: Schema) -> str:
     return ""
 
 
-def fields_of(signature: Signature, name: str) -> list[Field]:
+def fields_of(signature: Signature, name: str) -> list[SchemaField]:
     """What is inside an input, depth first."""
     if signature.body_schema is None:
         return []
@@ -136,11 +136,11 @@ def fields_of(signature: Signature, name: str) -> list[Field]:
     return [field for _, field in zip(range(_MOST_FIELDS), walk)]
 
 
-def _fields(schema: Schema, body: Schema, parents: tuple[Any, ...]) -> Iterator[Field]:
+def _fields(schema: Schema, body: Schema, parents: tuple[Any, ...]) -> Iterator[SchemaField]:
     schema = innermost(schema, body)[0]
     depth = len(parents) + 1
     if schema.get("type") == "dataframe":
-        yield from (Field(column, depth, None, (-1,), "column") for column in names_in(schema, "columns"))
+        yield from (SchemaField(column, depth, None, (-1,), "column") for column in names_in(schema, "columns"))
         return
     own = schema.get("properties")
     if depth > _DEEPEST or any(own is parent for parent in parents):  # a model that holds itself is shown once
@@ -152,5 +152,5 @@ def _fields(schema: Schema, body: Schema, parents: tuple[Any, ...]) -> Iterator[
         remarks = [remark_on(inner, body)]
         if name not in required:
             remarks.insert(0, "optional")
-        yield Field(name, depth, dtype_of(item), (-1,) * rank, ", ".join(filter(None, remarks)))
+        yield SchemaField(name, depth, dtype_of(item), (-1,) * rank, ", ".join(filter(None, remarks)))
         yield from _fields(inner, body, (*parents, own))

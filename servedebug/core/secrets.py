@@ -39,7 +39,7 @@ _UNQUOTED_FIELD = b'"' + _NAME + rb'"\s{0,9}:\s{0,40}(?:(?=[\[{])|(?P<digits>[0-
 _STRING_OR_BRACKET = rb'"(?P<value>(?:\\.|[^\\"])*)"(?P<colon>\s*:)?|(?P<open>[\[{])|(?P<close>[\]}])'
 
 
-class Field(NamedTuple):
+class SecretField(NamedTuple):
     """A secret in a body."""
 
     name: str
@@ -104,10 +104,10 @@ def may_name_secret(name: str) -> bool:
     return _is_certain(name) or words[-1:] in (["token"], ["auth"])
 
 
-def secret_fields(body: bytes) -> list[Field]:
+def secret_fields(body: bytes) -> list[SecretField]:
     """The body may be broken, or only a part."""
     lowered = body.lower()
-    found: dict[int, Field] = {}
+    found: dict[int, SecretField] = {}
     end = 0
     # Searching near each mention keeps this quick for a large body of numbers.
     while mention := re.compile(_MENTION).search(lowered, end):
@@ -122,21 +122,21 @@ def secret_fields(body: bytes) -> list[Field]:
     return list(found.values())
 
 
-def _fields_between(body: bytes, start: int, end: int) -> Iterator[Field]:
+def _fields_between(body: bytes, start: int, end: int) -> Iterator[SecretField]:
     for pattern in _FIELDS:
         for field in re.compile(pattern).finditer(body, start, end):
-            yield Field(field["name"].decode(), field.start("value"), field["value"])
+            yield SecretField(field["name"].decode(), field.start("value"), field["value"])
     read_to = 0
     for field in re.compile(_UNQUOTED_FIELD).finditer(body, start, end):
         name = field["name"].decode()
         if field.start() < read_to or not may_name_secret(name):
             continue
         if field["digits"] and re.search("(?i)(?:passw(?:or)?d|pwd|key|secret)$", name):
-            yield Field(name, field.start("digits"), field["digits"], is_number=True)
+            yield SecretField(name, field.start("digits"), field["digits"], is_number=True)
         elif not field["digits"]:
             for string in _strings_within(body, field.end(), end):
                 read_to = string.end()
-                yield Field(name, string.start("value"), string["value"])
+                yield SecretField(name, string.start("value"), string["value"])
 
 
 def _strings_within(body: bytes, start: int, end: int) -> Iterator[re.Match[bytes]]:

@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from servedebug.core.findings import Effect, Subject
+from servedebug.core.findings import AboutTensor, Effect
 from servedebug.core.repairs import Change, repair
 from servedebug.core.request import Request, Tensor
 from servedebug.core.text import plural, quote
 from servedebug.core.values import INT, Array, first_of
 
 
-class Pair(NamedTuple):
+class RaggedPair(NamedTuple):
     name: str
     values: Tensor
     offsets: Tensor
@@ -19,17 +19,17 @@ class Pair(NamedTuple):
     marks: Array
 
 
-def pairs(request: Request) -> list[Pair]:
+def pairs(request: Request) -> list[RaggedPair]:
     by_spec = {tensor.spec.name: tensor for tensor in request.tensors if tensor.spec}
     found = []
     for column in request.signature.ragged_columns() if request.signature else ():
         values, offsets = by_spec.get(column.values.name), by_spec.get(column.offsets.name)
         if values and offsets and values.values and offsets.values and offsets.values.present <= {INT}:
-            found.append(Pair(column.name, values, offsets, values.values.count, offsets.values.array("int64")))
+            found.append(RaggedPair(column.name, values, offsets, values.values.count, offsets.values.array("int64")))
     return found
 
 
-def row_lengths(pair: Pair) -> Array | None:
+def row_lengths(pair: RaggedPair) -> Array | None:
     """None if the offsets don't divide the values."""
     marks = pair.marks
     if marks.size and marks[0] == 0 and marks[-1] == pair.total and (np.diff(marks) >= 0).all():
@@ -53,7 +53,7 @@ def check(request: Request) -> None:
             sound.append((pair, lengths))
     for pair, lengths in sound[1:]:
         first, expected = sound[0]
-        where: Subject = {"tensor": pair.offsets.key, "path": pair.offsets.data}
+        where: AboutTensor = {"tensor": pair.offsets.key, "path": pair.offsets.data}
         if lengths.size != expected.size:
             message = (
                 f"{quote(pair.name)} has {plural(lengths.size, 'row')}, and {quote(first.name)} has {expected.size:,}"
@@ -89,7 +89,7 @@ def check(request: Request) -> None:
             )
 
 
-def _report(request: Request, pair: Pair) -> None:
+def _report(request: Request, pair: RaggedPair) -> None:
     marks, name = pair.marks, quote(pair.offsets.label)
     falls = first_of(np.diff(marks) < 0)
     mended: Any = None

@@ -5,7 +5,7 @@ from collections import Counter
 from math import prod
 
 from servedebug.core.advice import command, option
-from servedebug.core.findings import Effect, Subject, faults_in
+from servedebug.core.findings import AboutTensor, Effect, faults_in
 from servedebug.core.model import Model, TensorSpec
 from servedebug.core.repairs import Change, repair
 from servedebug.core.request import Request, Tensor
@@ -112,7 +112,7 @@ def _limit(request: Request, sized: list[Sized], limit: int) -> None:
     if not sized:
         return
     tensor, _, shape = max(sized, key=lambda item: item[2][0])
-    subject: Subject = {"tensor": tensor.key, "path": tensor.field("shape")}
+    subject: AboutTensor = {"tensor": tensor.key, "path": tensor.field("shape")}
     allowed, sent = f"1 to {limit} rows", plural(shape[0], "row")
     if shape[0] > limit:
         message = f"{quote(tensor.label)} has {plural(shape[0], 'row')}, and the model takes at most {limit} a request"

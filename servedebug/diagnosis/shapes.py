@@ -19,7 +19,7 @@ _MAX_RANK = 32  # NumPy's
 _LACKS_LAST_AXIS = ("missing-axis", "lacks a last dimension of 1", "Add it, as array[..., None] does.")
 
 
-class Reading(NamedTuple):
+class ShapeGuess(NamedTuple):
     """What probably happened, and the operation that undoes it."""
 
     cause: str | None
@@ -40,7 +40,7 @@ def check(request: Request, tensor: Tensor) -> None:
     reading = _reading_of(request, tensor, spec, actual)
     mend = _repair(tensor, reading) if len(actual) <= _MAX_RANK else None
     if tensor.values and tensor.values.count == 1 and is_encoded_list(tensor.values.at(0)):
-        reading = Reading("stringified", "is one string that holds a list", "Put the list itself in the body.")
+        reading = ShapeGuess("stringified", "is one string that holds a list", "Put the list itself in the body.")
         mend = None if tensor.declared else unquoting(tensor, tensor.values, safe=False)
     elif effect is Effect.BREAKS and _is_flat_column(actual, spec.shape):
         effect = Effect.RISKY
@@ -72,22 +72,22 @@ def _is_in_rows(request: Request, tensor: Tensor) -> bool:
     return None in tensor.data or request.form == "rows"
 
 
-def _reading_of(request: Request, tensor: Tensor, spec: TensorSpec, actual: Shape) -> Reading:
+def _reading_of(request: Request, tensor: Tensor, spec: TensorSpec, actual: Shape) -> ShapeGuess:
     if not spec.shape and _is_in_rows(request, tensor):
         remark = "is a scalar, and a list of rows gives every input a batch dimension"
         operation = "reshape" if prod(actual) == 1 else None
         help = 'Send the request under "inputs", which adds none.'
-        return Reading("scalar-in-rows", remark, help, operation, (), safe=True)
+        return ShapeGuess("scalar-in-rows", remark, help, operation, (), safe=True)
     if _is_in_rows(request, tensor) and actual[:1] == (1,) and fits((*actual, 1), spec.shape):
         # The list of rows is the batch dimension, however many rows it has.
-        return Reading(*_LACKS_LAST_AXIS, "reshape", (*actual, 1), safe=True)
+        return ShapeGuess(*_LACKS_LAST_AXIS, "reshape", (*actual, 1), safe=True)
     rows = None
     if len(axes.unit_readings(actual, spec.shape or ())) > 1:
         rows = axes.rows_of_others(request, tensor)
     return read_difference(actual, spec, tensor.values, rows)
 
 
-def _repair(tensor: Tensor, reading: Reading) -> Repair | None:
+def _repair(tensor: Tensor, reading: ShapeGuess) -> Repair | None:
     name, argument = quote(tensor.label), reading.argument
     if reading.operation is None or (reading.operation != "reshape" and tensor.values is None):
         return None
@@ -103,7 +103,9 @@ def _repair(tensor: Tensor, reading: Reading) -> Repair | None:
     return repair(summary, Change(tensor.name, reading.operation, (argument,)), safe=reading.safe)
 
 
-def read_difference(actual: Shape, spec: TensorSpec, values: Values | None = None, rows: int | None = None) -> Reading:
+def read_difference(
+    actual: Shape, spec: TensorSpec, values: Values | None = None, rows: int | None = None
+) -> ShapeGuess:
     """`rows` is the number of samples, where other inputs show it."""
     expected = spec.shape
     assert expected is not None
@@ -114,19 +116,19 @@ def read_difference(actual: Shape, spec: TensorSpec, values: Values | None = Non
         return _sizes(actual, expected, spec, values)
     if len(actual) == len(expected) - 1 and len(expected) == 4 and fits((*actual, expected[-1]), expected):
         help, target = f"Convert the image to {expected[-1]} channels.", (*actual, expected[-1])
-        return Reading(
+        return ShapeGuess(
             "channel-count", "has no channel axis", help, "repeat_channels" if target[-1] == 3 else None, target
         )
     if len(actual) == len(expected) - 1 and expected[0] in (-1, 1) and actual and 0 not in actual:
         help = "Wrap the sample in one more list, and give it the model's sizes."
-        return Reading("missing-batch-dim", "has no batch dimension, and other sizes", help, "reshape", (1, *actual))
+        return ShapeGuess("missing-batch-dim", "has no batch dimension, and other sizes", help, "reshape", (1, *actual))
     if len(actual) == len(expected) + 1 and actual[0] == 1:
         help = "Remove the outer list, and give it the model's sizes."
-        return Reading("extra-batch-dim", "has a dimension too many, and other sizes", help, "reshape", actual[1:])
-    return Reading("wrong-rank", "has the wrong number of dimensions", f"Send {plural(len(expected), 'dimension')}.")
+        return ShapeGuess("extra-batch-dim", "has a dimension too many, and other sizes", help, "reshape", actual[1:])
+    return ShapeGuess("wrong-rank", "has the wrong number of dimensions", f"Send {plural(len(expected), 'dimension')}.")
 
 
-def _unit_axes(actual: Shape, expected: Shape, rows: int | None) -> Reading | None:
+def _unit_axes(actual: Shape, expected: Shape, rows: int | None) -> ShapeGuess | None:
     """Dimensions of size one, which move no value."""
     readings = axes.unit_readings(actual, expected)
     if not readings:
@@ -134,7 +136,7 @@ def _unit_axes(actual: Shape, expected: Shape, rows: int | None) -> Reading | No
     shape = next((each for each in readings if each[:1] == (rows,)), readings[0])
     surplus = len(actual) - len(shape)
     if surplus < 0 and axes.has_channels_for_width(shape, expected):
-        return Reading("channel-count", f"has {plural(actual[-1], 'channel')}", "Convert the image to 1 channel.")
+        return ShapeGuess("channel-count", f"has {plural(actual[-1], 'channel')}", "Convert the image to 1 channel.")
     if surplus == -1 and shape == (1, *actual):
         words = ("missing-batch-dim", "has no batch dimension", "Wrap it in one more list, as array[None] does.")
     elif surplus == -1 and shape == (*actual, 1):
@@ -149,10 +151,10 @@ def _unit_axes(actual: Shape, expected: Shape, rows: int | None) -> Reading | No
         words = ("extra-batch-dim", "has batch dimensions too many", "Remove the outer lists.")
     else:
         words = ("extra-axis", "has an extra dimension of 1", f"Reshape it to {shape_text(shape)}.")
-    return Reading(*words, "reshape", shape, safe=True)
+    return ShapeGuess(*words, "reshape", shape, safe=True)
 
 
-def _axis_order(actual: Shape, expected: Shape) -> Reading | None:
+def _axis_order(actual: Shape, expected: Shape) -> ShapeGuess | None:
     rank = len(actual)
     if rank < 2 or 0 in actual or len(expected) - rank not in (0, 1):
         return None
@@ -170,11 +172,11 @@ def _axis_order(actual: Shape, expected: Shape) -> Reading | None:
     for cause, remark, order in options:
         if fits(batch + tuple(actual[axis] for axis in order), expected):
             help = f"Use array.transpose{order}{'[None]' if batch else ''}. A reshape would scramble the values."
-            return Reading(cause, remark, help, "transpose", order)
+            return ShapeGuess(cause, remark, help, "transpose", order)
     return None
 
 
-def _flatness(actual: Shape, expected: Shape) -> Reading | None:
+def _flatness(actual: Shape, expected: Shape) -> ShapeGuess | None:
     if len(actual) == len(expected) or not prod(actual):
         return None
     flat, wants_flat = len(actual) <= 2 and len(actual) < len(expected), len(expected) <= 2
@@ -189,42 +191,46 @@ def _flatness(actual: Shape, expected: Shape) -> Reading | None:
     if shape is None:
         return None
     cause, remark = ("flattened", "is flattened") if flat else ("not-flattened", "isn't flattened")
-    return Reading(cause, remark, f"Reshape it to {shape_text(shape)}.", "reshape", shape)
+    return ShapeGuess(cause, remark, f"Reshape it to {shape_text(shape)}.", "reshape", shape)
 
 
-def _sizes(actual: Shape, expected: Shape, spec: TensorSpec, values: Values | None) -> Reading:
+def _sizes(actual: Shape, expected: Shape, spec: TensorSpec, values: Values | None) -> ShapeGuess:
     wrong = [axis for axis, (have, want) in enumerate(zip(actual, expected)) if want not in (-1, have)]
     target = tuple(have if want == -1 else want for have, want in zip(actual, expected))
     axis, rank = wrong[0], len(actual)
     have, want = actual[axis], expected[axis]
     if wrong == [0] and rank > 1:
-        return Reading("fixed-batch", f"has {plural(have, 'row')}", f"Send exactly {plural(want, 'row')} a request.")
+        return ShapeGuess("fixed-batch", f"has {plural(have, 'row')}", f"Send exactly {plural(want, 'row')} a request.")
     if rank == 4 and len(wrong) == 1 and axis in (1, 3) and want in (1, 3, 4):
         return _channels(have, want, axis, target)
     if rank >= 4:
-        return Reading("not-resized", "has the wrong height or width", "Resize the image as the model's training did.")
+        return ShapeGuess(
+            "not-resized", "has the wrong height or width", "Resize the image as the model's training did."
+        )
     if len(wrong) > 1:
-        return Reading(None, "has the wrong sizes", "Check that this data is meant for this input.")
+        return ShapeGuess(None, "has the wrong sizes", "Check that this data is meant for this input.")
     remark = f"has {plural(have, 'value')}{' a row' if rank > 1 else ''}"
     if is_sequence(spec, values, have, want):
         operation = "resize" if prod(actual) else None
         if have > want:
-            return Reading("too-long", remark, f"Cut each row to {want}.", operation, target)
-        return Reading("unpadded", remark, f"Pad each row to {want}.", operation, target)
+            return ShapeGuess("too-long", remark, f"Cut each row to {want}.", operation, target)
+        return ShapeGuess("unpadded", remark, f"Pad each row to {want}.", operation, target)
     # Which feature is surplus or lacking can't be told, so there is no repair.
     if expected == (1,):
-        return Reading("too-long" if have else "too-short", remark, "Send one value a request.")
+        return ShapeGuess("too-long" if have else "too-short", remark, "Send one value a request.")
     if have > want:
-        return Reading("too-long", remark, f"Send {plural(want, 'value')} a row; look for an id or a label among them.")
-    return Reading("too-short", remark, f"Send {plural(want, 'value')} a row; a feature may be missing.")
+        return ShapeGuess(
+            "too-long", remark, f"Send {plural(want, 'value')} a row; look for an id or a label among them."
+        )
+    return ShapeGuess("too-short", remark, f"Send {plural(want, 'value')} a row; a feature may be missing.")
 
 
-def _channels(have: int, want: int, axis: int, target: Shape) -> Reading:
+def _channels(have: int, want: int, axis: int, target: Shape) -> ShapeGuess:
     remark = f"has {plural(have, 'channel')}"
     if (have, want) == (4, 3):
-        return Reading("channel-count", remark, 'Drop the alpha channel: image.convert("RGB").', "resize", target)
+        return ShapeGuess("channel-count", remark, 'Drop the alpha channel: image.convert("RGB").', "resize", target)
     operation = "repeat_channels" if (have, want, axis) == (1, 3, 3) else None
-    return Reading("channel-count", remark, f"Convert the image to {plural(want, 'channel')}.", operation, target)
+    return ShapeGuess("channel-count", remark, f"Convert the image to {plural(want, 'channel')}.", operation, target)
 
 
 def report_ragged(request: Request, tensor: Tensor, effect: Effect | None = None) -> None:

@@ -13,14 +13,14 @@ from servedebug.core.request import Request
 from servedebug.core.text import closest, quote
 from servedebug.core.wire import CONTENT_ENCODING
 from servedebug.diagnosis.spelling import same_letters, words_of
-from servedebug.formats.json.blocks import Block
+from servedebug.formats.json.blocks import ArrayBlock
 from servedebug.formats.json.document import Document, Repeated
 
 if TYPE_CHECKING:
     from servedebug.formats.json.recovery import Flaw
 
 
-class Parser(NamedTuple):
+class ParserRules(NamedTuple):
     """How forgiving a server's JSON parser is."""
 
     tolerates: frozenset[str] = frozenset()
@@ -28,7 +28,7 @@ class Parser(NamedTuple):
     last_key_wins: bool = False
 
 
-RAPIDJSON = Parser(frozenset({"bom", "loose-constant"}))
+RAPIDJSON = ParserRules(frozenset({"bom", "loose-constant"}))
 _DUMPS = "Write the body with json.dumps(), calling tolist() on arrays."
 _FROM_FILE = "Put the body in a file and send it with `curl --data-binary @FILE`."
 SAFE, UNSAFE, NONE = True, False, None
@@ -113,9 +113,9 @@ def replace_body(clean: bytes) -> Rewrite:
 def open_json(
     request: Request,
     body: bytes,
-    parser: Parser,
+    parser: ParserRules,
     rebuild: Callable[[bytes], Rewrite] = replace_body,
-    known: Sequence[Block] = (),
+    known: Sequence[ArrayBlock] = (),
 ) -> Document:
     document = Document(body, parser.last_key_wins, known)
     request.source, request.partial = document, document.garbled or not document.readable
@@ -128,7 +128,11 @@ def open_json(
 
 
 def _report_flaws(
-    request: Request, document: Document, flaws: dict[str, Flaw], parser: Parser, rebuild: Callable[[bytes], Rewrite]
+    request: Request,
+    document: Document,
+    flaws: dict[str, Flaw],
+    parser: ParserRules,
+    rebuild: Callable[[bytes], Rewrite],
 ) -> None:
     # One rewrite mends every flaw, so it is as risky as the worst of them.
     grades = {_FLAWS[cause][2] for cause in flaws}

@@ -13,14 +13,14 @@ _MOST_BYTES = 16 * MIB  # of one source file in the archive
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, NotImplementedError)
 
 
-class Argument(NamedTuple):
+class ForwardArgument(NamedTuple):
     name: str
     type: str  # as written, such as Tensor or Dict[str, Tensor]
 
 
 class TorchFile(NamedTuple):
     kind: Literal["torchscript", "checkpoint", "cut-off", "unknown"]
-    arguments: tuple[Argument, ...] | None = None  # None where they can't be read
+    arguments: tuple[ForwardArgument, ...] | None = None  # None where they can't be read
     returns: str | None = None  # as written, such as Tuple[Tensor, List[str]]
 
 
@@ -68,5 +68,7 @@ def _with_forward(header: str) -> TorchFile:
     if not isinstance(function, ast.FunctionDef) or function.returns is None:
         return TorchFile("torchscript")
     after_self = function.args.args[1:]
-    arguments = tuple(Argument(each.arg, ast.unparse(each.annotation or ast.Name("Tensor"))) for each in after_self)
+    arguments = tuple(
+        ForwardArgument(each.arg, ast.unparse(each.annotation or ast.Name("Tensor"))) for each in after_self
+    )
     return TorchFile("torchscript", arguments, ast.unparse(function.returns))

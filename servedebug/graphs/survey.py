@@ -10,7 +10,7 @@ from servedebug.core.facts import Facts
 from servedebug.core.model import Model, Signature, TensorSpec
 from servedebug.core.shapes import Shape
 from servedebug.graphs.values import Failure, Size, input_value
-from servedebug.graphs.walker import MOST_STEPS, Graph, Plan, Trace, follow
+from servedebug.graphs.walker import MOST_STEPS, Graph, Plan, WalkResult, follow
 
 _TRIAL_BATCH = 2  # 1 would broadcast, and hide a clash
 _TRIAL_LENGTH = 1 << 15  # longer than tables of positions, and divisible by every stride
@@ -77,7 +77,7 @@ class _Survey:
         self._limits: Sizes = {}
         self._working: Sizes | None = None
 
-    def _walk(self, sizes: Sizes) -> Trace:
+    def _walk(self, sizes: Sizes) -> WalkResult:
         inputs = {}
         for spec in self._specs:
             shape = None
@@ -105,7 +105,7 @@ class _Survey:
             else:
                 self._needed[axis] = wanted
 
-    def _clashes(self, trace: Trace) -> Iterator[tuple[Failure, Axis, int]]:
+    def _clashes(self, trace: WalkResult) -> Iterator[tuple[Failure, Axis, int]]:
         """Each failure between one open size and one that the graph holds."""
         for failure in trace.failures:
             traced = [size for size in failure.sizes if self._is_open(size)]

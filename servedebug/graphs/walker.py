@@ -73,7 +73,7 @@ class Graph:
 Operation = Callable[["Step"], Value | Sequence[Value]]
 
 
-class Table(NamedTuple):
+class OperationTable(NamedTuple):
     """What a format's operations do. One gives its outputs, or raises Failure or UnknownError."""
 
     operations: Mapping[str, Operation]
@@ -87,7 +87,7 @@ class Plan(NamedTuple):
     """One signature of a graph: where its inputs go in, and where its outputs come out."""
 
     graph: Graph
-    table: Table
+    table: OperationTable
     inputs: Mapping[str, Ref]
     outputs: Mapping[str, Ref]
 
@@ -102,7 +102,7 @@ class ModelGraph(Protocol):
         """The request that the model's author shipped with it, which is known to run."""
 
 
-class Miss(NamedTuple):
+class VocabularyMiss(NamedTuple):
     """Strings of the request that a vocabulary lacks, where the graph goes on all the same."""
 
     failure: Failure  # says which values they are, and is never raised
@@ -116,7 +116,7 @@ class Miss(NamedTuple):
         return [word.decode(errors="replace") for word in islice(self.vocabulary, _MOST_WORDS_COMPARED)]
 
 
-class Trace(NamedTuple):
+class WalkResult(NamedTuple):
     """What a walk found."""
 
     outputs: dict[str, Value]
@@ -125,7 +125,7 @@ class Trace(NamedTuple):
     facts: dict[str, Facts]  # by input
     features: dict[str, dict[str, Feature]]  # those that are parsed out of each input, as tf.Example messages
     steps: int  # the nodes visited
-    misses: tuple[Miss, ...] = ()
+    misses: tuple[VocabularyMiss, ...] = ()
 
     @property
     def runs(self) -> bool:
@@ -169,7 +169,7 @@ class Step:
         lacking = [word != b"" and word not in vocabulary for word in words.array.reshape(-1).tolist()]
         if any(lacking):
             mask = np.reshape(lacking, words.array.shape)
-            self.walk.misses.append(Miss(Failure("lookup", "", value=words, mask=mask), vocabulary))
+            self.walk.misses.append(VocabularyMiss(Failure("lookup", "", value=words, mask=mask), vocabulary))
 
     def can_compute(self, shape: Dims | None, *operands: Value) -> bool:
         """Whether NumPy may make a result of this shape from these. Asking counts against the walk's budget."""
@@ -202,12 +202,12 @@ class Step:
 class Walk:
     """The state of one walk. Without `computing`, it follows shapes and `items` alone, and never touches NumPy."""
 
-    def __init__(self, table: Table, computing: bool) -> None:
+    def __init__(self, table: OperationTable, computing: bool) -> None:
         self.table, self.computing = table, computing
         self.doubts: Counter[str] = Counter()
         self.facts: dict[str, Facts] = {}
         self.features: dict[str, dict[str, Feature]] = {}
-        self.misses: list[Miss] = []
+        self.misses: list[VocabularyMiss] = []
         self.steps_left, self.values_left = MOST_STEPS, MOST_COMPUTED
         self.depth = 0
         self.everything = UNKNOWN  # stands for a tensor that we didn't reach, which may depend on any input
@@ -301,7 +301,9 @@ def failures_of(values: Iterable[Value]) -> tuple[Failure, ...]:
     return tuple(distinct)[:MOST_FAILURES]
 
 
-def follow(plan: Plan, inputs: Mapping[str, Value], outputs: Iterable[str] = (), *, computing: bool = True) -> Trace:
+def follow(
+    plan: Plan, inputs: Mapping[str, Value], outputs: Iterable[str] = (), *, computing: bool = True
+) -> WalkResult:
     """Follow inputs, made by `input_value`, to the outputs named, or to all of them."""
     names = list(outputs) or list(plan.outputs)
     walk = Walk(plan.table, computing)
@@ -309,6 +311,6 @@ def follow(plan: Plan, inputs: Mapping[str, Value], outputs: Iterable[str] = (),
     feeds = {plan.inputs[name]: value for name, value in inputs.items() if name in plan.inputs}
     values = walk.through(plan.graph, feeds, [plan.outputs[name] for name in names])
     steps = MOST_STEPS - walk.steps_left
-    return Trace(
+    return WalkResult(
         dict(zip(names, values)), failures_of(values), walk.doubts, walk.facts, walk.features, steps, tuple(walk.misses)
     )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from servedebug.core.secrets import HIDDEN, is_credential, is_secret_parameter
 from servedebug.formats.shell.curl_options import OPERAND, Option, curl_options, grpcurl_options
-from servedebug.formats.shell.script import Call, Script
+from servedebug.formats.shell.script import Script, ShellCall
 from servedebug.formats.shell.syntax import ShellError, Style, Word
 from servedebug.formats.shell.values import Argument
 from servedebug.inputs.quoting import Edit, Variable, environment_variable, written
@@ -106,7 +106,7 @@ def hidden_credentials(script: Script, edits: list[Edit], stand_ins: StandIns) -
     return edits
 
 
-def _options(call: Call) -> Iterator[Option]:
+def _options(call: ShellCall) -> Iterator[Option]:
     with suppress(ShellError):
         yield from grpcurl_options(call.arguments) if call.program == "grpcurl" else curl_options(call.arguments)
 

@@ -17,7 +17,7 @@ from servedebug.core.payload import Curl, Data, Files, Payload, Whole
 from servedebug.core.secrets import is_credential
 from servedebug.core.text import one_line
 from servedebug.core.wire import INFERENCE_RPCS, Wire, describes_body
-from servedebug.formats.tables.frames import Frame, frame_columns, is_frame
+from servedebug.formats.tables.frames import TypedTable, frame_columns, is_frame
 from servedebug.inputs import images
 from servedebug.inputs.forms import from_bytes, read_payloads, refuse_idle_columns, single
 from servedebug.inputs.named_files import file_value
@@ -83,7 +83,7 @@ def _as_data(value: Any, options: Options) -> Any:
     if isinstance(value, os.PathLike):
         return file_value(os.fsdecode(value), options, from_bytes)
     if is_frame(value):
-        frame = Frame.of(frame_columns(value))
+        frame = TypedTable.of(frame_columns(value))
         return Whole(lambda: (Data({}, frame), []))
     if isinstance(value, io.IOBase):
         return Files([as_bytes(_read(value))], (str(getattr(value, "name", "file")),))

@@ -242,7 +242,7 @@ def _form_edits(script: Script, transfer: Transfer, before: Wire, after: Wire) -
             yield rewritten_option(script, option, f"{new.name}={value}")
 
 
-def _form_value(part: multipart.Part, path: str | None) -> str:
+def _form_value(part: multipart.FormPart, path: str | None) -> str:
     if path:
         return ("<" if part.filename is None else "@") + path
     text = as_text(part.content)

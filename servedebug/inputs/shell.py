@@ -13,7 +13,7 @@ from servedebug.core.text import listing, quote
 from servedebug.core.wire import HEADER_LENGTH, Wire, describes_body
 from servedebug.formats.shell.curl import Header, Transfer, fill, transfers_of
 from servedebug.formats.shell.curl_options import OPERAND
-from servedebug.formats.shell.script import Call, Script, read_script
+from servedebug.formats.shell.script import Script, ShellCall, read_script
 from servedebug.formats.shell.syntax import ShellError
 from servedebug.inputs import messages
 from servedebug.inputs.unknowns import is_inference, known_url, placeholders_in, unknown_in_body
@@ -63,7 +63,7 @@ def read_shell(text: str, label: str) -> list[Payload]:
     return payloads
 
 
-def _unread(script: Script, call: Call, label: str, error: ShellError) -> Payload:
+def _unread(script: Script, call: ShellCall, label: str, error: ShellError) -> Payload:
     message = f"can't read the {call.program} command: {error}"
     help = _PASTE_HELP
     if "doesn't set" in message:

@@ -11,10 +11,10 @@ from servedebug.core.options import Options
 from servedebug.core.payload import Data, Payload
 from servedebug.core.text import listing, quote, suggest
 from servedebug.formats.files import text_of, without_fence
-from servedebug.formats.tables.delimited import Reading, Table, read_table
-from servedebug.formats.tables.frames import Columns, Frame, read_parquet
+from servedebug.formats.tables.delimited import Table, TableHints, read_table
+from servedebug.formats.tables.frames import Columns, TypedTable, read_parquet
 
-AnyTable = TypeVar("AnyTable", Table, Frame)
+AnyTable = TypeVar("AnyTable", Table, TypedTable)
 _SPREADSHEET_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SPAN = re.compile(r"(?P<first>[0-9]{1,12})(?:(?P<dash>-)(?P<last>[0-9]{1,12})?)?")
 _POSITION = re.compile(r"[0-9]{1,9}")
@@ -26,7 +26,7 @@ def read_csv(data: bytes, label: str, options: Options, tabs: bool = False) -> P
     if options.quotes not in (None, "csv", "text"):
         raise UsageError(f"{option('--quotes')} takes csv or text, and not {quote(options.quotes)}.")
     text, wanted = text_of(data, options.charset), _wanted(options)
-    reading = Reading(
+    reading = TableHints(
         delimiter="\t" if tabs and "\t" in text else None,
         header=False if options.no_header else None,
         quotes=options.quotes,
@@ -56,12 +56,12 @@ def read_parquet_file(data: bytes, label: str, options: Options) -> Payload:
 
 
 def from_columns(columns: Columns, label: str, form: str, options: Options, source: Any = None) -> Payload:
-    frame = Frame.of(columns, source)
+    frame = TypedTable.of(columns, source)
     data = _data(_picked(frame, _wanted(options), label), options)
     return Payload(label, form, data=data, start=None, whole_table=frame)
 
 
-def _data(table: Table | Frame, options: Options) -> Data:
+def _data(table: Table | TypedTable, options: Options) -> Data:
     return Data({}, table, set_later=frozenset(options.set or ()))
 
 

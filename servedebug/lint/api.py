@@ -10,7 +10,7 @@ from servedebug.core.options import needs_run, options_from
 from servedebug.lint.merging import reports_of
 from servedebug.lint.paths import lint_paths
 from servedebug.lint.result import LintReports
-from servedebug.lint.settings import Settings
+from servedebug.lint.settings import LintSettings
 from servedebug.servers.releases import image_of, stated_release
 
 
@@ -47,12 +47,12 @@ def lint(
         return reports_of([starter.with_graph_loaded(verdict) for verdict in verdicts], ignored)
 
 
-def _settings(server_version: str | None, no_weights: bool) -> Settings:
+def _settings(server_version: str | None, no_weights: bool) -> LintSettings:
     if server_version is None:
-        return Settings(no_weights=no_weights)
+        return LintSettings(no_weights=no_weights)
     release, image = stated_release(server_version), image_of(server_version)
     names_an_image = image is not None and image.backends is not None
-    return Settings(release, image if names_an_image else None, no_weights)
+    return LintSettings(release, image if names_an_image else None, no_weights)
 
 
 def _existing(path: str | os.PathLike[str]) -> str:

@@ -18,7 +18,7 @@ _EXCERPT_MARGIN = 60
 _SECRET_MARGIN = 1000
 
 
-class Verdict(NamedTuple):
+class ModelVerdict(NamedTuple):
     """The findings of one model. Where `model` is None, those of a repository, a server's config file or a command."""
 
     path: str

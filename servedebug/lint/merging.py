@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from servedebug.core.advice import marked
 from servedebug.core.findings import Effect, Finding, outcome_of
-from servedebug.lint.folders import Verdict
+from servedebug.lint.folders import ModelVerdict
 from servedebug.lint.result import LintReport, LintReports
 from servedebug.servers.registry import SERVERS
 from servedebug.transport.credentials import remember_quoted
@@ -14,22 +14,22 @@ from servedebug.transport.credentials import remember_quoted
 _OUTCOMES = {"rejected": "fails", "accepted": "loads", "uncertain": "uncertain"}
 
 
-def reports_of(verdicts: Iterable[Verdict], ignored: Collection[str]) -> LintReports:
+def reports_of(verdicts: Iterable[ModelVerdict], ignored: Collection[str]) -> LintReports:
     """Several paths or commands may lead to one model."""
-    places: dict[tuple[str, str, bool], Verdict] = {}
+    places: dict[tuple[str, str, bool], ModelVerdict] = {}
     for verdict in verdicts:
         place = (os.path.abspath(verdict.path), verdict.server, verdict.model is None)
         places[place] = _joined(places[place], verdict) if place in places else verdict
     return LintReports(_report(_with_one_doubt(verdict), ignored) for verdict in places.values())
 
 
-def _joined(first: Verdict, second: Verdict) -> Verdict:
+def _joined(first: ModelVerdict, second: ModelVerdict) -> ModelVerdict:
     known = {(each.message, each.line) for each in first.findings}
     new = [each for each in second.findings if (each.message, each.line) not in known]
     return first._replace(findings=first.findings + new, echoes={**first.echoes, **second.echoes})
 
 
-def _with_one_doubt(verdict: Verdict) -> Verdict:
+def _with_one_doubt(verdict: ModelVerdict) -> ModelVerdict:
     """Python code comes first in the note, as there is a way to settle that."""
     doubts = [each for each in verdict.findings if each.code == "load-unchecked" and each.effect is Effect.UNKNOWN]
     if len(doubts) < 2:
@@ -42,7 +42,7 @@ def _with_one_doubt(verdict: Verdict) -> Verdict:
     return verdict._replace(findings=[*(each for each in verdict.findings if each not in doubts), note], echoes=echoes)
 
 
-def _report(verdict: Verdict, ignored: Collection[str]) -> LintReport:
+def _report(verdict: ModelVerdict, ignored: Collection[str]) -> LintReport:
     shown = sorted((finding for finding in verdict.findings if finding.code not in ignored), key=_position)
     for finding in shown:
         remember_quoted(finding.message)  # it may quote a bucket's URL, with its key

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from servedebug.core.findings import Effect, faults_in
 from servedebug.formats.files import read_text
-from servedebug.lint.folders import TFSERVING, Verdict, contents, file_fault, own_name, subfolders
+from servedebug.lint.folders import TFSERVING, ModelVerdict, contents, file_fault, own_name, subfolders
 from servedebug.lint.kinds import Kind, is_checkpoint, kind_of, needs_export, not_read, other_servers_file
 from servedebug.lint.launch import linting as launch
 from servedebug.lint.projects import lint_found
 from servedebug.lint.scan import Found, is_project, scan
-from servedebug.lint.settings import Settings
+from servedebug.lint.settings import LintSettings
 from servedebug.lint.stand_ins import StandIns, at_known_places
 from servedebug.lint.tfserving import linting as tfserving
 from servedebug.lint.tfserving.folders import FILES, KERAS_SUFFIXES
@@ -21,7 +21,7 @@ from servedebug.lint.triton.layout import WEIGHT_SUFFIXES
 from servedebug.lint.triton.subject import CONFIG
 
 
-def lint_paths(paths: Sequence[str], settings: Settings) -> list[Verdict]:
+def lint_paths(paths: Sequence[str], settings: LintSettings) -> list[ModelVerdict]:
     """The folders that are named may be repositories of one server, so an ensemble's steps are sought in them all."""
     inspector = Inspector.of(settings, [path for path in paths if os.path.isdir(path) and not triton.owner_of(path)])
     verdicts = []
@@ -31,7 +31,7 @@ def lint_paths(paths: Sequence[str], settings: Settings) -> list[Verdict]:
     return verdicts
 
 
-def _lint_file(path: str, inspector: Inspector, settings: Settings) -> list[Verdict]:
+def _lint_file(path: str, inspector: Inspector, settings: LintSettings) -> list[ModelVerdict]:
     kind, name = kind_of(path), os.path.basename(path)
     if kind in (Kind.MODEL_LIST, Kind.BATCHING):
         return [tfserving.lint_file(path)]
@@ -47,7 +47,7 @@ def _lint_file(path: str, inspector: Inspector, settings: Settings) -> list[Verd
     if name in FILES:
         return tfserving.lint_folder(parent_of(path), settings)
     if kind in (Kind.FROZEN_GRAPH, Kind.CHECKPOINT):
-        return [Verdict(path, name, [needs_export(path, kind)], TFSERVING)]
+        return [ModelVerdict(path, name, [needs_export(path, kind)], TFSERVING)]
     if name.endswith(KERAS_SUFFIXES):
         return [tfserving.lint_keras_file(path)]
     if kind is Kind.TRITON_CONFIG:
@@ -57,7 +57,7 @@ def _lint_file(path: str, inspector: Inspector, settings: Settings) -> list[Verd
     raise not_read(path)
 
 
-def _lint_folder(path: str, inspector: Inspector, settings: Settings) -> list[Verdict]:
+def _lint_folder(path: str, inspector: Inspector, settings: LintSettings) -> list[ModelVerdict]:
     """A folder that is evidently served as it is gets that server's rules. Any other is searched."""
     names = contents(path)
     marker = other_servers_file(names) if CONFIG not in names else None
@@ -79,12 +79,12 @@ def _lint_folder(path: str, inspector: Inspector, settings: Settings) -> list[Ve
     return verdicts or _lint_without_models(path, found, settings)
 
 
-def _worth_saying(launches: list[Verdict]) -> list[Verdict]:
+def _worth_saying(launches: list[ModelVerdict]) -> list[ModelVerdict]:
     """Notes on each command that we can't follow would bury the project's faults."""
     return [each for each in launches if each.model or faults_in(each.findings)]
 
 
-def _note_of_level(path: str, found: Found) -> list[Verdict]:
+def _note_of_level(path: str, found: Found) -> list[ModelVerdict]:
     """The path may be the one that Triton is given, which wouldn't find these models."""
     repositories = set(map(parent_of, found.triton_models))
     if is_project(path) or len(repositories) != 1 or path in repositories:
@@ -93,7 +93,7 @@ def _note_of_level(path: str, found: Found) -> list[Verdict]:
     note = file_fault(
         "wrong-layout", path, "this is above the repository, so Triton can't be given it", help, Effect.NOTE
     )
-    return [Verdict(path, None, [note], what="project")]
+    return [ModelVerdict(path, None, [note], what="project")]
 
 
 def _holds_only_models(path: str, found: Found) -> bool:
@@ -102,7 +102,7 @@ def _holds_only_models(path: str, found: Found) -> bool:
     return bool(visible) and visible == set(found.triton_models)
 
 
-def _lint_as_served(path: str, found: Found, inspector: Inspector, settings: Settings) -> list[Verdict]:
+def _lint_as_served(path: str, found: Found, inspector: Inspector, settings: LintSettings) -> list[ModelVerdict]:
     """Nothing if the models lie deeper than a server would look."""
     if found.triton_models:
         return triton.lint_repository(inspector, path) if _is_one_repository(path, found, inspector) else []
@@ -126,23 +126,25 @@ def _is_one_repository(path: str, found: Found, inspector: Inspector) -> bool:
     return are_misplaced and all(parent_of(base) == path for base in found.bases)
 
 
-def _lint_without_models(path: str, found: Found, settings: Settings) -> list[Verdict]:
+def _lint_without_models(path: str, found: Found, settings: LintSettings) -> list[ModelVerdict]:
     checkpoints = found.checkpoints or ([path] if is_checkpoint(contents(path)) else [])
     if checkpoints:
-        return [Verdict(each, own_name(each), [needs_export(each, Kind.CHECKPOINT)], TFSERVING) for each in checkpoints]
+        return [
+            ModelVerdict(each, own_name(each), [needs_export(each, Kind.CHECKPOINT)], TFSERVING) for each in checkpoints
+        ]
     if found.foreign:
         raise not_read(*found.foreign[0])
     visible = [os.path.join(path, name) for name in contents(path) if not name.startswith(".")]
     for file in visible:
         if file.endswith(".pb") and kind_of(file) is Kind.FROZEN_GRAPH:
-            return [Verdict(path, own_name(path), [needs_export(file, Kind.FROZEN_GRAPH)], TFSERVING)]
+            return [ModelVerdict(path, own_name(path), [needs_export(file, Kind.FROZEN_GRAPH)], TFSERVING)]
     if visible and not all(map(os.path.isdir, visible)):
         raise not_read(path)
     help = f"A repository has a folder for each model, with {CONFIG} and a version folder: MODEL/1/model.onnx."
-    return [Verdict(path, None, [file_fault("wrong-layout", path, "there is no model in this folder", help)])]
+    return [ModelVerdict(path, None, [file_fault("wrong-layout", path, "there is no model in this folder", help)])]
 
 
-def _lint_archive(path: str, settings: Settings) -> list[Verdict]:
+def _lint_archive(path: str, settings: LintSettings) -> list[ModelVerdict]:
     """As SageMaker serves it: Triton in explicit mode, or TF Serving on each numbered SavedModel."""
     from servedebug.lint.archives import unpack
 
@@ -163,7 +165,7 @@ def _lint_archive(path: str, settings: Settings) -> list[Verdict]:
         return list(map(at_known_places, verdicts))
 
 
-def _lint_model_at_top(folder: str, settings: Settings) -> Verdict:
+def _lint_model_at_top(folder: str, settings: LintSettings) -> ModelVerdict:
     verdict = triton.verdict_of(Inspector.of(settings).model(folder))
     message = "the model's files are at the top of the archive, which only a multi-model endpoint takes"
     fault = file_fault("wrong-layout", folder, message, "Pack the model's folder, not what is in it.", Effect.RISKY)

@@ -6,16 +6,16 @@ from servedebug.core.findings import Effect
 from servedebug.core.progress import tracked
 from servedebug.core.text import listing
 from servedebug.formats.files import read_text
-from servedebug.lint.folders import Verdict, file_fault, subfolders, visible_folders
+from servedebug.lint.folders import ModelVerdict, file_fault, subfolders, visible_folders
 from servedebug.lint.scan import Found
-from servedebug.lint.settings import Settings
+from servedebug.lint.settings import LintSettings
 from servedebug.lint.tfserving import linting as tfserving
 from servedebug.lint.triton import linting as triton
 from servedebug.lint.triton.inspection import Inspector, parent_of
 from servedebug.lint.triton.layout import is_model
 
 
-def lint_found(found: Found, settings: Settings, warns_of_strays: bool = True) -> list[Verdict]:
+def lint_found(found: Found, settings: LintSettings, warns_of_strays: bool = True) -> list[ModelVerdict]:
     repositories: dict[str, list[str]] = {}
     for model in found.triton_models:
         repositories.setdefault(parent_of(model), []).append(model)
@@ -53,7 +53,7 @@ def _holds_more(repository: str, found: Found) -> bool:
     return any(os.path.abspath(each).startswith(start) for each in others)
 
 
-def _lint_model(inspector: Inspector, folder: str, is_among_models: bool) -> Verdict:
+def _lint_model(inspector: Inspector, folder: str, is_among_models: bool) -> ModelVerdict:
     """A config that names another model, with no version folder near it, is kept here and served from elsewhere."""
     subject = inspector.model(folder)
     if is_among_models or subject.config["name"] in ("", subject.name):
@@ -62,7 +62,7 @@ def _lint_model(inspector: Inspector, folder: str, is_among_models: bool) -> Ver
     return triton.lint_lone_config(inspector, config, read_text(config))
 
 
-def _strays(repository: str, models: list[str]) -> list[Verdict]:
+def _strays(repository: str, models: list[str]) -> list[ModelVerdict]:
     """Where most folders are models, it is probably served as it is."""
     names = [name for name in subfolders(repository) if os.path.normpath(os.path.join(repository, name)) not in models]
     names = [name for name in names if name not in (".git", ".github")]
@@ -70,4 +70,4 @@ def _strays(repository: str, models: list[str]) -> list[Verdict]:
         return []
     message = f"Triton takes every folder here for a model, also {listing(names)}, and by default exits if one fails"
     fault = file_fault("wrong-layout", os.path.join(repository, names[0]), message, triton.LEAVE_IT_OUT, Effect.ALTERED)
-    return [Verdict(repository, None, [fault])]
+    return [ModelVerdict(repository, None, [fault])]

@@ -12,7 +12,7 @@ from dataclasses import replace
 from types import MappingProxyType
 
 from servedebug.core.findings import Finding
-from servedebug.lint.folders import Verdict
+from servedebug.lint.folders import ModelVerdict
 
 _ORIGINALS: ContextVar[Mapping[str, str]] = ContextVar("originals", default=MappingProxyType({}))
 
@@ -49,7 +49,7 @@ def known_as(path: str) -> str:
     return path
 
 
-def at_known_places(verdict: Verdict) -> Verdict:
+def at_known_places(verdict: ModelVerdict) -> ModelVerdict:
     """The verdict, pointing at the user's own files, so that it outlives the stand-ins."""
 
     def placed(finding: Finding) -> Finding:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from servedebug.core.binary import as_text
 from servedebug.core.wire import Wire
-from servedebug.formats.http.multipart import MULTIPART, BrokenForm, Part, media_type, read_form
+from servedebug.formats.http.multipart import MULTIPART, BrokenForm, FormPart, media_type, read_form
 
 # What curl's -F takes without giving any of it a meaning.
 _PLAIN_WORD = re.compile(r"[\w./+ -]+")
@@ -20,7 +20,7 @@ class CurlForm(NamedTuple):
     piped: bytes | None  # the file's bytes, which curl reads from standard input
 
 
-def parts_of(wire: Wire) -> list[Part]:
+def parts_of(wire: Wire) -> list[FormPart]:
     """None unless the body is a multipart form."""
     with suppress(BrokenForm):
         return read_form(wire) if media_type(wire) == MULTIPART else []
@@ -37,7 +37,7 @@ def curl_form(wire: Wire) -> CurlForm | None:
     return CurlForm(options, files[0].content if files else None)
 
 
-def _curl_option(part: Part) -> str:
+def _curl_option(part: FormPart) -> str:
     words = (part.name, part.filename, part.content_type)
     if not all(_PLAIN_WORD.fullmatch(word) for word in words if word is not None):
         return ""
@@ -55,6 +55,6 @@ def with_piped(command: str, data: bytes) -> str:
     return f"base64 --decode <<'END_OF_BODY' | {command}\n{base64.encodebytes(data).decode()}END_OF_BODY"
 
 
-def requests_files(parts: list[Part]) -> list[tuple[str, tuple[str | None, bytes, str | None]]]:
+def requests_files(parts: list[FormPart]) -> list[tuple[str, tuple[str | None, bytes, str | None]]]:
     """The value of files=, in which a part without a file's name is a plain field."""
     return [(part.name, (part.filename, part.content, part.content_type)) for part in parts]

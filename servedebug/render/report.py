@@ -16,7 +16,7 @@ from servedebug.render.safety import inert, paint, plain_text
 from servedebug.transport.credentials import masked_line
 
 if TYPE_CHECKING:
-    from servedebug.check.report import Report, Row
+    from servedebug.check.report import InputRow, Report
     from servedebug.core.request import Tensor
 
 _MOST_ROWS = 40
@@ -57,7 +57,7 @@ def headline(report: Report) -> str:
     return f"{paint('strong', inert(name))}: {_verdict(report)}" + (f" ({target})" if target else "")
 
 
-def _cells(row: Row, remarks: dict[str | None, dict[str, str]], absent: str) -> list[str]:
+def _cells(row: InputRow, remarks: dict[str | None, dict[str, str]], absent: str) -> list[str]:
     spec, tensor = row
     takes = f"{spec.dtype} {shape_text(spec.shape)}" if spec else absent
     if tensor is None:

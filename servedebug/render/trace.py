@@ -9,7 +9,7 @@ from servedebug.render import layout
 from servedebug.render.layout import labelled, number
 from servedebug.render.report import finding_text
 from servedebug.render.safety import inert, paint, visible_length
-from servedebug.trace.result import Step, Trace, extent, is_fault
+from servedebug.trace.result import Trace, TracedStep, extent, is_fault
 
 _INDENT = "  "
 _LONGEST_NAME = 32
@@ -62,7 +62,7 @@ def _milliseconds(ms: float | None) -> str:
     return f"{ms:,.0f}" if ms >= 100 else f"{ms:.1f}"
 
 
-def _cells(step: Step) -> Iterator[tuple[str, str, str, str]]:
+def _cells(step: TracedStep) -> Iterator[tuple[str, str, str, str]]:
     if step.is_ensemble and (step.ok or step.error):
         yield "", "", "", "an ensemble of:"
         return

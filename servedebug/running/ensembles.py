@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from servedebug.core.model import EnsembleStep, Model
 from servedebug.core.shapes import Shape, fits
-from servedebug.running.messages import Answer, Failure, Query, Tensor
+from servedebug.running.messages import Answer, Query, RunFailure, RunTensor
 from servedebug.running.scheduling import batch_size, dims_of
 from servedebug.servers.triton.wiring import needed_steps
 
@@ -13,7 +13,7 @@ DEADLOCK = "unexpected deadlock, at least one output is not set while no more en
 
 
 class _Value(NamedTuple):
-    tensor: Tensor | None  # None for an optional input that wasn't sent, or an output that a step left out
+    tensor: RunTensor | None  # None for an optional input that wasn't sent, or an output that a step left out
     batch: int  # the batch size of the request that made it; 0 if that model doesn't batch
 
 
@@ -51,7 +51,7 @@ def run_ensemble(
     responses = _responses(ensemble, query.outputs, values, rows)
     if not responses and not ensemble.decoupled:
         text = f"[request id: {query.id or '<id_unknown>'}] {DEADLOCK}"
-        return _failed(ensemble, Failure("refused", text, DEADLOCK, "INVALID_ARG", ensemble.name), doubts)
+        return _failed(ensemble, RunFailure("refused", text, DEADLOCK, "INVALID_ARG", ensemble.name), doubts)
     return Answer(responses, doubts=doubts)
 
 
@@ -59,7 +59,7 @@ def _is_ready(step: EnsembleStep, values: dict[str, list[_Value]], runs: int) ->
     return bool(step.inputs) and all(len(values.get(name, ())) > runs for name in step.inputs.values())
 
 
-def _inputs(step: EnsembleStep, model: Model, values: dict[str, _Value]) -> list[Tensor]:
+def _inputs(step: EnsembleStep, model: Model, values: dict[str, _Value]) -> list[RunTensor]:
     inputs = []
     for own, shared in step.inputs.items():
         spec, value = model.signatures[0].input(own), values[shared]
@@ -69,7 +69,7 @@ def _inputs(step: EnsembleStep, model: Model, values: dict[str, _Value]) -> list
     return inputs
 
 
-def _for_reader(value: _Value, dims: Shape, reader_batches: bool) -> Tensor:
+def _for_reader(value: _Value, dims: Shape, reader_batches: bool) -> RunTensor:
     """Between a model that batches and one that doesn't, a batch axis of size 1 is added or taken off."""
     assert value.tensor is not None
     data = value.tensor.data
@@ -80,7 +80,9 @@ def _for_reader(value: _Value, dims: Shape, reader_batches: bool) -> Tensor:
     return value.tensor._replace(data=data)
 
 
-def _responses(ensemble: Model, asked: Sequence[str], values: dict[str, list[_Value]], rows: int) -> list[list[Tensor]]:
+def _responses(
+    ensemble: Model, asked: Sequence[str], values: dict[str, list[_Value]], rows: int
+) -> list[list[RunTensor]]:
     specs = [spec for spec in ensemble.signatures[0].outputs if spec.name in asked]
     responses = []
     for together in zip(*(values.get(spec.name, ()) for spec in specs)):
@@ -93,7 +95,7 @@ def _responses(ensemble: Model, asked: Sequence[str], values: dict[str, list[_Va
     return responses
 
 
-def _with_writer(failure: Failure, reader: EnsembleStep, inputs: Sequence[Tensor], ensemble: Model) -> Failure:
+def _with_writer(failure: RunFailure, reader: EnsembleStep, inputs: Sequence[RunTensor], ensemble: Model) -> RunFailure:
     """The server names only the step that refuses a tensor. This adds the one that wrote it, and the line."""
     if failure.kind != "refused" or failure.model != reader.model:
         return failure
@@ -110,5 +112,5 @@ def _with_writer(failure: Failure, reader: EnsembleStep, inputs: Sequence[Tensor
     return failure
 
 
-def _failed(ensemble: Model, failure: Failure, doubts: list[str]) -> Answer:
+def _failed(ensemble: Model, failure: RunFailure, doubts: list[str]) -> Answer:
     return Answer(failure=failure._replace(text=f"in ensemble '{ensemble.name}', {failure.text}"), doubts=doubts)

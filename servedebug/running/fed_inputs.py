@@ -11,7 +11,7 @@ from servedebug.core.values import Array, object_array
 from servedebug.formats.files import read_bytes
 from servedebug.lint.triton.subject import Subject
 from servedebug.running.configs import Document
-from servedebug.running.messages import SEQUENCE_END, SEQUENCE_START, Failure, Query, Tensor
+from servedebug.running.messages import SEQUENCE_END, SEQUENCE_START, Query, RunFailure, RunTensor
 from servedebug.running.scheduling import reshaped_inputs
 from servedebug.servers.triton.signature import from_config
 
@@ -19,21 +19,21 @@ _FLAG_TYPES = {"int32_false_true": "int32", "fp32_false_true": "float32", "bool_
 _MOST_WARM_UP_BYTES = 1 << 30
 
 
-def follow_sequence(open_sequences: set[int | str], query: Query, model: str) -> Failure | None:
+def follow_sequence(open_sequences: set[int | str], query: Query, model: str) -> RunFailure | None:
     """Note a step's start and end. A step of a sequence that didn't start in this run can't be judged."""
     if not query.sequence_id:
         text = f"inference request to model '{model}' must specify a non-zero or non-empty correlation ID"
-        return Failure("refused", text, text, "INVALID_ARG")
+        return RunFailure("refused", text, text, "INVALID_ARG")
     if not (query.flags & SEQUENCE_START or query.sequence_id in open_sequences):
         text = f"the request goes on with the sequence {query.sequence_id}, which didn't start in this run"
-        return Failure("unsupported", text, text)
+        return RunFailure("unsupported", text, text)
     open_sequences.add(query.sequence_id)
     if query.flags & SEQUENCE_END:
         open_sequences.remove(query.sequence_id)
     return None
 
 
-def controls(config: Document, query: Query) -> Iterator[Tensor]:
+def controls(config: Document, query: Query) -> Iterator[RunTensor]:
     is_set = {
         "CONTROL_SEQUENCE_START": bool(query.flags & SEQUENCE_START),
         "CONTROL_SEQUENCE_END": bool(query.flags & SEQUENCE_END),
@@ -44,11 +44,13 @@ def controls(config: Document, query: Query) -> Iterator[Tensor]:
         for control in group["control"]:
             if control["kind"] not in is_set:
                 dtype = dtypes.from_spelling(control["data_type"]) or "uint64"
-                yield Tensor(group["name"], dtype, _sequence_id(query.sequence_id, dtype).reshape(shape))
+                yield RunTensor(group["name"], dtype, _sequence_id(query.sequence_id, dtype).reshape(shape))
                 continue
             for field, dtype in _FLAG_TYPES.items():
                 if control[field]:
-                    yield Tensor(group["name"], dtype, np.full(shape, control[field][is_set[control["kind"]]], dtype))
+                    yield RunTensor(
+                        group["name"], dtype, np.full(shape, control[field][is_set[control["kind"]]], dtype)
+                    )
 
 
 def _sequence_id(given: int | str, dtype: str) -> Array:
@@ -71,7 +73,7 @@ def warm_up_batches(subject: Subject, config: Document) -> Iterator[tuple[str, l
             values = _warm_up_values(subject, entry, dtype)
             if values is None:
                 break
-            inputs.append(Tensor(name, dtype, values.reshape((*batch, *entry["dims"]))))
+            inputs.append(RunTensor(name, dtype, values.reshape((*batch, *entry["dims"]))))
         else:
             fed = reshaped_inputs(model, inputs)
             copies = [[each._replace(data=each.data.copy()) for each in fed] for _ in range(sample["batch_size"])]

@@ -14,7 +14,7 @@ from itertools import groupby
 from servedebug.core.advice import command, either, marked, option, switch
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import closest, listing, one_line, quote, shorten
-from servedebug.running.messages import Answer, Failure, Frame
+from servedebug.running.messages import Answer, Frame, RunFailure
 from servedebug.transport.credentials import remember_quoted
 
 _MOST_FRAMES = 12
@@ -89,7 +89,7 @@ def of_answer(answer: Answer) -> list[Finding]:
     return [_doubt("unchecked", doubt) for doubt in dict.fromkeys(answer.doubts)]
 
 
-def of_start(failure: Failure | None, doubts: Sequence[str], path: str) -> list[Finding]:
+def of_start(failure: RunFailure | None, doubts: Sequence[str], path: str) -> list[Finding]:
     found = [replace(_doubt("load-unchecked", doubt), file=path) for doubt in doubts]
     return found + of_failure(failure) if failure else found
 
@@ -104,7 +104,7 @@ def _doubt(code: str, what: str) -> Finding:
     return Finding(code, Effect.UNKNOWN, f"the run leaves the outcome uncertain: {what}", _SEND_IT, cause="imitated")
 
 
-def of_failure(failure: Failure) -> list[Finding]:
+def of_failure(failure: RunFailure) -> list[Finding]:
     """The failure, and then that of another model which led to it."""
     remember_quoted(failure.summary)
     wording, cause = _WORDING[failure.kind]
@@ -129,7 +129,7 @@ def of_failure(failure: Failure) -> list[Finding]:
     return [finding, *of_failure(earlier)] if earlier and earlier.frames else [finding]
 
 
-def _code_and_effect(failure: Failure) -> tuple[str, Effect]:
+def _code_and_effect(failure: RunFailure) -> tuple[str, Effect]:
     if failure.kind == "unsupported":
         return "load-unchecked" if failure.at_load else "unchecked", Effect.UNKNOWN
     effect = Effect.BREAKS if failure.kind == "timeout" else Effect.REFUSED
@@ -173,7 +173,7 @@ def with_places(mismatches: Sequence[Finding], answer: Answer) -> list[Finding]:
     return placed
 
 
-def _own_frames(failure: Failure) -> list[Frame]:
+def _own_frames(failure: RunFailure) -> list[Frame]:
     """Those in the repository."""
     root = os.path.join(os.path.dirname(failure.folder or ""), "")
     inside = [frame for frame in failure.frames if frame.file.startswith(root)]
@@ -190,7 +190,7 @@ def _shown(path: str) -> str:
     return path.removeprefix(os.path.join(os.getcwd(), ""))
 
 
-def _details(failure: Failure, pointed_at: Frame | None) -> tuple[str, ...]:
+def _details(failure: RunFailure, pointed_at: Frame | None) -> tuple[str, ...]:
     lines = []
     # A comprehension is a frame of its own, on the same line.
     frames = [list(same)[-1] for _, same in groupby(failure.frames, key=lambda frame: frame[:2])]
@@ -206,7 +206,7 @@ def _details(failure: Failure, pointed_at: Frame | None) -> tuple[str, ...]:
     return tuple(line for line in lines if line.strip())
 
 
-def _help(failure: Failure) -> str:
+def _help(failure: RunFailure) -> str:
     called = failure.after
     if called and called.kind in ("unsupported", "no-answer", "timeout"):
         return _help(called)
@@ -229,7 +229,7 @@ def _help(failure: Failure) -> str:
     return _shadowing(failure) or _help_for_kind(failure)
 
 
-def _shadowing(failure: Failure) -> str | None:
+def _shadowing(failure: RunFailure) -> str | None:
     """The model's folders come last on sys.path, so a helper that is named as a standard module is never found."""
     own = _own_frames(failure)
     if not (own and failure.summary.startswith(("ImportError", "AttributeError", "ModuleNotFoundError"))):
@@ -241,7 +241,7 @@ def _shadowing(failure: Failure) -> str | None:
     return None
 
 
-def _help_for_kind(failure: Failure) -> str:
+def _help_for_kind(failure: RunFailure) -> str:
     if failure.kind == "unsupported":
         return _SEND_IT
     if failure.kind == "timeout":

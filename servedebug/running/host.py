@@ -23,8 +23,8 @@ from servedebug.lint.triton.tensors import check_tensors
 from servedebug.lint.triton.warmup import check_warmup
 from servedebug.running import ahead, findings
 from servedebug.running.ensembles import run_ensemble
-from servedebug.running.instances import Instance
-from servedebug.running.messages import Answer, Failure, Query, Tensor, dtype_of
+from servedebug.running.instances import ModelInstance
+from servedebug.running.messages import Answer, Query, RunFailure, RunTensor, dtype_of
 from servedebug.running.python_model import PythonModel
 from servedebug.running.runner import CannotRun, Runner, open_runner
 from servedebug.running.scheduling import schedule
@@ -36,7 +36,7 @@ _NOT_DECOUPLED = (
 )
 
 
-class Served(NamedTuple):
+class HostedModel(NamedTuple):
     """One version of a model in a Triton repository. Its config is as the run completed it."""
 
     model: Model
@@ -49,7 +49,7 @@ class Host(AbstractContextManager["Host"]):
         seconds: float,
         python: str | os.PathLike[str] | None = None,
         pdb: bool = False,
-        new_instance: Callable[[], Instance] | None = None,
+        new_instance: Callable[[], ModelInstance] | None = None,
     ) -> None:
         """Each load and each request may take `seconds`. Python models run in `python`, or as `new_instance` has it."""
         self.seconds = seconds
@@ -58,7 +58,7 @@ class Host(AbstractContextManager["Host"]):
         self._describer = Describer(self.inspector)
         self._python, self._pdb = None if python is None else os.fspath(python), pdb
         self._new_instance = new_instance or self._child
-        self._served: dict[tuple[str, str | None], Served] = {}
+        self._served: dict[tuple[str, str | None], HostedModel] = {}
         self._python_models: dict[str, PythonModel] = {}  # by the version's folder
         self._runners: dict[str, Runner] = {}
 
@@ -72,7 +72,7 @@ class Host(AbstractContextManager["Host"]):
         for model in self._python_models.values():
             model.close()
 
-    def top_model(self, folder: str, version: str | None) -> Served:
+    def top_model(self, folder: str, version: str | None) -> HostedModel:
         """The model that a command names. The processes of an ensemble's steps start side by side."""
         if not self._served and self._new_instance == self._child:
             ahead.start_children(folder, None, self._python)
@@ -82,7 +82,7 @@ class Host(AbstractContextManager["Host"]):
             raise ModelError(f"{folder} has no version {quote(version)}", help, "unknown-version")
         return self.served(folder, version)
 
-    def served(self, folder: str, version: str | None = None) -> Served:
+    def served(self, folder: str, version: str | None = None) -> HostedModel:
         """Loads the model, with an ensemble's steps. As on a server, that loads each version that is served."""
         key = (os.path.abspath(folder), version)
         if key not in self._served:
@@ -90,10 +90,10 @@ class Host(AbstractContextManager["Host"]):
             if number is not None and subject.served[-1:] != [number]:
                 subject = self.inspector.variant(folder, version=number)
             model = self._describer.model(subject)
-            self._served[key] = Served(replace(model, version=version or model.version), subject)
+            self._served[key] = HostedModel(replace(model, version=version or model.version), subject)
         return self._served[key]
 
-    def step(self, ensemble: Served, step: EnsembleStep) -> Served:
+    def step(self, ensemble: HostedModel, step: EnsembleStep) -> HostedModel:
         part = self.inspector.parts(ensemble.subject).get(step.model)
         if part is None or part.folder is None:
             raise CannotRun(
@@ -102,12 +102,12 @@ class Host(AbstractContextManager["Host"]):
             )
         return self.served(part.folder, step.version)
 
-    def infer(self, served: Served, query: Query) -> Answer:
+    def infer(self, served: HostedModel, query: Query) -> Answer:
         if failure := self.load_failure(served):
             return Answer(failure=failure)
         return schedule(served.model, query, lambda query: self._execute(served, query))
 
-    def load_failure(self, served: Served) -> Failure | None:
+    def load_failure(self, served: HostedModel) -> RunFailure | None:
         """An ensemble's is that of the first step that doesn't load, if its own files are sound."""
         model = served.model
         for number in (*served.subject.served, model.version):
@@ -123,9 +123,9 @@ class Host(AbstractContextManager["Host"]):
                 if failure := self.load_failure(self.served(part.folder or "")):
                     return failure
         text = f"the model won't load: {model.load_failure}"
-        return Failure("not-loaded", text, model.load_failure, "INVALID_ARG", model.name, served.subject.folder)
+        return RunFailure("not-loaded", text, model.load_failure, "INVALID_ARG", model.name, served.subject.folder)
 
-    def findings_of(self, failure: Failure) -> list[Finding]:
+    def findings_of(self, failure: RunFailure) -> list[Finding]:
         if failure.kind == "not-loaded" and failure.folder:
             own = list(filter(stops_serving, self.served(failure.folder).subject.findings))
             return own or findings.of_failure(failure)
@@ -136,7 +136,7 @@ class Host(AbstractContextManager["Host"]):
             self._runners[file] = open_runner(file, self.seconds)
         return self._runners[file]
 
-    def run_graph(self, file: str, signature: Signature, inputs: Sequence[Tensor], wanted: Sequence[str]) -> Answer:
+    def run_graph(self, file: str, signature: Signature, inputs: Sequence[RunTensor], wanted: Sequence[str]) -> Answer:
         """`inputs` are as the graph takes them."""
         try:
             outcome = self.runner(file).run(signature, {tensor.name: tensor.data for tensor in inputs}, wanted)
@@ -146,11 +146,11 @@ class Host(AbstractContextManager["Host"]):
             kind = {"failed": "raised", "crashed": "crash"}.get(outcome.status, outcome.status)
             text = _ONNX_STATUS.sub(r"onnx runtime error \1: ", outcome.error)
             shown = [f"{tensor.name} {tensor.dtype} {list(tensor.data.shape)}" for tensor in inputs]
-            return Answer(failure=Failure(kind, text, findings.runtime_words(outcome.error), inputs=shown))
+            return Answer(failure=RunFailure(kind, text, findings.runtime_words(outcome.error), inputs=shown))
         halves = {spec.name for spec in signature.outputs if spec.dtype == "bfloat16"}
         outputs = outcome.outputs.items()
         return Answer(
-            [[Tensor(name, "bfloat16" if name in halves else dtype_of(data), data) for name, data in outputs]]
+            [[RunTensor(name, "bfloat16" if name in halves else dtype_of(data), data) for name, data in outputs]]
         )
 
     def start_python(self, subject: Subject, path: str) -> None:
@@ -179,19 +179,19 @@ class Host(AbstractContextManager["Host"]):
         for finding in findings.of_start(python.failure, python.doubts, path):
             subject.add(finding)
 
-    def _lacks_its_environment(self, subject: Subject, failure: Failure) -> bool:
+    def _lacks_its_environment(self, subject: Subject, failure: RunFailure) -> bool:
         has_own = "EXECUTION_ENV_PATH" in subject.config["parameters"]
         return has_own and self._python is None and failure.summary.startswith(("ModuleNotFoundError", "ImportError"))
 
-    def _child(self) -> Instance:
+    def _child(self) -> ModelInstance:
         child = ahead.take_child(self._python)
         child.stops_at_exceptions = self._pdb
         return child
 
-    def _python_model(self, served: Served, version: int | str | None) -> PythonModel | None:
+    def _python_model(self, served: HostedModel, version: int | str | None) -> PythonModel | None:
         return self._python_models.get(os.path.abspath(served.subject.path(str(version))))
 
-    def _execute(self, served: Served, query: Query) -> Answer:
+    def _execute(self, served: HostedModel, query: Query) -> Answer:
         model = served.model
         if model.steps:
             return run_ensemble(
@@ -213,7 +213,7 @@ class Host(AbstractContextManager["Host"]):
 
 
 def _unsupported(reason: str) -> Answer:
-    return Answer(failure=Failure("unsupported", reason, reason))
+    return Answer(failure=RunFailure("unsupported", reason, reason))
 
 
 def _has_sound_config(subject: Subject) -> bool:
@@ -251,7 +251,7 @@ class _Repository:
         served = self._find(name, version or None)
         return served is not None and served.model.load_failure is None
 
-    def _find(self, name: str, version: str | None) -> Served | None:
+    def _find(self, name: str, version: str | None) -> HostedModel | None:
         folder = os.path.join(self._root, name)
         if os.path.basename(name) != name or name in ("", os.curdir, os.pardir) or not is_model(folder):
             return None
@@ -260,9 +260,9 @@ class _Repository:
         return self._host.served(folder, version)
 
 
-def _refused_call(name: str, text: str, summary: str | None = None, after: Failure | None = None) -> Answer:
+def _refused_call(name: str, text: str, summary: str | None = None, after: RunFailure | None = None) -> Answer:
     whole = f"Model {name} - Error when running inference: {text}"
-    return Answer(failure=Failure("refused", whole, summary or text, model=name, after=after))
+    return Answer(failure=RunFailure("refused", whole, summary or text, model=name, after=after))
 
 
 def model_folder(spec: object, name: str | None) -> str | None:

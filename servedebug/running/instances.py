@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from servedebug.core.advice import option
 from servedebug.core.errors import UsageError
-from servedebug.running.messages import Failure, Frame
-from servedebug.running.process import Child, Ended
+from servedebug.running.messages import Frame, RunFailure
+from servedebug.running.process import ChildProcess, Ended
 from servedebug.running.python.frames import is_ours
 
 if TYPE_CHECKING:
-    from servedebug.running.python.stub import Server
+    from servedebug.running.python.stub import RestOfServer
 
 _STACK_LINE = re.compile(r'  File "(.*)", line ([0-9]+) in (.*)')
 _START_SECONDS = 60.0
@@ -29,13 +29,13 @@ _START_SECONDS = 60.0
 class Gone(Exception):
     """The instance crashed or hung."""
 
-    def __init__(self, failure: Failure) -> None:
+    def __init__(self, failure: RunFailure) -> None:
         super().__init__(failure.summary)
         self.failure = failure
 
 
-class Instance(Protocol):
-    def open(self, path: str, server: Server) -> None:
+class ModelInstance(Protocol):
+    def open(self, path: str, server: RestOfServer) -> None:
         """Make the stub for a model.py. None of its code runs yet."""
 
     def ask(self, method: str, arguments: tuple[Any, ...], seconds: float) -> Any:
@@ -53,11 +53,11 @@ class InChild:
         folder = os.path.join(self._scratch.name, "server")  # as on a server, the working directory isn't the model's
         os.mkdir(folder)
         try:
-            self._child = Child("python.child", python=python and _interpreter(python), folder=folder)
+            self._child = ChildProcess("python.child", python=python and _interpreter(python), folder=folder)
         except OSError as error:
             raise _no_interpreter(python, f"can't be started ({error.strerror})") from None
 
-    def open(self, path: str, server: Server) -> None:
+    def open(self, path: str, server: RestOfServer) -> None:
         self._server, self._folder = server, os.path.dirname(os.path.dirname(path))
         try:
             self._child.ask((path, self._stacks, self.stops_at_exceptions), _START_SECONDS)
@@ -68,7 +68,7 @@ class InChild:
         try:
             return self._child.ask((method, arguments), seconds, self._serve)
         except Ended as ended:
-            raise Gone(Failure(ended.kind, str(ended), str(ended), frames=self._last_frames())) from None
+            raise Gone(RunFailure(ended.kind, str(ended), str(ended), frames=self._last_frames())) from None
 
     def _serve(self, method: str, arguments: tuple[Any, ...]) -> Any:
         return getattr(self._server, method)(*arguments)
@@ -123,7 +123,7 @@ class InThisProcess:
         """The model's exceptions are added to `errors`."""
         self._errors = errors
 
-    def open(self, path: str, server: Server) -> None:
+    def open(self, path: str, server: RestOfServer) -> None:
         from servedebug.running.python.stub import Stub
 
         self._stub = Stub(path, server, self._errors.append)

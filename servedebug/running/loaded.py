@@ -17,7 +17,7 @@ from servedebug.core.values import Array, object_array
 from servedebug.running.host import Host
 from servedebug.running.instances import InThisProcess
 from servedebug.running.local import cannot_run, query_with
-from servedebug.running.messages import Answer, Failure, Tensor, dtype_of
+from servedebug.running.messages import Answer, RunFailure, RunTensor, dtype_of
 from servedebug.running.python.frames import own_traceback
 from servedebug.running.python.utils import strings_in
 
@@ -75,7 +75,7 @@ class LoadedModel(AbstractContextManager["LoadedModel"]):
             raise self._error(answer.failure)
         return [{tensor.name: tensor.data for tensor in response} for response in answer.responses]
 
-    def _error(self, failure: Failure) -> BaseException:
+    def _error(self, failure: RunFailure) -> BaseException:
         if failure.kind == "raised" and self._errors:
             error = self._errors[-1]
             return error.with_traceback(own_traceback(error))
@@ -88,16 +88,16 @@ class LoadedModel(AbstractContextManager["LoadedModel"]):
         return RequestError(f"{problem}. {for_python(finding.help)}", finding.code)
 
 
-def _tensor(name: str, value: Any, spec: TensorSpec | None) -> Tensor:
+def _tensor(name: str, value: Any, spec: TensorSpec | None) -> RunTensor:
     declared = spec.dtype if spec else None
     is_typed = hasattr(value, "__array__")
     array = np.asarray(value, object if declared == "bytes" and not is_typed else None)
     if array.dtype.kind in "OSU":
-        return Tensor(name, "bytes", object_array(strings_in(array)).reshape(array.shape))
+        return RunTensor(name, "bytes", object_array(strings_in(array)).reshape(array.shape))
     if not is_typed and declared in dtypes.SIZES:
         array = _cast(name, array, "float32" if declared == "bfloat16" else declared)
     is_half = declared == "bfloat16" and array.dtype == np.float32
-    return Tensor(name, "bfloat16" if is_half else dtype_of(array), array.astype(array.dtype.newbyteorder("=")))
+    return RunTensor(name, "bfloat16" if is_half else dtype_of(array), array.astype(array.dtype.newbyteorder("=")))
 
 
 def _cast(name: str, array: Array, dtype: str) -> Array:

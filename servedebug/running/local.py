@@ -28,8 +28,8 @@ from servedebug.core.result import Result
 from servedebug.core.text import quote
 from servedebug.core.values import Array, object_array
 from servedebug.running import findings
-from servedebug.running.host import Host, Served, model_folder, needs_a_model_on_disk, version_in
-from servedebug.running.messages import SEQUENCE_END, SEQUENCE_START, Answer, Failure, Query, Tensor, dtype_of
+from servedebug.running.host import Host, HostedModel, model_folder, needs_a_model_on_disk, version_in
+from servedebug.running.messages import SEQUENCE_END, SEQUENCE_START, Answer, Query, RunFailure, RunTensor, dtype_of
 from servedebug.running.runner import CannotRun
 from servedebug.running.scheduling import refusal
 from servedebug.servers.outputs import text_or_bytes
@@ -68,7 +68,7 @@ class LocalResolver(Resolver):
         if folder is None:
             if target.model is None or target.model.file is None:
                 raise needs_a_model_on_disk()
-            return target._replace(local=Local(self._host, self._turn, target.model, None))
+            return target._replace(local=LocalModel(self._host, self._turn, target.model, None))
 
         try:
             served = self._host.top_model(folder, named.route.version or version_in(named.spec))
@@ -78,15 +78,15 @@ class LocalResolver(Resolver):
         if model.file is None:
             model = replace(model, load_failure=None)  # running it reports that, with the file and the line
         target = super()._look_up(named._replace(spec=model), by_body, choice)
-        return target._replace(local=Local(self._host, self._turn, model, served))
+        return target._replace(local=LocalModel(self._host, self._turn, model, served))
 
     def _folder(self, named: Target) -> str | None:
         name = named.route.model
         return self.memo.once(("folder", str(named.spec), name), lambda: model_folder(named.spec, name))
 
 
-class Local:
-    def __init__(self, host: Host, turn: threading.Lock, model: Model, served: Served | None) -> None:
+class LocalModel:
+    def __init__(self, host: Host, turn: threading.Lock, model: Model, served: HostedModel | None) -> None:
         """Without `served`, the model is a bare ONNX file or SavedModel. Requests take turns, also from threads."""
         self.host, self.model, self.served = host, model, served
         self._turn = turn
@@ -112,7 +112,7 @@ class Local:
         result.findings += findings.with_places(review(result), answer) + findings.of_answer(answer)
         return result
 
-    def _failed(self, result: Result, failure: Failure) -> Result:
+    def _failed(self, result: Result, failure: RunFailure) -> Result:
         found = self.host.findings_of(failure)
         if failure.kind == "unsupported":
             raise cannot_run(found[0])
@@ -142,7 +142,7 @@ class Local:
                 return Answer(failure=in_tritons_words or _refused(finding.message))
         if query is None or request.signature is None:
             reason = "the request's tensors can't all be built from what it holds"
-            return Answer(failure=Failure("unsupported", reason, reason))
+            return Answer(failure=RunFailure("unsupported", reason, reason))
         if self.served:
             return self.host.infer(self.served, query)
         assert self.model.file is not None
@@ -190,15 +190,15 @@ def _as_cause(finding: Finding, model: str | None) -> Cause:
     return replace(cause, file=finding.file, line=finding.line, column=finding.column, excerpt=excerpt)
 
 
-def _refused(text: str) -> Failure:
-    return Failure("refused", text, text, "INVALID_ARG")
+def _refused(text: str) -> RunFailure:
+    return RunFailure("refused", text, text, "INVALID_ARG")
 
 
 def _query_for_graph(request: Request) -> Query | None:
     feeds = feeds_of(request)
     if feeds is None:
         return None
-    inputs = [Tensor(name, dtype_of(array), array) for name, array in feeds.items()]
+    inputs = [RunTensor(name, dtype_of(array), array) for name, array in feeds.items()]
     return Query(inputs, [output["name"] for output in request.outputs])
 
 
@@ -214,12 +214,12 @@ def query_of(request: Request) -> Query | None:
         array = _array(tensor, dtype)
         if array is None or dtype is None:
             return None
-        inputs.append(Tensor(str(tensor.label), dtype, array))
+        inputs.append(RunTensor(str(tensor.label), dtype, array))
     outputs = [str(output["name"]) for output in request.outputs]
     return query_with(inputs, outputs, request.parameters, str(request.id or ""))
 
 
-def query_with(inputs: Sequence[Tensor], outputs: Sequence[str], given: Mapping[str, Any], id: str = "") -> Query:
+def query_with(inputs: Sequence[RunTensor], outputs: Sequence[str], given: Mapping[str, Any], id: str = "") -> Query:
     """The server keeps some of the `given` parameters for itself."""
     flags = SEQUENCE_START * bool(given.get("sequence_start")) + SEQUENCE_END * bool(given.get("sequence_end"))
     own = {key: _plain(value) for key, value in given.items() if key not in REQUEST_KEYS}
@@ -269,7 +269,7 @@ def _array(tensor: Sent, dtype: str | None) -> Array | None:
     return flat.reshape(tensor.shape)
 
 
-def output_of(tensor: Tensor) -> Output:
+def output_of(tensor: RunTensor) -> Output:
     data = tensor.data
     if tensor.dtype != "bytes":
         return Output(tensor.name, tensor.dtype, data)
@@ -281,7 +281,7 @@ def output_of(tensor: Tensor) -> Output:
     return Output(tensor.name, tensor.dtype, object_array(items).reshape(data.shape))
 
 
-def _unwritable(request: Request, answer: Answer) -> Failure | None:
+def _unwritable(request: Request, answer: Answer) -> RunFailure | None:
     """The model answered, and the server can't put that in the form that the request asks for."""
     row_counts = {tensor.data.shape[:1] for tensor in answer.outputs}
     if request.form == "rows" and (len(row_counts) > 1 or () in row_counts):
@@ -301,12 +301,12 @@ def _unwritable(request: Request, answer: Answer) -> Failure | None:
             name = "FP16" if tensor.dtype == "float16" else "BF16"
             text = f"sending {name} data via JSON is not supported. Please use the binary data format for output"
             summary = f"{quote(tensor.name)} is {tensor.dtype}, which Triton can't send as JSON"
-            return Failure(
+            return RunFailure(
                 "contract", text, summary, "INVALID_ARG", frames=[tensor.built_at] if tensor.built_at else []
             )
         if own.get("classification") and tensor.dtype in ("bytes", "bool", *HALVES):
             text = f"class result not available for output due to unsupported type '{tensor.dtype}'"
-            return Failure("contract", text, text, "INVALID_ARG")
+            return RunFailure("contract", text, text, "INVALID_ARG")
     return None
 
 

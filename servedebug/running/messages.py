@@ -14,7 +14,7 @@ class Frame(NamedTuple):
     span: tuple[int, int | None] | None = None  # the expression's bytes in the line, which Python tells from 3.11 on
 
 
-class Tensor(NamedTuple):
+class RunTensor(NamedTuple):
     """`data` holds bfloat16 as float32, and strings as an object array of bytes."""
 
     name: str
@@ -27,7 +27,7 @@ class Tensor(NamedTuple):
 class Query(NamedTuple):
     """One request to one model. Without `outputs`, it asks for all of them."""
 
-    inputs: Sequence[Tensor]
+    inputs: Sequence[RunTensor]
     outputs: Sequence[str] = ()
     id: str = ""
     parameters: Mapping[str, Any] = {}
@@ -36,7 +36,7 @@ class Query(NamedTuple):
     timeout: int = 0
 
 
-class Miss(NamedTuple):
+class FailedLookUp(NamedTuple):
     """A look-up by name that gave None."""
 
     among: str  # such as "the request's inputs"
@@ -44,7 +44,7 @@ class Miss(NamedTuple):
     names: Sequence[str]
 
 
-class Failure(NamedTuple):
+class RunFailure(NamedTuple):
     """Why a model didn't load or didn't answer.
 
     | `kind` | Means |
@@ -70,27 +70,27 @@ class Failure(NamedTuple):
     variables: Sequence[str] = ()  # the same for the arrays in the innermost frame
     at_load: bool = False
     written_by: tuple[str, str, str | None] | None = None  # of a refused tensor: the step, its output, the ensemble
-    miss: Miss | None = None
-    after: Failure | None = None  # a call to another model that failed just before
+    miss: FailedLookUp | None = None
+    after: RunFailure | None = None  # a call to another model that failed just before
 
 
 class Answer(NamedTuple):
     """A decoupled model may give any number of responses, also before a failure. Any other gives one."""
 
-    responses: Sequence[Sequence[Tensor]] = ()
-    failure: Failure | None = None
-    dropped: Sequence[Tensor] = ()  # what the model returned without being asked for it; these have no data
+    responses: Sequence[Sequence[RunTensor]] = ()
+    failure: RunFailure | None = None
+    dropped: Sequence[RunTensor] = ()  # what the model returned without being asked for it; these have no data
     doubts: Sequence[str] = ()  # what the model used that was only imitated
 
     @property
-    def outputs(self) -> Sequence[Tensor]:
+    def outputs(self) -> Sequence[RunTensor]:
         return self.responses[0] if self.responses else ()
 
 
 class Started(NamedTuple):
     """What a step of a Python model's start-up gave."""
 
-    failure: Failure | None = None
+    failure: RunFailure | None = None
     config: dict[str, Any] | None = None  # as auto_complete_config left it, if the model has one
     doubts: Sequence[str] = ()
 

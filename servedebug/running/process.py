@@ -43,7 +43,7 @@ class Ended(Exception):
         self.kind = kind  # crash or timeout
 
 
-class Child:
+class ChildProcess:
     def __init__(
         self,
         module: str,

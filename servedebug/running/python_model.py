@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from servedebug.core.secrets import is_secret_field
 from servedebug.lint.triton.subject import Subject
 from servedebug.running import configs, fed_inputs
-from servedebug.running.instances import Gone, Instance
-from servedebug.running.messages import Answer, Failure, Query, Started
+from servedebug.running.instances import Gone, ModelInstance
+from servedebug.running.messages import Answer, Query, RunFailure, Started
 from servedebug.transport.credentials import remember
 
 if TYPE_CHECKING:
-    from servedebug.running.python.stub import Server
+    from servedebug.running.python.stub import RestOfServer
 
 _LACKS_A_GPU = re.compile(
     r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|no CUDA-capable device|CUDA driver version is insufficient"
@@ -33,15 +33,17 @@ def _remember_secrets(config: configs.Document) -> None:
 
 
 class PythonModel:
-    def __init__(self, path: str, server: Server, new_instance: Callable[[], Instance], seconds: float) -> None:
+    def __init__(
+        self, path: str, server: RestOfServer, new_instance: Callable[[], ModelInstance], seconds: float
+    ) -> None:
         self.path = os.path.abspath(path)
-        self.failure: Failure | None = None  # why it didn't load
+        self.failure: RunFailure | None = None  # why it didn't load
         self.doubts: list[str] = []
         self._server, self._new_instance = server, new_instance
         self._seconds = seconds
         self._completed: configs.Document | None = None
         self._config: configs.Document = {}
-        self._idle: list[Instance] = []
+        self._idle: list[ModelInstance] = []
         self._busy = 0
         self._sequences: set[int | str] = set()
 
@@ -76,12 +78,12 @@ class PythonModel:
         while self._idle:
             self._idle.pop().close()
 
-    def _open(self) -> Instance:
+    def _open(self) -> ModelInstance:
         instance = self._new_instance()
         instance.open(self.path, self._server)
         return instance
 
-    def _start_step(self, instance: Instance, method: str, *arguments: Any) -> Started:
+    def _start_step(self, instance: ModelInstance, method: str, *arguments: Any) -> Started:
         try:
             started: Started = instance.ask(method, arguments, self._seconds)
         except Gone as gone:
@@ -91,7 +93,7 @@ class PythonModel:
             self.failure = self._worded(started.failure)._replace(at_load=True)
         return started
 
-    def _initialized(self, instance: Instance) -> Instance | None:
+    def _initialized(self, instance: ModelInstance) -> ModelInstance | None:
         config = self._config
         group = config["instance_group"][0]
         version_folder = os.path.dirname(self.path)
@@ -123,7 +125,7 @@ class PythonModel:
         """Only a model that calls itself needs a second instance. One that crashed is replaced."""
         if not self._idle and self._busy >= sum(group["count"] for group in self._config["instance_group"]):
             summary = "that model's every instance waits for this very call"
-            return [Answer(failure=Failure("no-answer", summary, summary))] * len(queries)
+            return [Answer(failure=RunFailure("no-answer", summary, summary))] * len(queries)
         instance = self._idle.pop() if self._idle else self._initialized(self._open())
         if instance is None:
             return [Answer(failure=self.failure)] * len(queries)
@@ -145,7 +147,7 @@ class PythonModel:
         inputs = [f"{tensor.name} {tensor.dtype} {list(tensor.data.shape)}" for tensor in query.inputs]
         return answer._replace(failure=self._worded(answer.failure)._replace(inputs=inputs))
 
-    def _worded(self, failure: Failure) -> Failure:
+    def _worded(self, failure: RunFailure) -> RunFailure:
         """With what only this side knows. A failure for lack of a GPU says nothing about a server that has one."""
         config = self._config
         failure = failure._replace(model=config["name"], folder=os.path.dirname(os.path.dirname(self.path)))

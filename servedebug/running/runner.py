@@ -12,7 +12,7 @@ from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.findings import Finding
 from servedebug.core.model import Signature
 from servedebug.core.text import one_line
-from servedebug.running.process import LOAD_SECONDS, Child, Ended
+from servedebug.running.process import LOAD_SECONDS, ChildProcess, Ended
 
 if TYPE_CHECKING:
     from servedebug.core.values import Array
@@ -32,7 +32,7 @@ TENSORFLOW = Runtime("TensorFlow", "tensorflow", "tensorflow", "Check its variab
 ONNX_RUNTIME = Runtime("ONNX Runtime", "onnxruntime", "onnx", "Check its opset, external data and custom ops.")
 
 
-class Outcome(NamedTuple):
+class RunOutcome(NamedTuple):
     status: str  # ran, failed (inside the graph), crashed or timeout
     outputs: Mapping[str, Array] = {}
     error: str = ""  # the runtime's words, or how the child ended
@@ -69,7 +69,7 @@ class Runner:
         self.runtime = runtime
         self.path = path
         self.seconds = seconds
-        self._child: Child | None = None
+        self._child: ChildProcess | None = None
 
     def __enter__(self) -> Runner:
         return self
@@ -82,7 +82,7 @@ class Runner:
             self._child.stop()
             self._child = None
 
-    def run(self, signature: Signature, inputs: Mapping[str, Array], outputs: Sequence[str] = ()) -> Outcome:
+    def run(self, signature: Signature, inputs: Mapping[str, Array], outputs: Sequence[str] = ()) -> RunOutcome:
         """The named outputs, or all of the signature's. Strings are object arrays of bytes, both ways."""
         self.load()
         wanted = list(outputs) or [spec.name for spec in signature.outputs]
@@ -90,14 +90,14 @@ class Runner:
         if status == "unfit":
             raise CannotRun(f"the model can't be run here, as {detail}.", reason=detail)
         if status == "ran":
-            return Outcome(status, outputs=detail)
-        return Outcome(status, error=detail)
+            return RunOutcome(status, outputs=detail)
+        return RunOutcome(status, error=detail)
 
     def load(self) -> None:
         """Raises UsageError if the runtime can't load the model."""
         if self._child is not None:
             return
-        self._child = Child("graph_child", environment=_ENVIRONMENT, quiet=True)
+        self._child = ChildProcess("graph_child", environment=_ENVIRONMENT, quiet=True)
         status, detail = self._ask((self.runtime.module, self.path), max(LOAD_SECONDS, self.seconds))
         if status != "loaded":
             self.close()

@@ -9,7 +9,7 @@ from math import prod
 from servedebug.core import dtypes
 from servedebug.core.model import Model, TensorSpec
 from servedebug.core.shapes import Shape, fits
-from servedebug.running.messages import Answer, Failure, Query, Tensor
+from servedebug.running.messages import Answer, Query, RunFailure, RunTensor
 from servedebug.servers.openinference.datatypes import SPELLINGS
 
 _BATCH_NOTE = (
@@ -36,13 +36,13 @@ def dims_of(spec: TensorSpec, model: Model) -> Shape:
     return shape[1:] if model.max_batch_size and spec.layout != "shape-tensor" else shape
 
 
-def batch_size(model: Model, inputs: Sequence[Tensor]) -> int:
+def batch_size(model: Model, inputs: Sequence[RunTensor]) -> int:
     """0 for a model that doesn't batch."""
     rows = _rows(model, inputs)
     return next((size for shape in rows.values() for size in shape if size), 0)
 
 
-def _rows(model: Model, inputs: Sequence[Tensor]) -> dict[str, Shape]:
+def _rows(model: Model, inputs: Sequence[RunTensor]) -> dict[str, Shape]:
     """The first size of each input that has a batch axis."""
     if not model.max_batch_size:
         return {}
@@ -50,7 +50,7 @@ def _rows(model: Model, inputs: Sequence[Tensor]) -> dict[str, Shape]:
     return {tensor.name: tensor.data.shape[:1] for tensor in inputs if tensor.name not in unbatched}
 
 
-def refusal(model: Model, query: Query) -> Failure | None:
+def refusal(model: Model, query: Query) -> RunFailure | None:
     """Why the server would refuse a request before the model sees it."""
     signature = model.signatures[0]
     lead = f"[request id: {query.id or '<id_unknown>'}] "
@@ -63,10 +63,12 @@ def refusal(model: Model, query: Query) -> Failure | None:
     problem = problem or _wrong_rows(model, query.inputs) or _wrong_tensor(model, query.inputs)
     if problem is None:
         return None
-    return Failure("refused", lead + problem, problem.removesuffix(_BATCH_NOTE).rstrip(". "), "INVALID_ARG", model.name)
+    return RunFailure(
+        "refused", lead + problem, problem.removesuffix(_BATCH_NOTE).rstrip(". "), "INVALID_ARG", model.name
+    )
 
 
-def _wrong_inputs(model: Model, inputs: Sequence[Tensor]) -> str | None:
+def _wrong_inputs(model: Model, inputs: Sequence[RunTensor]) -> str | None:
     """The server only counts them, so an optional input may stand in for a required one."""
     names = [tensor.name for tensor in inputs]
     if len(set(names)) < len(names):
@@ -86,7 +88,7 @@ def _wrong_inputs(model: Model, inputs: Sequence[Tensor]) -> str | None:
     )
 
 
-def _wrong_rows(model: Model, inputs: Sequence[Tensor]) -> str | None:
+def _wrong_rows(model: Model, inputs: Sequence[RunTensor]) -> str | None:
     size = 0
     for name, first in reversed(_rows(model, inputs).items()):
         if not first:
@@ -99,7 +101,7 @@ def _wrong_rows(model: Model, inputs: Sequence[Tensor]) -> str | None:
     return None
 
 
-def _wrong_tensor(model: Model, inputs: Sequence[Tensor]) -> str | None:
+def _wrong_tensor(model: Model, inputs: Sequence[RunTensor]) -> str | None:
     for tensor in reversed(inputs):
         spec, shape = model.signatures[0].input(tensor.name), tensor.data.shape
         assert spec is not None
@@ -130,11 +132,11 @@ def _in_other_dims(shape: Shape, old: Shape, new: Shape, model: Model) -> Shape:
     return (*batch, *(next(open_sizes, 0) if size == -1 else size for size in new))
 
 
-def reshaped_inputs(model: Model, inputs: Sequence[Tensor]) -> list[Tensor]:
+def reshaped_inputs(model: Model, inputs: Sequence[RunTensor]) -> list[RunTensor]:
     return [_reshaped_input(tensor, model.signatures[0].input(tensor.name), model) for tensor in inputs]
 
 
-def _reshaped_input(tensor: Tensor, spec: TensorSpec | None, model: Model) -> Tensor:
+def _reshaped_input(tensor: RunTensor, spec: TensorSpec | None, model: Model) -> RunTensor:
     if spec is None or spec.reshape is None:
         return tensor
     shape = _in_other_dims(tensor.data.shape, dims_of(spec, model), spec.reshape, model)
@@ -143,7 +145,7 @@ def _reshaped_input(tensor: Tensor, spec: TensorSpec | None, model: Model) -> Te
 
 def _with_outputs_reshaped(answer: Answer, model: Model) -> Answer:
     reshaped = {spec.name: spec for spec in model.signatures[0].outputs if spec.reshape is not None}
-    responses: list[list[Tensor]] = []
+    responses: list[list[RunTensor]] = []
     for response in answer.responses:
         responses.append([])
         for tensor in response:
@@ -156,7 +158,7 @@ def _with_outputs_reshaped(answer: Answer, model: Model) -> Answer:
     return answer._replace(responses=responses)
 
 
-def _unfilled(tensor: Tensor, shape: Shape, model: Model) -> Failure:
+def _unfilled(tensor: RunTensor, shape: Shape, model: Model) -> RunFailure:
     text = f"output tensor shape does not match size of output for '{tensor.name}'"
     summary = f"'{tensor.name}' is {list(tensor.data.shape)}, which the config's reshape can't make {list(shape)}"
-    return Failure("contract", text, summary, model=model.name, frames=[tensor.built_at] if tensor.built_at else [])
+    return RunFailure("contract", text, summary, model=model.name, frames=[tensor.built_at] if tensor.built_at else [])

@@ -5,7 +5,7 @@ from servedebug.core.errors import ServedebugError, UsageError
 from servedebug.core.findings import Effect, Finding, has_errors
 from servedebug.core.model import Model
 from servedebug.core.wire import Route
-from servedebug.lint.folders import Verdict
+from servedebug.lint.folders import ModelVerdict
 from servedebug.lint.triton.python.model import check_python
 from servedebug.lint.triton.subject import Subject
 from servedebug.running.host import Host
@@ -30,7 +30,7 @@ class Starter(Host):
             if finding.effect in _ABOUT_REQUESTS:
                 subject.add(finding)
 
-    def with_graph_loaded(self, verdict: Verdict) -> Verdict:
+    def with_graph_loaded(self, verdict: ModelVerdict) -> ModelVerdict:
         """Load a model's ONNX file or SavedModel, unless its files have shown already that it won't load."""
         file = None if verdict.model is None or has_errors(verdict.findings) else _graph_file(verdict.path)
         if file is None:

@@ -19,7 +19,7 @@ from servedebug.core.text import quote, suggest
 from servedebug.core.values import Array, object_array
 from servedebug.formats.json.literal import plain
 from servedebug.formats.tables.delimited import Table
-from servedebug.formats.tables.frames import Frame
+from servedebug.formats.tables.frames import TypedTable
 
 INPUT_ROW = "input_row"  # the column that numbers the rows of an answer which has gaps
 
@@ -43,7 +43,7 @@ def set_aside(payload: Payload, keep: str | Sequence[str], pipeline: Pipeline) -
     """The columns to keep, and the payload without those of them that no input is named after."""
     names = [name.strip() for name in keep.split(",")] if isinstance(keep, str) else [str(name) for name in keep]
     whole, data = payload.whole_table, payload.data
-    if not isinstance(whole, (Table, Frame)) or data is None or not isinstance(data.table, (Table, Frame)):
+    if not isinstance(whole, (Table, TypedTable)) or data is None or not isinstance(data.table, (Table, TypedTable)):
         raise UsageError(f"{option('--keep')} copies a table's columns, and {payload.label} isn't one. Leave it out.")
     # --columns may have given names to the columns of a table that has no header.
     source = data.table if whole.header is None and set(names) <= set(data.table.names) else whole
@@ -53,7 +53,7 @@ def set_aside(payload: Payload, keep: str | Sequence[str], pipeline: Pipeline) -
     return _without(payload, data.table, names, pipeline), kept
 
 
-def _without(payload: Payload, table: Table | Frame, names: list[str], pipeline: Pipeline) -> Payload:
+def _without(payload: Payload, table: Table | TypedTable, names: list[str], pipeline: Pipeline) -> Payload:
     assert payload.data is not None
     taken = _names_taken(signature_for(pipeline.resolver.resolve(payload), payload.data))
     places = [place for place, name in enumerate(table.names) if name not in names or name in taken]
@@ -82,7 +82,7 @@ def _names_taken(signature: Signature | None) -> set[str]:
     return names
 
 
-def _column(table: Table | Frame, name: str, label: str) -> Kept:
+def _column(table: Table | TypedTable, name: str, label: str) -> Kept:
     if name not in table.names:
         _, help = suggest(name, table.names, "column")
         raise UsageError(f"{label} has no column {quote(name)} to keep. {help}")

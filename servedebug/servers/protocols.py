@@ -103,7 +103,7 @@ class Conventions(Protocol):
     def complete(self, call: Call) -> Call: ...
 
 
-class Files(Protocol):
+class ModelFiles(Protocol):
     """Reads the server's models from disk, in `target/disk`. None means that it isn't mine."""
 
     def load_folder(self, path: str, route: Route) -> Model | ModelList | None: ...

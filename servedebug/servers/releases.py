@@ -69,7 +69,7 @@ _ONNX_LIMITS: dict[Release, OnnxLimits] = {
 }
 
 
-class Image(NamedTuple):
+class TritonImage(NamedTuple):
     """One of NVIDIA's tritonserver images."""
 
     tag: str
@@ -78,7 +78,7 @@ class Image(NamedTuple):
     has_server: bool = True
 
 
-def image_of(tag: str) -> Image | None:
+def image_of(tag: str) -> TritonImage | None:
     """From a tag such as 24.08-trtllm-python-py3, with or without the image's name."""
     match = _TAG.fullmatch(tag.strip())
     if match is None:
@@ -90,7 +90,7 @@ def image_of(tag: str) -> Image | None:
     backends = None
     if kind in _IMAGE_BACKENDS:
         backends = frozenset(name for name in _IMAGE_BACKENDS[kind] if _is_shipped(name, release))
-    return Image(tag.strip().rpartition(":")[2], release, backends, has_server=kind not in _WITHOUT_SERVER)
+    return TritonImage(tag.strip().rpartition(":")[2], release, backends, has_server=kind not in _WITHOUT_SERVER)
 
 
 def _is_shipped(backend: str, release: Release) -> bool:

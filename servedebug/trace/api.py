@@ -17,10 +17,10 @@ from servedebug.core.payload import Payload
 from servedebug.core.text import quote
 from servedebug.formats.writing import will_write
 from servedebug.inputs import forms
-from servedebug.running.local import Local, query_of
-from servedebug.trace.parts import Live, OnDisk, Part
+from servedebug.running.local import LocalModel, query_of
+from servedebug.trace.parts import Live, OnDisk, TracedModel
 from servedebug.trace.result import Trace
-from servedebug.trace.walk import Walk
+from servedebug.trace.walk import EnsembleWalk
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -92,7 +92,7 @@ def _traced(case: Case, ignored: Collection[str]) -> Trace:
     findings = [finding for finding in report.findings if finding.code != "unchecked"]
     result = Trace(target.route.model or "", report.payload, target.source, findings=findings, location=report.location)
 
-    if isinstance(target.local, Local) and target.local.served:
+    if isinstance(target.local, LocalModel) and target.local.served:
         host, served = target.local.host, target.local.served
         if failure := host.load_failure(served):
             result.findings += host.findings_of(failure)
@@ -111,7 +111,7 @@ def _heeded(findings: list[Finding], ignored: Collection[str]) -> list[Finding]:
     return [finding for finding in findings if finding.code not in ignored or finding.severity == "error"]
 
 
-def _follow(result: Trace, case: Case, ensemble: Part) -> None:
+def _follow(result: Trace, case: Case, ensemble: TracedModel) -> None:
     _refuse_what_keeps_state(ensemble)
     if has_errors(result.findings):
         result.request_at_fault = True
@@ -121,14 +121,14 @@ def _follow(result: Trace, case: Case, ensemble: Part) -> None:
     if query is None:
         raise UsageError("the request's tensors can't be read from it, as with shared memory. Pass their values.")
 
-    failure = Walk(result).run(ensemble, query).failure
+    failure = EnsembleWalk(result).run(ensemble, query).failure
     if isinstance(ensemble, Live) and not (failure and failure.kind == "timeout"):
         from servedebug.trace.whole import hold_against_the_whole
 
         hold_against_the_whole(result, ensemble, query)
 
 
-def _refuse_what_keeps_state(ensemble: Part) -> None:
+def _refuse_what_keeps_state(ensemble: TracedModel) -> None:
     """Before anything is sent."""
     for count, part in enumerate(_parts_of(ensemble)):
         if count == _MOST_STEPS:
@@ -146,7 +146,7 @@ def _refuse_what_keeps_state(ensemble: Part) -> None:
         )
 
 
-def _parts_of(ensemble: Part) -> Iterator[Part]:
+def _parts_of(ensemble: TracedModel) -> Iterator[TracedModel]:
     for step in ensemble.model.steps:
         part = ensemble.part(step)
         yield part

@@ -8,13 +8,13 @@ from servedebug.core.findings import Effect, Finding
 from servedebug.core.output import Output
 from servedebug.core.text import quote, shape_text, shorten
 from servedebug.diagnosis.tokens import is_companion, is_token_mask
-from servedebug.trace.result import Step
+from servedebug.trace.result import TracedStep
 
 _CODE = "suspect-output"
 _FEWEST_ALIKE = 3  # two values are often the same by chance
 
 
-def oddities(step: Step, batches: bool) -> Iterator[Finding]:
+def oddities(step: TracedStep, batches: bool) -> Iterator[Finding]:
     """What the step's outputs have, and none of its inputs had."""
     telling = [tensor for tensor in step.inputs if not _may_be_constant(tensor)]
     got_nan = any(tensor.non_finite for tensor in step.inputs)

@@ -20,8 +20,8 @@ from servedebug.core.result import Result
 from servedebug.core.text import one_line, quote
 from servedebug.core.values import object_array
 from servedebug.core.wire import Route
-from servedebug.running.host import Host, Served
-from servedebug.running.messages import Answer, Failure, Query, Tensor
+from servedebug.running.host import Host, HostedModel
+from servedebug.running.messages import Answer, Query, RunFailure, RunTensor
 from servedebug.send.exchange import Delivery, exchange
 from servedebug.servers.protocols import Identity
 
@@ -36,11 +36,11 @@ class Called(NamedTuple):
     findings: Sequence[Finding] = ()  # why it failed
 
 
-class Part(Protocol):
+class TracedModel(Protocol):
     @property
     def model(self) -> Model: ...
 
-    def part(self, step: EnsembleStep) -> Part:
+    def part(self, step: EnsembleStep) -> TracedModel:
         """The model of one of this ensemble's steps."""
 
     def call(self, query: Query) -> Called: ...
@@ -48,7 +48,7 @@ class Part(Protocol):
 
 class OnDisk(NamedTuple):
     host: Host
-    served: Served
+    served: HostedModel
 
     @property
     def model(self) -> Model:
@@ -98,7 +98,7 @@ class Live:
             return Called(Answer([[_tensor(output) for output in result.outputs]]), seconds)
         # Some releases answer 400 to an exception too, which is no refusal of the values.
         code = "INVALID_ARG" if result.status == 400 and _RAISED not in result.error else "INTERNAL"
-        failure = Failure("returned", result.error, result.error, code, self.model.name)
+        failure = RunFailure("returned", result.error, result.error, code, self.model.name)
         return Called(Answer(failure=failure), seconds, [_failure_finding(quote(self.model.name), result)])
 
     def _call(self, query: Query) -> Call:
@@ -120,7 +120,7 @@ class Live:
             help = f"If it is only slow, raise {option('--timeout')}. Otherwise see that execute returns its responses."
         message = f"{quote(self.model.name)} gives no usable answer: {problem}"
         finding = Finding("model-failed", Effect.BREAKS, message, help, cause=error.code)
-        return Called(Answer(failure=Failure(kind, problem, problem, model=self.model.name)), seconds, [finding])
+        return Called(Answer(failure=RunFailure(kind, problem, problem, model=self.model.name)), seconds, [finding])
 
 
 def _failure_finding(who: str, result: Result) -> Finding:
@@ -137,8 +137,8 @@ def _failure_finding(who: str, result: Result) -> Finding:
     return replace(finding, help=marked(cause.help) or help, file=cause.file, line=cause.line, column=cause.column)
 
 
-def _tensor(output: Output) -> Tensor:
+def _tensor(output: Output) -> RunTensor:
     data = output.data
     if output.dtype == "bytes":
         data = object_array([as_bytes(item) for item in data.flat]).reshape(data.shape)
-    return Tensor(output.name, output.dtype, data)
+    return RunTensor(output.name, output.dtype, data)

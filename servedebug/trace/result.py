@@ -38,7 +38,7 @@ def _outline(tensor: Output) -> dict[str, Any]:
 
 
 @dataclass
-class Step:
+class TracedStep:
     """One call of one model. Its tensors have its own names for them."""
 
     model: str
@@ -80,8 +80,8 @@ class Trace(Shown):
     source: str | None
     culprit: str | None = None
     request_at_fault: bool = False
-    steps: list[Step] = field(default_factory=list)
-    refused: Step | None = None  # the step that wouldn't take its inputs, and so wasn't called
+    steps: list[TracedStep] = field(default_factory=list)
+    refused: TracedStep | None = None  # the step that wouldn't take its inputs, and so wasn't called
     not_reached: list[str] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)  # the ensemble's answer, as the steps gave it
     findings: list[Finding] = field(default_factory=list)  # about the request, and the ensemble as a whole
@@ -97,7 +97,7 @@ class Trace(Shown):
     def ok(self) -> bool:
         return self.finished and not any(map(is_fault, self.all_findings))
 
-    def step(self, model: str) -> Step:
+    def step(self, model: str) -> TracedStep:
         """The first call of that model. Raises KeyError if there was none."""
         return {step.model: step for step in reversed(self.steps)}[model]
 

@@ -14,34 +14,34 @@ from servedebug.decode.mismatches import answer_mismatches, mismatch
 from servedebug.running import findings as run_findings
 from servedebug.running.ensembles import DEADLOCK, run_ensemble
 from servedebug.running.local import output_of
-from servedebug.running.messages import Answer, Failure, Query, Tensor
+from servedebug.running.messages import Answer, Query, RunFailure, RunTensor
 from servedebug.running.scheduling import batch_size, refusal, schedule
 from servedebug.trace.oddities import oddities
-from servedebug.trace.parts import Part
-from servedebug.trace.result import Step, Trace
+from servedebug.trace.parts import TracedModel
+from servedebug.trace.result import Trace, TracedStep
 
 
 class _Answered(NamedTuple):
     """A step's answer. Its findings are worded last, when it is known whether a later step refused that answer."""
 
-    step: Step
+    step: TracedStep
     model: Model
     answer: Answer
     mismatches: list[Finding]
 
 
-class Walk:
+class EnsembleWalk:
     """Fills in a Trace. Each tensor carries its `writer`, the place in `trace.steps` of the step that made it."""
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._is_blamed = False
-        self._got: dict[int, Sequence[Tensor]] = {}  # each step's inputs, by its place
+        self._got: dict[int, Sequence[RunTensor]] = {}  # each step's inputs, by its place
         self._answered: list[_Answered] = []
         self._reader: Model | None = None  # the first step that refused its inputs after the culprit had answered
-        self._decoded: dict[int, tuple[Tensor, Output]] = {}  # by the id of the array, which this keeps alive
+        self._decoded: dict[int, tuple[RunTensor, Output]] = {}  # by the id of the array, which this keeps alive
 
-    def run(self, ensemble: Part, query: Query) -> Answer:
+    def run(self, ensemble: TracedModel, query: Query) -> Answer:
         trace = self._trace
         answer = self._ensemble(ensemble, query, ())
         trace.finished = answer.failure is None
@@ -65,7 +65,7 @@ class Walk:
             if not model.steps:
                 step.findings += run_findings.with_places(list(oddities(step, bool(model.max_batch_size))), answer)
 
-    def _shown(self, tensors: Sequence[Tensor]) -> list[Output]:
+    def _shown(self, tensors: Sequence[RunTensor]) -> list[Output]:
         """One step's outputs are the next one's inputs, and their strings are decoded once."""
         for tensor in tensors:
             if id(tensor.data) not in self._decoded:
@@ -78,7 +78,7 @@ class Walk:
             self._is_blamed = True
             self._trace.culprit, self._trace.request_at_fault = model, request
 
-    def _ensemble(self, ensemble: Part, query: Query, within: tuple[str, ...]) -> Answer:
+    def _ensemble(self, ensemble: TracedModel, query: Query, within: tuple[str, ...]) -> Answer:
         model = ensemble.model
         called: list[EnsembleStep] = []
 
@@ -94,10 +94,10 @@ class Walk:
 
         return schedule(model, query, run_steps)
 
-    def _step(self, part: Part, query: Query, within: tuple[str, ...]) -> Answer:
+    def _step(self, part: TracedModel, query: Query, within: tuple[str, ...]) -> Answer:
         model, trace = part.model, self._trace
         name = model.name or ""
-        step = Step(name, model.version, within, bool(model.steps), self._shown(query.inputs))
+        step = TracedStep(name, model.version, within, bool(model.steps), self._shown(query.inputs))
         # A tensor of the wrong shape can crash a real server, so nothing is sent that it would refuse.
         if failure := refusal(model, query):
             trace.refused = replace(step, error=failure.text)
@@ -129,7 +129,7 @@ class Walk:
             return answer
         return answer._replace(responses=[[each._replace(writer=(place, each.name)) for each in answer.outputs]])
 
-    def _failed(self, step: Step, query: Query, failure: Failure) -> None:
+    def _failed(self, step: TracedStep, query: Query, failure: RunFailure) -> None:
         if step.is_ensemble:
             if not self._is_blamed:  # none of its own steps failed
                 step.findings.append(_unanswerable(query, failure))
@@ -141,7 +141,7 @@ class Walk:
         else:
             self._blame(step.model)
 
-    def _refused(self, reader: Model, query: Query, failure: Failure) -> None:
+    def _refused(self, reader: Model, query: Query, failure: RunFailure) -> None:
         """Triton would blame the reader. The fault is with whoever made the tensor."""
         if self._is_blamed:
             self._reader = self._reader or reader
@@ -180,7 +180,7 @@ class Walk:
             self._blame(ensemble.name)
         return found
 
-    def _blame_rows(self, tensors: Sequence[Tensor], result: str) -> bool:
+    def _blame_rows(self, tensors: Sequence[RunTensor], result: str) -> bool:
         """Blame the first step that came up with the number of rows that one of these tensors has."""
         suspects = []
         for tensor in tensors:
@@ -200,7 +200,7 @@ class Walk:
         self._blame(step.model)
         return True
 
-    def _lineage(self, tensor: Tensor) -> Iterator[Tensor]:
+    def _lineage(self, tensor: RunTensor) -> Iterator[RunTensor]:
         """The tensor, and each one that steps made on the way to it."""
         seen, waiting = set(), [tensor]
         while waiting:
@@ -211,11 +211,11 @@ class Walk:
                 waiting += self._got[each.writer[0]]
 
 
-def _rows(tensor: Tensor) -> int | None:
+def _rows(tensor: RunTensor) -> int | None:
     return len(tensor.data) if tensor.data.ndim else None
 
 
-def _has_the_requests_own(inputs: Sequence[Tensor]) -> bool:
+def _has_the_requests_own(inputs: Sequence[RunTensor]) -> bool:
     return any(tensor.writer is None for tensor in inputs)
 
 
@@ -248,7 +248,7 @@ def _in_a_steps_terms(model: Model, finding: Finding) -> Finding:
     return replace(finding, effect=Effect.RUNS_WRONG, message=message, help=help)
 
 
-def _unanswerable(query: Query, failure: Failure) -> Finding:
+def _unanswerable(query: Query, failure: RunFailure) -> Finding:
     """No step failed, and the ensemble still has no answer."""
     help = f"Run {command('lint')} on the repository, and check the ensemble's config."
     if failure.summary == DEADLOCK and query.outputs:

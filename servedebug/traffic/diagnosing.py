@@ -15,8 +15,8 @@ from servedebug.render.tally import Tally
 from servedebug.traffic import saving
 from servedebug.traffic.checking import Checker
 from servedebug.traffic.exchanges import WHOLE, Exchange, StreamAnswer
-from servedebug.traffic.streams import Message, OpenRequests, Sent, read_message
-from servedebug.traffic.verdicts import Refusal, Verdict, no_report, refusal_in
+from servedebug.traffic.streams import OpenRequests, StreamMessage, StreamRequest, read_message
+from servedebug.traffic.verdicts import CallVerdict, Refusal, no_report, refusal_in
 from servedebug.transport import credentials
 
 
@@ -59,7 +59,7 @@ class Diagnoser:
         self._open_requests = OpenRequests()
         credentials.remember_url(f"?{setup.keys}")
 
-    def verdict(self, index: int, exchange: Exchange) -> Verdict:
+    def verdict(self, index: int, exchange: Exchange) -> CallVerdict:
         """The server's answer is explained even where the request can't be checked."""
         credentials.remember_headers(exchange.access.headers)
         credentials.remember_url(exchange.wire.path or "")
@@ -75,7 +75,7 @@ class Diagnoser:
             report = replace(report, findings=report.findings + self.checker.answer_findings(case, exchange.reply))
         if exchange.streamed:
             self._open_requests.add(exchange, report, case)
-        return self._saved(self._counted(Verdict(exchange, report, refusal, unchecked and public(unchecked))))
+        return self._saved(self._counted(CallVerdict(exchange, report, refusal, unchecked and public(unchecked))))
 
     def _case(self, index: int, exchange: Exchange) -> tuple[Case | None, str | None]:
         """The case, or why there is none."""
@@ -90,7 +90,7 @@ class Diagnoser:
         except Exception as error:
             return None, reason_of(error)
 
-    def stream_verdict(self, answer: StreamAnswer) -> Verdict | None:
+    def stream_verdict(self, answer: StreamAnswer) -> CallVerdict | None:
         """A second verdict on a request of a stream, if its answer is an error or breaks the signature."""
         if answer.reply.status is not None:
             sent = self._open_requests.close(answer.stream)
@@ -107,13 +107,13 @@ class Diagnoser:
             return self._refused_on_stream(sent, reply, is_guess)
         return None if is_guess else self._answered_on_stream(sent, message)
 
-    def _refused_on_stream(self, sent: Sent, reply: Reply, is_guess: bool) -> Verdict:
+    def _refused_on_stream(self, sent: StreamRequest, reply: Reply, is_guess: bool) -> CallVerdict:
         exchange = sent.exchange._replace(reply=reply)
         refusal = refusal_in(exchange, self._setup.options.server, sent.case)
         report = replace(sent.report, findings=[], rows=[])
-        return self._counted(Verdict(exchange, report, refusal, earlier=sent.report, is_guess=is_guess))
+        return self._counted(CallVerdict(exchange, report, refusal, earlier=sent.report, is_guess=is_guess))
 
-    def _answered_on_stream(self, sent: Sent, message: Message) -> Verdict | None:
+    def _answered_on_stream(self, sent: StreamRequest, message: StreamMessage) -> CallVerdict | None:
         """A model that answers many times may spread its outputs over the messages, so only the others are held."""
         if sent.case is None or not sent.answers_once:
             return None
@@ -122,9 +122,9 @@ class Diagnoser:
         if not findings:
             return None
         report = replace(sent.report, findings=findings, rows=[])
-        return self._counted(Verdict(sent.exchange._replace(reply=reply), report, None, earlier=sent.report))
+        return self._counted(CallVerdict(sent.exchange._replace(reply=reply), report, None, earlier=sent.report))
 
-    def _counted(self, verdict: Verdict) -> Verdict:
+    def _counted(self, verdict: CallVerdict) -> CallVerdict:
         exchange = verdict.exchange
         kind = (kind_of(verdict.refusal, exchange), bool(verdict.unchecked), exchange.caller)
         times, first = self.tally.add(verdict.report, kind)
@@ -136,7 +136,7 @@ class Diagnoser:
             self.tally.outcomes[verdict.report.outcome] -= 1
         return verdict._replace(times=times, first=first)
 
-    def _saved(self, verdict: Verdict) -> Verdict:
+    def _saved(self, verdict: CallVerdict) -> CallVerdict:
         exchange, report = verdict.exchange, verdict.report
         is_wanted = verdict.is_remarkable or self._setup.save_all
         if self._saver is None or not is_wanted or not exchange.has_body:

@@ -12,14 +12,14 @@ from servedebug.traffic.exchanges import Exchange
 _MOST_KEPT, _MOST_KEPT_BYTES = 2000, 64 * MIB
 
 
-class Message(NamedTuple):
+class StreamMessage(NamedTuple):
     id: str
     model: str  # an error names none
     error: str
     response: bytes
 
 
-def read_message(body: bytes) -> Message | None:
+def read_message(body: bytes) -> StreamMessage | None:
     from tritonclient.grpc import service_pb2
 
     from servedebug.formats.proto.classes import parse_binary
@@ -28,11 +28,11 @@ def read_message(body: bytes) -> Message | None:
     if message is None:
         return None
     inner = message.infer_response
-    return Message(inner.id, inner.model_name, message.error_message, inner.SerializeToString())
+    return StreamMessage(inner.id, inner.model_name, message.error_message, inner.SerializeToString())
 
 
 @dataclass
-class Sent:
+class StreamRequest:
     exchange: Exchange  # without its body
     report: Report
     case: Case | None
@@ -50,26 +50,26 @@ class OpenRequests:
     """The requests that may yet get an answer, oldest first, in bounded memory."""
 
     def __init__(self) -> None:
-        self._requests: dict[int, Sent] = {}
+        self._requests: dict[int, StreamRequest] = {}
         self._bytes = 0
 
     def add(self, exchange: Exchange, report: Report, case: Case | None) -> None:
         request_id = None
         if case and case.request:
             request_id = case.request.id or ""
-        self._requests[report.index] = Sent(exchange.without_body(), report, case, request_id, exchange.size)
+        self._requests[report.index] = StreamRequest(exchange.without_body(), report, case, request_id, exchange.size)
         self._bytes += exchange.size
         while len(self._requests) > _MOST_KEPT or (self._bytes > _MOST_KEPT_BYTES and len(self._requests) > 1):
             self._remove(next(iter(self._requests.values())))
 
-    def _remove(self, sent: Sent) -> None:
+    def _remove(self, sent: StreamRequest) -> None:
         del self._requests[sent.report.index]
         self._bytes -= sent.size
 
-    def _on(self, stream: Hashable) -> list[Sent]:
+    def _on(self, stream: Hashable) -> list[StreamRequest]:
         return [sent for sent in self._requests.values() if sent.exchange.stream == stream]
 
-    def owner_of(self, stream: Hashable, message: Message) -> tuple[Sent | None, bool]:
+    def owner_of(self, stream: Hashable, message: StreamMessage) -> tuple[StreamRequest | None, bool]:
         """The request, and whether it is only the likeliest of several with the same id, or with none."""
         on_stream = self._on(stream)
         candidates = [sent for sent in on_stream if sent.id == message.id]
@@ -90,7 +90,7 @@ class OpenRequests:
         # Requests that are refused at the door are refused in their order.
         return owner, len(candidates) > 1 and owner.report.outcome != "rejected"
 
-    def close(self, stream: Hashable) -> Sent | None:
+    def close(self, stream: Hashable) -> StreamRequest | None:
         """The request that the stream's own failure most likely cut off."""
         requests = self._on(stream)
         for sent in requests:
@@ -99,5 +99,5 @@ class OpenRequests:
         return next(iter(unanswered or requests[-1:]), None)
 
 
-def _narrowed(candidates: list[Sent], test: Any) -> list[Sent]:
+def _narrowed(candidates: list[StreamRequest], test: Any) -> list[StreamRequest]:
     return [sent for sent in candidates if test(sent)] or candidates

@@ -117,7 +117,7 @@ def exchange_line(index: int, exchange: Exchange) -> str:
     return inert(" ".join(words))
 
 
-class Verdict(NamedTuple):
+class CallVerdict(NamedTuple):
     exchange: Exchange
     report: Report
     refusal: Refusal | None

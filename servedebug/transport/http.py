@@ -34,7 +34,7 @@ _OWN_HEADERS = {"User-Agent": f"servedebug/{VERSION}", "Accept-Encoding": "ident
 _PROXY_VARIABLES = [case(f"{name}_proxy") for name in ("http", "https", "all", "no") for case in (str.lower, str.upper)]
 
 
-class Call(NamedTuple):
+class HttpCall(NamedTuple):
     method: str
     path: str
     body: bytes | None
@@ -50,7 +50,7 @@ class Failed(Exception):
 
 
 def exchange(
-    address: Address, settings: Settings, call: Call, on_piece: Callable[[bytes], None] | None = None
+    address: Address, settings: Settings, call: HttpCall, on_piece: Callable[[bytes], None] | None = None
 ) -> Reply:
     """A socket's time-out restarts with each byte, so a server that trickles is timed from outside.
 
@@ -110,7 +110,7 @@ class _Worker:
         self._unfinished: Any = None  # the response whose body is being read
         self._abandoned = False
 
-    def run(self, address: Address, call: Call) -> None:
+    def run(self, address: Address, call: HttpCall) -> None:
         try:
             self.events.put(self._follow(address, call))
         except Exception as error:
@@ -123,7 +123,7 @@ class _Worker:
             with suppress(OSError, ValueError, RuntimeError):  # it has just ended by itself
                 response.shutdown()
 
-    def _follow(self, address: Address, call: Call) -> Reply:
+    def _follow(self, address: Address, call: HttpCall) -> Reply:
         here = address
         for _ in range(_MAX_REDIRECTS):
             path = quote(call.path or "/", safe="%/:?=&;@+,$!*'()[]~", errors="surrogateescape")
@@ -135,7 +135,7 @@ class _Worker:
             call = call._replace(path=path)
         raise ServerError(f"{address} redirects in a loop. Check the gateway and the path prefix.", "redirect")
 
-    def _send(self, address: Address, call: Call) -> Reply:
+    def _send(self, address: Address, call: HttpCall) -> Reply:
         settings = self._settings
         origin = f"{address.scheme}://{address.authority}"
         # The request is filled in directly, as preparing one would rewrite its path.
@@ -161,7 +161,7 @@ class _Worker:
             _connections().poolmanager.clear()
         return Reply(body, dict(response.headers), response.status_code)
 
-    def _pieces(self, response: requests.Response, address: Address, call: Call) -> Iterator[bytes]:
+    def _pieces(self, response: requests.Response, address: Address, call: HttpCall) -> Iterator[bytes]:
         if (response.raw.length_remaining or 0) > call.limit.value:
             raise failures.over_limit(address, call.limit)
         says_stream = _STREAM_TYPE.search(response.headers.get(CONTENT_TYPE, ""))

@@ -116,7 +116,7 @@ def speaks_http(address: Address, settings: Settings) -> bool:
     """Asked without the caller's headers, which may hold credentials."""
     bare = settings._replace(headers={}, timeout=min(settings.timeout, 1))
     try:
-        http.exchange(address, bare, http.Call("GET", "/", None, METADATA))
+        http.exchange(address, bare, http.HttpCall("GET", "/", None, METADATA))
     except (ServerError, http.Failed):
         return False
     return True

@@ -72,7 +72,9 @@ class Link:
                 on_piece(piece)
 
         def attempt(path: str) -> Reply:
-            call = http.Call(method, self.address.prefix + path, body, limit, streams=streams or on_piece is not None)
+            call = http.HttpCall(
+                method, self.address.prefix + path, body, limit, streams=streams or on_piece is not None
+            )
             with _streaming(lambda: handed_over):
                 try:
                     return http.exchange(self.address, settings, call, hand_over)

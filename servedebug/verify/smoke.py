@@ -32,14 +32,14 @@ _CRASHED = re.compile(r"Stub process .{0,200} is not healthy")
 _OWN_REQUEST = "To test it, put a real request at FOLDER/MODEL/NAME.json, and pass that folder."
 
 
-class Subject(NamedTuple):
+class ModelVersion(NamedTuple):
     """One version of a model. None leaves that choice to the server, or to the options."""
 
     model: str | None
     version: str | None = None
 
 
-def subjects_of(options: Options) -> list[Subject]:
+def subjects_of(options: Options) -> list[ModelVersion]:
     """What the server lists, once it has started and loaded its models, or --wait has run out."""
     deadline = time.monotonic() + options.wait
     while True:
@@ -50,7 +50,7 @@ def subjects_of(options: Options) -> list[Subject]:
         if target.models is None:
             if target.error and target.route.model is None:
                 raise target.error
-            return [Subject(None)]
+            return [ModelVersion(None)]
         if time.monotonic() >= deadline or not _may_be_starting(target.models):
             return _listed(target.models, options)
         time.sleep(_PAUSE_SECONDS)
@@ -62,7 +62,7 @@ def _may_be_starting(models: ModelList) -> bool:
     return bool(pending) or (models.complete and not models.models)
 
 
-def _listed(models: ModelList, options: Options) -> list[Subject]:
+def _listed(models: ModelList, options: Options) -> list[ModelVersion]:
     if not models.models and not models.complete:
         raise UsageError(f"this server doesn't list its models. Name one with {option('-m')}, or pass a folder.")
     if not models.models:
@@ -77,7 +77,7 @@ def _listed(models: ModelList, options: Options) -> list[Subject]:
         ]
         if len(versions) < 2 or options.model_version is not None:
             versions = [None]
-        subjects += [Subject(name, version) for version in versions]
+        subjects += [ModelVersion(name, version) for version in versions]
     return subjects
 
 
@@ -85,7 +85,7 @@ def _order(entry: Listing) -> tuple[str, int, str]:
     return entry.name, len(entry.version or ""), entry.version or ""
 
 
-def smoke_tests(subject: Subject, options: Options) -> Iterator[TestResult]:
+def smoke_tests(subject: ModelVersion, options: Options) -> Iterator[TestResult]:
     """One test, or one for each signature of a model that has no default one."""
     options = options._replace(
         wait=0, model=subject.model or options.model, model_version=subject.version or options.model_version

@@ -100,7 +100,7 @@ def test_both_paths_agree(array, dtype, form, window):
 def test_the_fast_path_is_the_one_taken(last):
     body = json.dumps({"shape": [2], "a": np.zeros((50, 30, 3)).tolist()}).replace("0.0]]]", f"{last}]]]").encode()
     root = Document(body).root
-    assert root["shape"] == [2] and isinstance(root["a"], blocks.Block) and root["a"].values.shape == (50, 30, 3)
+    assert root["shape"] == [2] and isinstance(root["a"], blocks.ArrayBlock) and root["a"].values.shape == (50, 30, 3)
     assert Document(body).offset(("a", 49, 29, 2)) == body.rindex(last.encode())
 
 

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from servedebug.lint.launch.linting import lint_project
-from servedebug.lint.settings import Settings
+from servedebug.lint.settings import LintSettings
 from tools.fuzzing import with_choice_byte
 
 _NAMES = ("serve.sh", "README.md", "Makefile", "compose.yaml")
@@ -21,7 +21,7 @@ def launch(data: bytes) -> None:
         project = Path(root, "a", "b", "project")
         write_model(project / "models")
         (project / name).write_bytes(data[1:].replace(b"..", b"."))
-        lint_project([(str(project), [name])], Settings())
+        lint_project([(str(project), [name])], LintSettings())
 
 
 def _commands() -> list[bytes]:

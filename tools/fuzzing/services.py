@@ -6,7 +6,7 @@ from pathlib import Path
 
 import servedebug
 from servedebug.core.schemas import fields_of
-from servedebug.formats.http.multipart import Part, write_form
+from servedebug.formats.http.multipart import FormPart, write_form
 from servedebug.servers.bentoml.signature import from_document
 from servedebug.servers.protocols import MALFORMED
 
@@ -21,7 +21,7 @@ _PARAMETERS = {
     "x": {"type": "array", "items": {"type": "tensor", "format": "numpy-array", "dtype": "int32", "shape": [-1, 2]}},
 }
 _BODY = {"items": [{"sku": "a"}], "day": "2024-01-05", "df": [{"a": 1, "b": 2}], "n": 2, "x": [[[1, 2]]]}
-_FORM = write_form([Part("image", b"\x89PNG\r\nIEND", "a.png", "image/png"), Part("items", b'[{"sku": "a"}]')])
+_FORM = write_form([FormPart("image", b"\x89PNG\r\nIEND", "a.png", "image/png"), FormPart("items", b'[{"sku": "a"}]')])
 _FRONTS = [
     ("/invocations", "application/json"),
     ("/invocations", "text/csv"),

@@ -12,7 +12,7 @@ from servedebug.traffic.diagnosing import Setup
 from servedebug.traffic.watch.channel import seen_in
 from servedebug.traffic.watch.events import Assembler
 from servedebug.traffic.watch.home import Home
-from servedebug.traffic.watch.result import Outcome
+from servedebug.traffic.watch.result import Observations
 from servedebug.traffic.watch.session import Session
 from servedebug.traffic.watch.wording import without_secrets
 from servedebug.transport import credentials
@@ -26,7 +26,7 @@ def _folder() -> tempfile.TemporaryDirectory:
 def hook_frames(data: bytes) -> None:
     """With `no_model`, no server is asked, whatever address a frame names."""
     options = Options(no_model=True)
-    session = Session(Setup(options), Home(options), Outcome(keeps_calls=True), say=len)
+    session = Session(Setup(options), Home(options), Observations(keeps_calls=True), say=len)
     session.report = io.StringIO()
     for seen in seen_in(io.BytesIO(data), Assembler(0, _folder().name)):
         session.handle(seen)

@@ -19,7 +19,7 @@ from servedebug.core.values import Array, object_array
 from servedebug.graphs.shapes import show
 from servedebug.graphs.survey import shape_in_graph
 from servedebug.graphs.values import MOST_STRINGS, MOST_VALUES, Value, input_value
-from servedebug.graphs.walker import Trace, follow
+from servedebug.graphs.walker import WalkResult, follow
 from servedebug.servers.releases import parse_release
 
 # The findings that hang on nothing but what the graph does.
@@ -115,7 +115,7 @@ def _serialized(spec: TensorSpec, request: Request) -> Value:
     return input_value(spec.name, "bytes", (len(examples),), array if array.size == len(examples) else None)
 
 
-def _after_no_failure(request: Request, trace: Trace) -> Proof:
+def _after_no_failure(request: Request, trace: WalkResult) -> Proof:
     if request.form == "rows" and request.over_http:
         row_counts = {value.shape[:1] for value in trace.outputs.values() if value.shape is not None}
         if () in row_counts or len(row_counts - {(None,)}) > 1:
@@ -133,7 +133,7 @@ def _after_no_failure(request: Request, trace: Trace) -> Proof:
     return Proof(runs=True)
 
 
-def _not_per_row(request: Request, trace: Trace) -> Proof:
+def _not_per_row(request: Request, trace: WalkResult) -> Proof:
     shapes = {name: value.shape for name, value in trace.outputs.items() if value.shape is not None}
     sizes = ", ".join(f"{quote(name)} is {show(shape)}" for name, shape in shapes.items())
     foreseen = tuple(finding for finding in request.findings if finding.code == "unwritable-output")

@@ -18,7 +18,7 @@ from servedebug.core.text import closest, listing, quote, shape_text, shorten
 from servedebug.graphs.arranging import places_of
 from servedebug.graphs.survey import facts_of
 from servedebug.graphs.values import Failure, Origin, Size, known
-from servedebug.graphs.walker import Plan, Trace
+from servedebug.graphs.walker import Plan, WalkResult
 
 _ABOUT_SHAPES = ("wrong-shape", "inputs-disagree", "batch-size")
 # For each kind of failure over a value, the findings that may have foreseen it.
@@ -43,7 +43,7 @@ class _Culprit(NamedTuple):
 
 
 class Blame:
-    def __init__(self, request: Request, tensors: dict[str, Tensor], plan: Plan, trace: Trace) -> None:
+    def __init__(self, request: Request, tensors: dict[str, Tensor], plan: Plan, trace: WalkResult) -> None:
         self._request, self._tensors, self._plan, self._trace = request, tensors, plan, trace
 
     def report(self, release: tuple[int, ...]) -> Proof:

@@ -9,14 +9,14 @@ from servedebug.core.findings import Effect
 from servedebug.core.request import Request
 from servedebug.core.text import quote
 from servedebug.decode.mismatches import answer_mismatches
-from servedebug.running.local import Local, feeds_of
-from servedebug.running.runner import CannotRun, Outcome, Runner
+from servedebug.running.local import LocalModel, feeds_of
+from servedebug.running.runner import CannotRun, Runner, RunOutcome
 from servedebug.target.target import Target
 
 
 def review(request: Request, target: Target) -> Proof:
     local = target.local
-    assert isinstance(local, Local)
+    assert isinstance(local, LocalModel)
     if local.model.file:
         return _through_a_graph(request, target, local.host.runner(local.model.file))
     try:
@@ -68,7 +68,7 @@ def _not_run(request: Request, message: str, help: str) -> None:
     request.add("unchecked", Effect.UNKNOWN, message, help, cause="not-run")
 
 
-def _report_no_answer(request: Request, runner: Runner, outcome: Outcome) -> None:
+def _report_no_answer(request: Request, runner: Runner, outcome: RunOutcome) -> None:
     if outcome.status == "timeout":
         message = f"the model didn't finish within {runner.seconds:g} s"
         help = f"Send less, or raise {option('--timeout')}."
@@ -79,7 +79,7 @@ def _report_no_answer(request: Request, runner: Runner, outcome: Outcome) -> Non
         request.refuse("model-failed", message, help, cause="crash")
 
 
-def _after_running(request: Request, outcome: Outcome) -> Proof:
+def _after_running(request: Request, outcome: RunOutcome) -> Proof:
     row_counts = {array.shape[:1] for array in outcome.outputs.values()}
     if request.form == "rows" and (len(row_counts) > 1 or () in row_counts):
         guesses = tuple(finding for finding in request.findings if finding.code == "unwritable-output")

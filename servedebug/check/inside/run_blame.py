@@ -16,7 +16,7 @@ from servedebug.core.text import quote
 from servedebug.core.values import Array
 from servedebug.explain.causes import causes_of
 from servedebug.running.findings import runtime_words
-from servedebug.running.runner import Outcome
+from servedebug.running.runner import RunOutcome
 
 Feeds = dict[str, Array]
 
@@ -40,7 +40,7 @@ def _bad_id(error: str) -> tuple[int, int] | None:
 class Reruns:
     """An error names an id, and not where it came from. So we test each guess: change that, and run again."""
 
-    def __init__(self, request: Request, feeds: Feeds, run: Callable[[Feeds], Outcome]) -> None:
+    def __init__(self, request: Request, feeds: Feeds, run: Callable[[Feeds], RunOutcome]) -> None:
         self._request, self._feeds, self._run = request, feeds, run
         self._tensors = {t.spec.name: t for t in request.tensors if t.spec and t.spec.name in feeds}
 

@@ -21,7 +21,7 @@ _LOOKED_AT = 4096
 _LONGEST_NAME = 10_000
 
 
-class Format(NamedTuple):
+class AnswerFormat(NamedTuple):
     write: Callable[[Result, BinaryIO], None]
     read: Callable[[bytes, Signature | None], Result | None]  # None if the file turns out to be something else
     mark: bytes  # a pattern for how such a file starts
@@ -31,18 +31,20 @@ class Format(NamedTuple):
 
 _FIRST_ELEMENT = rb"[^\n{\[]*\[0(?:,0)*\]\"?"  # a heading such as scores[0]
 FORMATS = {
-    "json": Format(documents.write_document, documents.read_documents, rb'\s*\{\s*"schema"\s*:\s*1\b'),
-    "jsonl": Format(documents.write_rows, documents.read_rows, rb'\{"row": ?0,', is_table=True),
-    "csv": Format(delimited.write, delimited.read, rb"(?![^\n]*\t)" + _FIRST_ELEMENT + rb"[,\r\n]", is_table=True),
-    "tsv": Format(
+    "json": AnswerFormat(documents.write_document, documents.read_documents, rb'\s*\{\s*"schema"\s*:\s*1\b'),
+    "jsonl": AnswerFormat(documents.write_rows, documents.read_rows, rb'\{"row": ?0,', is_table=True),
+    "csv": AnswerFormat(
+        delimited.write, delimited.read, rb"(?![^\n]*\t)" + _FIRST_ELEMENT + rb"[,\r\n]", is_table=True
+    ),
+    "tsv": AnswerFormat(
         partial(delimited.write, delimiter="\t"),
         partial(delimited.read, delimiter="\t"),
         _FIRST_ELEMENT + rb"[\t\r\n]",
         is_table=True,
     ),
-    "parquet": Format(frames.write_parquet, frames.read_parquet, rb"PAR1", is_table=True),
-    "npy": Format(numpy_files.write_array, numpy_files.read, rb"\x93NUMPY", holds_several=False),
-    "npz": Format(numpy_files.write_archive, numpy_files.read, rb"PK(?:\x03\x04|\x05\x06)", holds_several=False),
+    "parquet": AnswerFormat(frames.write_parquet, frames.read_parquet, rb"PAR1", is_table=True),
+    "npy": AnswerFormat(numpy_files.write_array, numpy_files.read, rb"\x93NUMPY", holds_several=False),
+    "npz": AnswerFormat(numpy_files.write_archive, numpy_files.read, rb"PK(?:\x03\x04|\x05\x06)", holds_several=False),
 }
 
 

@@ -20,7 +20,7 @@ _LONGEST_HEADERS = 16_384
 _ESCAPES = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A"})
 
 
-class Part(NamedTuple):
+class FormPart(NamedTuple):
     """One field of a form. With a `filename` it is an upload, and without one it is text."""
 
     name: str
@@ -42,7 +42,7 @@ def is_form(wire: Wire) -> bool:
     return media_type(wire) in (MULTIPART, URL_ENCODED)
 
 
-def write_form(parts: Sequence[Part]) -> Wire:
+def write_form(parts: Sequence[FormPart]) -> Wire:
     """The boundary is a hash of the parts, so it isn't inside them, and the same parts give the same bytes."""
     sections = [_headers_of(part) + part.content for part in parts]
     boundary = hashlib.sha256(b"".join(sections)).hexdigest()[:32]
@@ -51,7 +51,7 @@ def write_form(parts: Sequence[Part]) -> Wire:
     return Wire(body + delimiter + b"--" + _LINE_END, {CONTENT_TYPE: f"{MULTIPART}; boundary={boundary}"})
 
 
-def _headers_of(part: Part) -> bytes:
+def _headers_of(part: FormPart) -> bytes:
     text = f'Content-Disposition: form-data; name="{part.name.translate(_ESCAPES)}"'
     if part.filename is not None:
         text += f'; filename="{part.filename.translate(_ESCAPES)}"'
@@ -60,7 +60,7 @@ def _headers_of(part: Part) -> bytes:
     return as_bytes(text) + _LINE_END * 2
 
 
-def read_form(wire: Wire) -> list[Part]:
+def read_form(wire: Wire) -> list[FormPart]:
     """The fields of a multipart or URL-encoded body, in order. Raises BrokenForm."""
     if media_type(wire) == URL_ENCODED:
         return _read_url_encoded(wire.body)
@@ -76,21 +76,21 @@ def read_form(wire: Wire) -> list[Part]:
     return [_read_part(section) for section in sections[:-1]]
 
 
-def _read_url_encoded(body: bytes) -> list[Part]:
+def _read_url_encoded(body: bytes) -> list[FormPart]:
     try:
         pairs = parse_qsl(body.decode(errors="replace"), keep_blank_values=True, max_num_fields=MOST_OF_A_KIND * 2)
     except ValueError:
         raise BrokenForm("the form has thousands of fields") from None
-    return [Part(name, value.encode()) for name, value in pairs]
+    return [FormPart(name, value.encode()) for name, value in pairs]
 
 
-def _read_part(section: bytes) -> Part:
+def _read_part(section: bytes) -> FormPart:
     head, blank_line, content = section.partition(_LINE_END * 2)
     headers = _parse_headers(head[:_LONGEST_HEADERS].strip().decode(errors="replace"))
     name = _parameter(headers, "Content-Disposition", "name")
     if not blank_line or name is None:
         raise BrokenForm("a part of the form has no name")
-    return Part(name, content, _parameter(headers, "Content-Disposition", "filename"), headers.get(CONTENT_TYPE))
+    return FormPart(name, content, _parameter(headers, "Content-Disposition", "filename"), headers.get(CONTENT_TYPE))
 
 
 def _parse_headers(text: str) -> Message:

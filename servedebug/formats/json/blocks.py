@@ -29,7 +29,7 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b"[],"))
 _NO_BRACKETS = bytes.maketrans(b"[]", b"  ")
 
 
-class Block(NamedTuple):
+class ArrayBlock(NamedTuple):
     """A large array that stays in the source bytes, beside its values."""
 
     source: bytes
@@ -56,11 +56,11 @@ class Block(NamedTuple):
             offset = self.source.rindex(b"[", 0, offset)
         return offset
 
-    def moved(self, source: bytes, start: int) -> "Block":
+    def moved(self, source: bytes, start: int) -> "ArrayBlock":
         """The same array, copied into other bytes."""
         shift = start - self.start
         windows = [(first, offset + shift) for first, offset in self.windows]
-        return Block(source, start, self.end + shift, self.values, windows)
+        return ArrayBlock(source, start, self.end + shift, self.values, windows)
 
     def __repr__(self) -> str:
         return f"Block{self.values.shape}"
@@ -76,7 +76,7 @@ def worth_trying(data: bytes, start: int) -> bool:
     return end <= len(data) and all(data.find(mark, start, end) < 0 for mark in (b":", b"{", b"}"))
 
 
-def scan(data: bytes, start: int) -> Block | int:
+def scan(data: bytes, start: int) -> ArrayBlock | int:
     """The array that opens at `start`, or the offset up to which it was read in vain."""
     opened = _opening_end(data, start)
     rank = data.count(b"[", start, opened)
@@ -112,7 +112,7 @@ def scan(data: bytes, start: int) -> Block | int:
         if last:
             end = position + len(chunk)
             shape = _rectangular(structure, rank, read.count)
-            return end if shape is None else Block(data, start, end, read.values(shape), windows)
+            return end if shape is None else ArrayBlock(data, start, end, read.values(shape), windows)
         position, size = stop + 1, min(size * 2, MAX_WINDOW)
 
 

@@ -12,7 +12,7 @@ from servedebug.core.limits import MIB, too_deep
 from servedebug.core.repairs import Path
 from servedebug.core.secrets import LONGEST_SECRET, without_secret_fields
 from servedebug.formats.json import blocks
-from servedebug.formats.json.blocks import Block
+from servedebug.formats.json.blocks import ArrayBlock
 from servedebug.formats.json.splices import Splices
 
 BOM = b"\xef\xbb\xbf"
@@ -48,7 +48,7 @@ def make_object(pairs: list[tuple[str, Any]], last_wins: bool) -> dict[str, Any]
     return repeated
 
 
-class Child(NamedTuple):
+class Member(NamedTuple):
     key: str | int
     start: int  # of the key, or of the value in a list
     value_start: int
@@ -65,7 +65,7 @@ def _skip_separator(text: str, start: int) -> int:
     return match.end() if match else start
 
 
-def children(text: str, start: int) -> Iterator[Child]:
+def children(text: str, start: int) -> Iterator[Member]:
     """The members of the valid object or list that opens at `start`."""
     is_object = text[start] == "{"
     at, index = skip_space(text, start + 1), 0
@@ -76,14 +76,14 @@ def children(text: str, start: int) -> Iterator[Child]:
             key, key_end = _SKIPPER.raw_decode(text, at)
             value_start = _skip_separator(text, key_end)
         end = _SKIPPER.raw_decode(text, value_start)[1]
-        yield Child(key, at, value_start, end)
+        yield Member(key, at, value_start, end)
         at, index = _skip_separator(text, end), index + 1
 
 
 class Document:
     """Never fails on bad JSON: `flaws` says what was wrong, and `root` is what was evidently meant."""
 
-    def __init__(self, body: bytes, last_wins: bool = False, known: Sequence[Block] = ()) -> None:
+    def __init__(self, body: bytes, last_wins: bool = False, known: Sequence[ArrayBlock] = ()) -> None:
         """`known` are large arrays that were read before, which are taken if they are of these very bytes."""
         self._known = known
         self.source = body
@@ -93,10 +93,10 @@ class Document:
         self.flaws: list[Any] = []
         self.last_wins = last_wins
         self._layers: list[Splices] = []
-        self.blocks: dict[int, Block] = {}  # by where each starts
+        self.blocks: dict[int, ArrayBlock] = {}  # by where each starts
         self._reduction = Splices(b"")
         self.text = ""  # the clean JSON, with a small object in place of each block
-        self._scans: dict[int, tuple[dict[str | int, Child], Iterator[Child]]] = {}
+        self._scans: dict[int, tuple[dict[str | int, Member], Iterator[Member]]] = {}
         try:
             if not self._parse(strict=True) or isinstance(self.root, str):
                 self._recover()
@@ -131,9 +131,9 @@ class Document:
             start, position = match.span()
             if data[start] == ord("[") and blocks.worth_trying(data, start):
                 block = known.get(start) or blocks.scan(data, start)
-                if isinstance(block, Block) and block.end - start < blocks.MIN_BYTES:
+                if isinstance(block, ArrayBlock) and block.end - start < blocks.MIN_BYTES:
                     position = block.end
-                elif isinstance(block, Block):
+                elif isinstance(block, ArrayBlock):
                     self._reduction.replace(start, block.end, b'{"%s":%d}' % (BLOCK_KEY.encode(), start))
                     self.blocks[start] = block
                     position = block.end
@@ -183,7 +183,7 @@ class Document:
             offset = layer.origin(offset)
         return offset
 
-    def _child(self, start: int, key: str | int) -> Child | None:
+    def _child(self, start: int, key: str | int) -> Member | None:
         """Each container is scanned once, however many findings lie in it."""
         seen, unseen = self._scans.setdefault(start, ({}, children(self.text, start)))
         later_may_win = self.last_wins and isinstance(key, str)

@@ -12,8 +12,8 @@ import numpy as np
 
 from servedebug.core.binary import shortest
 from servedebug.core.values import Array
-from servedebug.formats.json.blocks import Block
-from servedebug.formats.json.document import BLOCK_KEY, Child, Document, children, make_object, skip_space
+from servedebug.formats.json.blocks import ArrayBlock
+from servedebug.formats.json.document import BLOCK_KEY, Document, Member, children, make_object, skip_space
 
 _MANY_NUMBERS = 50_000
 _STRAY_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
@@ -41,7 +41,7 @@ def load_literal(text: str, last_wins: bool = False) -> Any:
 
 def opened(value: Any) -> Any:
     """A Block as lists of numbers as they were written; any other value as it is."""
-    if isinstance(value, Block):
+    if isinstance(value, ArrayBlock):
         return load_literal(value.source[value.start : value.end].decode())
     return value
 
@@ -72,7 +72,7 @@ def dumps(value: Any) -> str:
         return value.text
     if type(value) is int:  # a cast writes many, and json.dumps() is slow to start
         return str(value)
-    if isinstance(value, Block):
+    if isinstance(value, ArrayBlock):
         return _stand_in(value)
     if isinstance(value, (np.ndarray, np.generic)):
         return _numbers_text(shortest(np.asarray(value))) if value.dtype.kind in "iufb" else dumps(value.tolist())
@@ -107,7 +107,7 @@ def to_body(value: Any) -> bytes:
     return dumps(value).encode("utf-8", "surrogateescape")
 
 
-def _stand_in(block: Block) -> str:
+def _stand_in(block: ArrayBlock) -> str:
     return f'{{"{BLOCK_KEY}":{block.start}}}'
 
 
@@ -129,7 +129,7 @@ class Editable:
         text = self._document.text
         return json.loads(text, parse_int=Number, parse_float=Number, parse_constant=Number, object_pairs_hook=make)
 
-    def written(self, new: Any) -> tuple[bytes, tuple[Block, ...]]:
+    def written(self, new: Any) -> tuple[bytes, tuple[ArrayBlock, ...]]:
         """The edited body, and its large arrays in their new places."""
         text = self._document.text
         start, end = skip_space(text, 0), len(text.rstrip(" \t\r\n"))
@@ -145,7 +145,7 @@ class Editable:
 
 
 def _same(old: Any, new: Any) -> bool:
-    if isinstance(old, Block):
+    if isinstance(old, ArrayBlock):
         return old is new
     try:
         return isinstance(new, (type(old), dict)) and bool(old == new)
@@ -157,7 +157,7 @@ def _rewrite(text: str, start: int, end: int, old: Any, new: Any) -> str:
     """The span of `text` that holds `old`, with as few changes as make it hold `new`."""
     if _same(old, new):
         return text[start:end]
-    if isinstance(old, Block) and isinstance(new, list) and len(new) == old.values.shape[0] and new[0] is not old:
+    if isinstance(old, ArrayBlock) and isinstance(new, list) and len(new) == old.values.shape[0] and new[0] is not old:
         own = old.source[old.start : old.end].decode()
         return _rewrite(own, 0, len(own), load_literal(own), new)
     is_object = isinstance(old, dict) and isinstance(new, dict)
@@ -172,12 +172,12 @@ def _rewrite(text: str, start: int, end: int, old: Any, new: Any) -> str:
     return text[start] + lead + comma.join(pieces) + tail + text[end - 1]
 
 
-def _rewrite_list(text: str, members: list[Child], old: list[Any], new: list[Any]) -> list[str]:
+def _rewrite_list(text: str, members: list[Member], old: list[Any], new: list[Any]) -> list[str]:
     kept = [_rewrite(text, member.start, member.end, was, now) for member, was, now in zip(members, old, new)]
     return kept + [dumps(item) for item in new[len(kept) :]]
 
 
-def _rewrite_object(text: str, members: list[Child], old: dict[Any, Any], new: dict[Any, Any]) -> list[str]:
+def _rewrite_object(text: str, members: list[Member], old: dict[Any, Any], new: dict[Any, Any]) -> list[str]:
     by_key = {member.key: member for member in members}
     if len(by_key) < len(members):  # a key is repeated, so no span is surely the one meant
         return [f"{dumps(key)}: {dumps(item)}" for key, item in new.items()]

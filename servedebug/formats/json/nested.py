@@ -8,25 +8,25 @@ from typing import Any
 from servedebug.core.limits import ELEMENTS, MAX_NESTING, too_deep
 from servedebug.core.shapes import Shape
 from servedebug.core.values import Ragged, Values
-from servedebug.formats.json.blocks import Block
+from servedebug.formats.json.blocks import ArrayBlock
 from servedebug.formats.json.leaves import Joiner, classify
 
 
 def is_list(value: Any) -> bool:
-    return isinstance(value, (list, Block))
+    return isinstance(value, (list, ArrayBlock))
 
 
 def as_list(value: Any) -> list[Any]:
-    return value.expand() if isinstance(value, Block) else list(value)
+    return value.expand() if isinstance(value, ArrayBlock) else list(value)
 
 
 def length_of(value: Any) -> int:
-    return value.values.shape[0] if isinstance(value, Block) else len(value)
+    return value.values.shape[0] if isinstance(value, ArrayBlock) else len(value)
 
 
 def expanded(value: Any) -> Any:
     """The same value without Blocks."""
-    if isinstance(value, Block):
+    if isinstance(value, ArrayBlock):
         return value.expand()
     if isinstance(value, dict):
         return {key: expanded(item) for key, item in value.items()}
@@ -42,13 +42,13 @@ def kind_of(value: Any) -> str:
 
 
 def gather(value: Any) -> Values:
-    if isinstance(value, Block):
+    if isinstance(value, ArrayBlock):
         whole = value.values
         return Values(whole.shape, whole.kinds, whole.numbers, whole.others)
     level, shape = [value], Shape()
     while True:
         types = set(map(type, level))
-        if Block in types:
+        if ArrayBlock in types:
             parts = [gather(item) for item in level]
             if any(part.ragged or part.shape != parts[0].shape for part in parts):
                 return gather(expanded(value))

@@ -10,7 +10,7 @@ from servedebug.core.errors import UsageError
 from servedebug.formats import lfs
 from servedebug.formats.files import opened
 from servedebug.formats.onnx.outline import LEFT_OUT, CutShort, Malformed, outline
-from servedebug.formats.onnx.parts import ExternalData, Graph, Value, domain_name, text
+from servedebug.formats.onnx.parts import DeclaredValue, ExternalData, ParsedGraph, domain_name, text
 from servedebug.formats.proto.classes import Messages, parse_binary
 
 _EXPORT_AGAIN = "Export the model again, with torch.onnx.export, tf2onnx or skl2onnx."
@@ -55,26 +55,26 @@ class BadOnnx(UsageError):
 
 @dataclass(frozen=True)
 class OnnxModel:
-    graph: Graph
+    graph: ParsedGraph
     ir_version: int
     opsets: dict[str, int]  # by domain; the standard operators' is ""
     producer: str
     functions: frozenset[tuple[str, str]]  # the domain and name of each operator that the file itself defines
 
     @property
-    def inputs(self) -> tuple[Value, ...]:
+    def inputs(self) -> tuple[DeclaredValue, ...]:
         """The inputs that a request must give."""
         return tuple(value for value in self.graph.inputs if value.name not in self.graph.initializers)
 
     @property
-    def overridable_inputs(self) -> tuple[Value, ...]:
+    def overridable_inputs(self) -> tuple[DeclaredValue, ...]:
         """Inputs with an initializer as their default. Before IR version 4 these are plain constants."""
         if self.ir_version < 4:
             return ()
         return tuple(value for value in self.graph.inputs if value.name in self.graph.initializers)
 
     @property
-    def outputs(self) -> tuple[Value, ...]:
+    def outputs(self) -> tuple[DeclaredValue, ...]:
         return self.graph.outputs
 
     def external_files(self) -> dict[str, int]:
@@ -115,7 +115,7 @@ def _read(file: BinaryIO, label: str) -> OnnxModel:
     if not message.HasField("graph"):
         raise BadOnnx(label, "no-graph", "holds no ONNX graph", _EXPORT_AGAIN)
     return OnnxModel(
-        graph=Graph(message.graph),
+        graph=ParsedGraph(message.graph),
         ir_version=message.ir_version,
         opsets={domain_name(opset.domain): opset.version for opset in message.opset_import},
         producer=f"{text(message.producer_name)} {text(message.producer_version)}".strip(),

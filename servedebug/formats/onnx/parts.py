@@ -67,7 +67,7 @@ def text(raw: bytes) -> str:
     return raw.decode("utf-8", "replace")
 
 
-class Value(NamedTuple):
+class DeclaredValue(NamedTuple):
     """A graph's input or output, as the file declares it."""
 
     name: str
@@ -132,7 +132,7 @@ class Constant:
         return struct.unpack(f"<{len(raw) // SIZES[dtype]}{code}", raw)
 
 
-class Node:
+class ParsedNode:
     """One operation. An input or output that is left out has the name ""."""
 
     def __init__(self, message: Any) -> None:
@@ -149,27 +149,27 @@ class Node:
         return {text(attribute.name): _attribute_value(attribute) for attribute in self._message.attribute}
 
     @property
-    def subgraphs(self) -> list[Graph]:
-        return [value for value in self.attributes.values() if isinstance(value, Graph)]
+    def subgraphs(self) -> list[ParsedGraph]:
+        return [value for value in self.attributes.values() if isinstance(value, ParsedGraph)]
 
 
-class Graph:
+class ParsedGraph:
     """The model's graph, or the body of an If, Loop or Scan."""
 
     def __init__(self, message: Any) -> None:
         self._message = message
 
     @cached_property
-    def inputs(self) -> tuple[Value, ...]:
+    def inputs(self) -> tuple[DeclaredValue, ...]:
         """All that are declared, those with an initializer included."""
         return tuple(map(_value, self._message.input))
 
     @cached_property
-    def outputs(self) -> tuple[Value, ...]:
+    def outputs(self) -> tuple[DeclaredValue, ...]:
         return tuple(map(_value, self._message.output))
 
     @cached_property
-    def inner_values(self) -> tuple[Value, ...]:
+    def inner_values(self) -> tuple[DeclaredValue, ...]:
         """The types that the file declares for values between nodes."""
         return tuple(map(_value, self._message.value_info))
 
@@ -180,8 +180,8 @@ class Graph:
         return {constant.name: constant for constant in dense + sparse}
 
     @cached_property
-    def nodes(self) -> tuple[Node, ...]:
-        return tuple(map(Node, self._message.node))
+    def nodes(self) -> tuple[ParsedNode, ...]:
+        return tuple(map(ParsedNode, self._message.node))
 
     def constants(self) -> Iterator[Constant]:
         """Every tensor stored in this graph or in one inside it."""
@@ -211,7 +211,7 @@ def _attribute_value(attribute: Any) -> Any:
     if attribute.HasField("sparse_tensor"):
         return Constant(attribute.sparse_tensor.values, tuple(attribute.sparse_tensor.dims))
     if attribute.HasField("g"):
-        return Graph(attribute.g)
+        return ParsedGraph(attribute.g)
     # By AttributeProto.AttributeType, since some writers leave out a value that is zero or empty.
     field = {1: "f", 2: "i", 3: "s", 6: "floats", 7: "ints", 8: "strings"}.get(attribute.type)
     if field in ("f", "i", "s"):
@@ -221,18 +221,18 @@ def _attribute_value(attribute: Any) -> Any:
     return None
 
 
-def _value(message: Any) -> Value:
+def _value(message: Any) -> DeclaredValue:
     name, declared = text(message.name), message.type
     kind = _kind(declared)
     if kind != "tensor":
-        return Value(name, kind, None, None, None, _type_text(declared))
+        return DeclaredValue(name, kind, None, None, None, _type_text(declared))
     dtype = DTYPES.get(declared.tensor.elem_type)
     if not declared.tensor.HasField("shape"):
-        return Value(name, kind, dtype, None, None, _type_text(declared))
+        return DeclaredValue(name, kind, dtype, None, None, _type_text(declared))
     dims = declared.tensor.shape.dim
     shape = tuple(max(dim.value, -1) if dim.HasField("value") else -1 for dim in dims)
     size_names = tuple(text(dim.param) or None for dim in dims)
-    return Value(name, kind, dtype, shape, size_names if any(size_names) else None, _type_text(declared))
+    return DeclaredValue(name, kind, dtype, shape, size_names if any(size_names) else None, _type_text(declared))
 
 
 def _kind(declared: Any) -> str | None:

@@ -43,7 +43,7 @@ class Schema:
         return self.enums[kind][0] if kind in self.enums else _DEFAULTS[kind]
 
 
-class Value(NamedTuple):
+class FieldValue(NamedTuple):
     data: Any  # None for an item of a list that couldn't be read
     at: int | None  # its offset in the text; None where it wasn't written
 
@@ -58,7 +58,7 @@ class Block:
         self.kind = kind
         self.fields = schema.messages[kind]
         self.start = start
-        self.values: dict[str, list[Value]] = {}
+        self.values: dict[str, list[FieldValue]] = {}
         self.unknown: set[str] = set()  # fields that hold a placeholder, or a value that couldn't be read
 
     def __contains__(self, name: str) -> bool:
@@ -89,11 +89,11 @@ class Block:
         return self.start
 
     def add(self, name: str, data: Any, at: int | None = None) -> None:
-        self.values.setdefault(name, []).append(Value(data, at))
+        self.values.setdefault(name, []).append(FieldValue(data, at))
 
     def put(self, name: str, data: Any) -> None:
         items = data if self.fields[name].repeated else [data]
-        self.values[name] = [Value(item, None) for item in items]
+        self.values[name] = [FieldValue(item, None) for item in items]
 
     def add_block(self, name: str) -> "Block":
         block = Block(self.schema, self.fields[name].kind)

@@ -13,7 +13,7 @@ from servedebug.core.text import quote
 from servedebug.core.wire import CONTENT_TYPE
 from servedebug.formats.http import multipart
 from servedebug.formats.shell.curl_options import OPERAND, Option, curl_options, grpcurl_options
-from servedebug.formats.shell.script import Call
+from servedebug.formats.shell.script import ShellCall
 from servedebug.formats.shell.syntax import ShellError
 from servedebug.formats.shell.values import Argument, Content, Surroundings, content_of
 
@@ -50,7 +50,7 @@ class Piece(NamedTuple):
 class Transfer:
     """One request of a call."""
 
-    call: Call
+    call: ShellCall
     options: list[Option]
     address: Argument
     url: str
@@ -77,7 +77,7 @@ class Transfer:
         return bool(self.given(*_DATA, *_FORM, "upload-file", "d"))
 
 
-def transfers_of(call: Call) -> list[Transfer]:
+def transfers_of(call: ShellCall) -> list[Transfer]:
     """The requests of a call, with no file read yet. Raises ShellError."""
     if call.problem:
         raise ShellError(call.problem)
@@ -222,12 +222,12 @@ def _fill_form(transfer: Transfer) -> None:
     transfer.add_default(CONTENT_TYPE, content_type, stated and stated.option)
 
 
-def _form_part(option: Option, surroundings: Surroundings) -> tuple[multipart.Part, Content]:
+def _form_part(option: Option, surroundings: Surroundings) -> tuple[multipart.FormPart, Content]:
     name, equals, rest = option.text.partition("=")
     if not equals:
         raise ShellError(f"-F takes NAME=VALUE, and has {quote(option.text, 40)}")
     if option.name == "form-string":
-        return multipart.Part(name, as_bytes(rest)), content_of(option.value)
+        return multipart.FormPart(name, as_bytes(rest)), content_of(option.value)
     source = rest[0] if rest.startswith(("@", "<")) else ""
     value = _FORM_VALUE.match(rest[len(source) :].lstrip())
     assert value is not None
@@ -240,14 +240,14 @@ def _form_part(option: Option, surroundings: Surroundings) -> tuple[multipart.Pa
         content_type = content_type or _file_type(filename) or _file_type(text) or "application/octet-stream"
     elif source == "<" and _file_type(text) != "text/plain":  # which a part without a type is anyway
         content_type = content_type or _file_type(text)
-    return multipart.Part(name, content.data, filename, content_type), content
+    return multipart.FormPart(name, content.data, filename, content_type), content
 
 
 def _file_type(name: str) -> str | None:
     return _FILE_TYPES.get(os.path.splitext(name)[1][1:].lower())
 
 
-def _grpcurl_transfers(call: Call) -> Iterator[Transfer]:
+def _grpcurl_transfers(call: ShellCall) -> Iterator[Transfer]:
     options = list(grpcurl_options(call.arguments))
     operands = [option.value for option in options if option.name == OPERAND]
     if len(operands) < 2:

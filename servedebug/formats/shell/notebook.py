@@ -6,12 +6,12 @@ import warnings
 from string import Formatter
 
 from servedebug.core.text import quote
-from servedebug.formats.shell.syntax import Part, Pipeline, ShellError
+from servedebug.formats.shell.syntax import ShellError, ShellPipeline, WordPart
 
 _BRACES = re.compile(r"(\{\{|\}\}|\{[^{}]*\})")
 
 
-def fill_in(line: str, pipelines: list[Pipeline]) -> None:
+def fill_in(line: str, pipelines: list[ShellPipeline]) -> None:
     """Make each {expression} in the line's words an unknown value, and each doubled brace a single one."""
     expressions = _expressions_in(line)
     if expressions is None:
@@ -40,15 +40,15 @@ def _expressions_in(line: str) -> list[str] | None:
     return expressions
 
 
-def _pieces_of(part: Part) -> list[Part]:
+def _pieces_of(part: WordPart) -> list[WordPart]:
     if not part.is_literal or not _BRACES.search(part.text):
         return [part]
     pieces = []
     for text in filter(None, _BRACES.split(part.text)):
         if text in ("{{", "}}"):
-            pieces.append(Part(text[0], part.quoted))
+            pieces.append(WordPart(text[0], part.quoted))
         elif _BRACES.fullmatch(text):
-            pieces.append(Part(text, part.quoted, variable=""))
+            pieces.append(WordPart(text, part.quoted, variable=""))
         else:
-            pieces.append(Part(text, part.quoted))
+            pieces.append(WordPart(text, part.quoted))
     return pieces

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from servedebug.core import limits
 from servedebug.formats.shell import notebook
-from servedebug.formats.shell.syntax import Command, Parser, Part, Pipeline, ShellError, Style, Word
-from servedebug.formats.shell.values import Argument, Stream, Surroundings, Values, unknown_stream
+from servedebug.formats.shell.syntax import Parser, ShellError, ShellPipeline, SimpleCommand, Style, Word, WordPart
+from servedebug.formats.shell.values import Argument, ShellVariables, Stream, Surroundings, unknown_stream
 from servedebug.formats.shell.windows import windows_words
 
 MENTION = re.compile(r"(?<![\w.-])(?:grp)?curl(?:\.exe)?[ \t\\\xa0]")
@@ -41,7 +41,7 @@ _MOST_FAILURES = 200  # a quote that never closes costs a search to the end of t
 _SHELLS = ("sh", "bash", "/bin/sh", "/bin/bash", "ssh")
 
 
-class Call(NamedTuple):
+class ShellCall(NamedTuple):
     """One call of curl or grpcurl; or, with `problem`, a line that has one and can't be read."""
 
     program: str
@@ -55,7 +55,7 @@ class Call(NamedTuple):
 @dataclass
 class Script:
     text: str
-    calls: list[Call] = field(default_factory=list)
+    calls: list[ShellCall] = field(default_factory=list)
     assignments: list[tuple[str, Argument]] = field(default_factory=list)
     slips: list[tuple[int, str]] = field(default_factory=list)  # of copying, in lines that hold a call
     typed: list[tuple[int, int]] = field(default_factory=list)  # in a transcript, what follows each prompt
@@ -68,10 +68,10 @@ class Script:
 
 def read_script(text: str, folder: str = "") -> Script:
     """`folder` is where the text was saved, which is searched for the files that it names."""
-    script = ScriptReader(text, Values(folder)).read()
+    script = ScriptReader(text, ShellVariables(folder)).read()
     if script.calls:
         return script
-    return ScriptReader(text, Values(folder)).read(_ROOT_PROMPT)  # so `# curl` was no comment
+    return ScriptReader(text, ShellVariables(folder)).read(_ROOT_PROMPT)  # so `# curl` was no comment
 
 
 class ScriptReader:
@@ -79,7 +79,7 @@ class ScriptReader:
 
     mention = MENTION  # a line with this may run on over several, and is reported if it can't be read
 
-    def __init__(self, text: str, values: Values) -> None:
+    def __init__(self, text: str, values: ShellVariables) -> None:
         self.script, self.values = Script(text), values
         self._blocks: list[set[str]] = []  # the variables set inside each open if, loop or function
         self._failures = 0
@@ -115,7 +115,7 @@ class ScriptReader:
         try:
             if style := self.windows_style(line, prompt):
                 words, end = windows_words(text, start, style)
-                self._pipeline(Pipeline([Command(words)], ";"))
+                self._pipeline(ShellPipeline([SimpleCommand(words)], ";"))
                 return end
             may_run_on = (has_call or _MAY_RUN_ON.match(line)) and self._failures < _MOST_FAILURES
             limit = len(text) if may_run_on else whole.end()
@@ -126,7 +126,7 @@ class ScriptReader:
         except ShellError as error:
             self._failures += bool(has_call or _MAY_RUN_ON.match(line))
             if has_call:
-                self._add(Call("curl", [], self.values.surroundings, start, problem=str(error)))
+                self._add(ShellCall("curl", [], self.values.surroundings, start, problem=str(error)))
             elif assignment := _ASSIGNMENT.search(line):
                 self.values.variables.pop(assignment[1], None)
             return whole.end()
@@ -163,17 +163,17 @@ class ScriptReader:
     def windows_style(self, line: str, prompt: str) -> Style | None:
         return _windows_style(line, prompt)
 
-    def _add(self, call: Call) -> None:
+    def _add(self, call: ShellCall) -> None:
         limits.CALLS.enforce(len(self.script.calls) + 1, "the number of calls in the text")
         self.script.calls.append(call)
 
-    def _pipeline(self, pipeline: Pipeline) -> None:
+    def _pipeline(self, pipeline: ShellPipeline) -> None:
         stream = self.values.surroundings.stdin
         for command in pipeline.commands:
             self._substitutions(command)
             stream = self._command(command, self.values.input(command, stream), certain=pipeline.after != "||")
 
-    def _substitutions(self, command: Command) -> None:
+    def _substitutions(self, command: SimpleCommand) -> None:
         """The calls inside $(...)."""
         for word in command.words:
             for part in word.parts:
@@ -181,7 +181,7 @@ class ScriptReader:
                     if self.mention.search(part.text):
                         self._pipeline(pipeline)
 
-    def _command(self, command: Command, stdin: Stream, certain: bool) -> Stream:
+    def _command(self, command: SimpleCommand, stdin: Stream, certain: bool) -> Stream:
         """Takes in what a command does, and returns what it prints."""
         words = self._after_keywords(command.words)
         declares = bool(words) and words[0].text in _DECLARATIONS
@@ -249,7 +249,7 @@ class ScriptReader:
                 problem = None
                 if "ssh" in texts[:index]:
                     problem = "it goes through ssh, whose far side takes off a second layer of quotes"
-                self._add(Call(program[1], arguments[index + 1 :], surroundings, start, remote, problem))
+                self._add(ShellCall(program[1], arguments[index + 1 :], surroundings, start, remote, problem))
                 return
             if index and MENTION.search(texts[index]):
                 self._inner_script(arguments[index], start)
@@ -264,14 +264,14 @@ class ScriptReader:
                 raise ShellError("it is quoted inside another command")
             pipelines = Parser(text, word.start + 1, word.end - 1).line(closing="")
         except ShellError as error:
-            self._add(Call("curl", [], self.values.surroundings, start, problem=str(error)))
+            self._add(ShellCall("curl", [], self.values.surroundings, start, problem=str(error)))
             return
         outer, self.values.variables = self.values.variables, {}
         for pipeline in pipelines:
             self._pipeline(pipeline)
         self.values.variables = outer
 
-    def _side_effects(self, command: Command, arguments: list[Argument], printed: Stream) -> None:
+    def _side_effects(self, command: SimpleCommand, arguments: list[Argument], printed: Stream) -> None:
         values, name = self.values, arguments[0].text
         operands = [argument.text for argument in arguments[1:] if not argument.text.startswith("-")]
         if name in ("read", "unset"):
@@ -316,5 +316,5 @@ def _is_assignment(word: Word) -> bool:
 
 def _value_word(assignment: Word) -> Word:
     name, _, rest = assignment.parts[0].text.partition("=")
-    parts = [Part(rest, False), *assignment.parts[1:]] if rest else assignment.parts[1:]
+    parts = [WordPart(rest, False), *assignment.parts[1:]] if rest else assignment.parts[1:]
     return Word(parts, assignment.start + len(name) + 1, assignment.end)

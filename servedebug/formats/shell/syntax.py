@@ -44,14 +44,14 @@ class ShellError(ValueError):
     """The text says what can't be read, as a clause."""
 
 
-class Part(NamedTuple):
+class WordPart(NamedTuple):
     """A piece of a word. For an expansion, `text` is how it was written."""
 
     text: str
     quoted: bool
     variable: str | None = None  # empty for an expansion that we don't work out, such as ${A%.*}
     default: str | None = None
-    pipelines: list[Pipeline] | None = None  # of a $(command)
+    pipelines: list[ShellPipeline] | None = None  # of a $(command)
 
     @property
     def is_literal(self) -> bool:
@@ -60,7 +60,7 @@ class Part(NamedTuple):
 
 @dataclass
 class Word:
-    parts: list[Part]
+    parts: list[WordPart]
     start: int
     end: int
     style: Style = "sh"
@@ -73,13 +73,13 @@ class Word:
 
 
 @dataclass
-class Command:
+class SimpleCommand:
     words: list[Word] = field(default_factory=list)
     redirections: list[tuple[str, Word]] = field(default_factory=list)
 
 
-class Pipeline(NamedTuple):
-    commands: list[Command]
+class ShellPipeline(NamedTuple):
+    commands: list[SimpleCommand]
     after: str  # the operator before it, such as &&
     brackets: str = ""  # those of subshells, since the pipeline before it
 
@@ -112,7 +112,7 @@ class Parser:
         self._prompted, self._depth = prompted, depth
         self._awaited: list[tuple[str, Word]] = []  # here-documents, whose text starts on the next line
 
-    def line(self, closing: str = "\n") -> list[Pipeline]:
+    def line(self, closing: str = "\n") -> list[ShellPipeline]:
         """Raises ShellError."""
         pipelines, commands, before = [], [], ";"
         while True:
@@ -123,7 +123,7 @@ class Parser:
             if operator in ("|", "|&"):
                 continue
             if commands:
-                pipelines.append(Pipeline(commands, before, self.brackets))
+                pipelines.append(ShellPipeline(commands, before, self.brackets))
                 self.brackets = ""
             if operator in ("(", ")"):
                 self.brackets += operator
@@ -142,7 +142,7 @@ class Parser:
     def _peek(self) -> str:
         return self.text[self.position : min(self.position + 1, self.end)]
 
-    def _operator(self, command: Command) -> str:
+    def _operator(self, command: SimpleCommand) -> str:
         """Empty at the end of the text."""
         match = self._take(_OPERATOR)
         operator = match.group() if match else ""
@@ -160,8 +160,8 @@ class Parser:
             self._read_here_documents()
         return operator
 
-    def _command(self) -> Command:
-        command = Command()
+    def _command(self) -> SimpleCommand:
+        command = SimpleCommand()
         while True:
             self._skip_space(command)
             self._take(_COMMENT)
@@ -172,7 +172,7 @@ class Parser:
             else:
                 command.words.append(self._word())
 
-    def _skip_space(self, command: Command) -> None:
+    def _skip_space(self, command: SimpleCommand) -> None:
         while True:
             if self._prompted and self._take(_SECOND_PROMPT):
                 continue
@@ -207,7 +207,7 @@ class Parser:
                 raise ShellError(f"its here-document never ends with {marker[:40]}")
             document.start, document.end = self.position, closing.start()
             if document.style == "raw-here-document":
-                document.parts = [Part(self.text[document.start : document.end], True)]
+                document.parts = [WordPart(self.text[document.start : document.end], True)]
             else:
                 document.parts = self._inner(document.start, document.end)._expanding(closing_quote="")
             self.position = closing.end()
@@ -224,14 +224,14 @@ class Parser:
             parts += more
         return Word(parts, start, self.position)
 
-    def _parts(self) -> list[Part] | None:
+    def _parts(self) -> list[WordPart] | None:
         """The next piece of a word; None at its end."""
         if plain := self._take(_PLAIN):
-            return [Part(plain.group(), False)]
+            return [WordPart(plain.group(), False)]
         if single := self._take(_SINGLE):
-            return [Part(self._without_prompts(single[1]), True)]
+            return [WordPart(self._without_prompts(single[1]), True)]
         if ansi := self._take(_ANSI):
-            return [Part(unescaped(ansi[1]), True)]
+            return [WordPart(unescaped(ansi[1]), True)]
         if _BREAK_AFTER_WORD.match(self.text, self.position):
             return None
         if self._prompted and _SECOND_PROMPT.match(self.text, self.position):
@@ -246,7 +246,7 @@ class Parser:
             self.position += 1
             escaped = self._peek()
             self.position += len(escaped)
-            return [] if escaped == "\n" else [Part(escaped, True)]
+            return [] if escaped == "\n" else [WordPart(escaped, True)]
         if first in ("$", "`"):
             return [self._expansion(quoted=False)]
         return None
@@ -257,14 +257,14 @@ class Parser:
             return quoted.replace("\n> ", "\n")
         return quoted
 
-    def _expanding(self, closing_quote: str) -> list[Part]:
+    def _expanding(self, closing_quote: str) -> list[WordPart]:
         """The inside of double quotes, or of a here-document, which has no closing quote."""
-        parts = [Part("", True)]
+        parts = [WordPart("", True)]
         while (first := self._peek()) != closing_quote:
             if not first:
                 raise ShellError("a quote is never closed")
             if plain := self._take(_QUOTED_TEXT):
-                parts.append(Part(plain.group(), True))
+                parts.append(WordPart(plain.group(), True))
             elif first in "$`":
                 parts.append(self._expansion(quoted=True))
             else:
@@ -273,26 +273,26 @@ class Parser:
                 if first == "\\" and escaped and escaped in "$`\\\n" + closing_quote:
                     self.position += 1
                     first = escaped.strip("\n")
-                parts.append(Part(first, True))
+                parts.append(WordPart(first, True))
         self.position += len(closing_quote)
         return parts
 
-    def _expansion(self, quoted: bool) -> Part:
+    def _expansion(self, quoted: bool) -> WordPart:
         start = self.position
         if name := self._take(_NAME):
-            return Part(name.group(), quoted, name[1])
+            return WordPart(name.group(), quoted, name[1])
         if name := self._take(_BRACED_NAME):
-            return Part(name.group(), quoted, name[1], name[2])
+            return WordPart(name.group(), quoted, name[1], name[2])
         if other := self._take(_OTHER_EXPANSION):
-            return Part(other.group(), quoted, "")
+            return WordPart(other.group(), quoted, "")
         if backticks := self._take(_BACKTICKS):
-            return Part(backticks.group(), quoted, pipelines=self._inner(*backticks.span(1)).line(closing=""))
+            return WordPart(backticks.group(), quoted, pipelines=self._inner(*backticks.span(1)).line(closing=""))
         if self._peek() == "`":
             raise ShellError("a backtick is never closed")
         if not self.text.startswith("$(", start, self.end):
             self.position += 1
-            return Part("$", quoted)
+            return WordPart("$", quoted)
         inner = self._inner(start + 2, self.end)
         pipelines = inner.line(closing=")")
         self.position, self.slips = inner.position, self.slips + inner.slips
-        return Part(self.text[start : self.position], quoted, pipelines=pipelines)
+        return WordPart(self.text[start : self.position], quoted, pipelines=pipelines)

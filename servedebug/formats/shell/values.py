@@ -15,7 +15,7 @@ from servedebug.core.binary import as_bytes
 from servedebug.core.errors import UsageError
 from servedebug.core.text import quote
 from servedebug.formats.files import read_bytes
-from servedebug.formats.shell.syntax import Command, Part, ShellError, Word, unescaped
+from servedebug.formats.shell.syntax import ShellError, SimpleCommand, Word, WordPart, unescaped
 
 _STANDARD_INPUT = ("-", "/dev/stdin")
 
@@ -26,7 +26,7 @@ class Argument(NamedTuple):
     text: str
     word: Word
     unknown: tuple[str, ...] = ()
-    expansions: tuple[tuple[Part, Argument], ...] = ()  # those that are known, with their values
+    expansions: tuple[tuple[WordPart, Argument], ...] = ()  # those that are known, with their values
     whole: bool = True  # False if the word was split at spaces, and this is a piece of it
 
 
@@ -88,7 +88,7 @@ class Surroundings:
         return Content(read_bytes(found), found)
 
 
-class Values:
+class ShellVariables:
     """The variables that a text has set so far."""
 
     def __init__(self, folder: str) -> None:
@@ -126,7 +126,7 @@ class Values:
             Argument(text, word, _those_in(text, unknown), tuple(expansions), whole=len(texts) == 1) for text in texts
         ]
 
-    def value_of(self, part: Part, word: Word) -> Argument | None:
+    def value_of(self, part: WordPart, word: Word) -> Argument | None:
         if part.pipelines is not None:
             return self._printed(part, word)
         known = self.variables.get(part.variable or "")
@@ -136,7 +136,7 @@ class Values:
             return Argument(".", word)
         return known
 
-    def _printed(self, part: Part, word: Word) -> Argument | None:
+    def _printed(self, part: WordPart, word: Word) -> Argument | None:
         """The value of a $(command), where it only prints a file or a text."""
         if not part.pipelines or len(part.pipelines) > 1:
             return None
@@ -150,7 +150,7 @@ class Values:
         text = content.data.replace(b"\0", b"").rstrip(b"\n").decode(errors="surrogateescape")
         return Argument(text, word, content.argument.unknown if content.argument else ())
 
-    def input(self, command: Command, piped: Stream) -> Stream:
+    def input(self, command: SimpleCommand, piped: Stream) -> Stream:
         """A command's standard input."""
         redirected = [each for each in command.redirections if each[0].lstrip("0") in ("<", "<<", "<<-", "<<<")]
         if not redirected:
@@ -163,7 +163,7 @@ class Values:
             argument = argument._replace(text=re.sub(r"(?m)^\t+", "", argument.text))
         return lambda: content_of(argument, "\n" if operator == "<<<" else "")
 
-    def output(self, command: Command, arguments: list[Argument], stdin: Stream) -> Stream:
+    def output(self, command: SimpleCommand, arguments: list[Argument], stdin: Stream) -> Stream:
         """What a command prints, for the few that only pass on a text or a file."""
         if not arguments:  # $(< FILE)
             return stdin

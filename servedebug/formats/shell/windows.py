@@ -2,7 +2,7 @@
 
 import re
 
-from servedebug.formats.shell.syntax import PLACEHOLDER, Part, ShellError, Style, Word
+from servedebug.formats.shell.syntax import PLACEHOLDER, ShellError, Style, Word, WordPart
 
 _BREAK = r"[\^`\\][ \t]*\n"
 _SPACE = re.compile(rf"(?:[ \t\xa0]|{_BREAK}\n?)+")
@@ -65,26 +65,26 @@ def _are_all_escaped(text: str) -> bool:
     return '"' not in text.replace('\\"', "")
 
 
-def _parts(kind: str | None, written: str, style: Style) -> list[Part]:
+def _parts(kind: str | None, written: str, style: Style) -> list[WordPart]:
     if kind == "single":
         inside = written[1:-1].replace("''", "'")
-        return [Part(_as_curl_reads(inside) if _are_all_escaped(inside) else inside, True)]
+        return [WordPart(_as_curl_reads(inside) if _are_all_escaped(inside) else inside, True)]
     if kind == "carets":  # as a browser copies a request
         inside = re.sub(r"\^(\n)\n|\^(.)", r"\1\2", written[2:-2], flags=re.S)
-        return [Part(re.sub(r'\\(["\\])', r"\1", inside), True)]
+        return [WordPart(re.sub(r'\\(["\\])', r"\1", inside), True)]
     inside = written[1:-1] if kind == "double" else written
     variable = _CMD_VARIABLE if style == "cmd" else _POWERSHELL_VARIABLE
     is_escaped = style != "cmd" and _are_all_escaped(_powershell_string(inside))
     parts = []
     for index, piece in enumerate(variable.split(inside)):
         if index % 2:
-            parts.append(Part(piece, True, variable=""))
+            parts.append(WordPart(piece, True, variable=""))
         elif style == "cmd":
             text = re.sub(r"\^(.)", r"\1", piece) if kind == "plain" else piece
-            parts.append(Part(_as_curl_reads(text), True))
+            parts.append(WordPart(_as_curl_reads(text), True))
         else:
             text = _powershell_string(piece)
-            parts.append(Part(_as_curl_reads(text) if is_escaped else text, True))
+            parts.append(WordPart(_as_curl_reads(text) if is_escaped else text, True))
     return parts
 
 

@@ -21,7 +21,7 @@ from servedebug.formats.tables.headers import INDEX_NAME, FirstRow, Row, judge_f
 from servedebug.formats.tables.numbers import INTEGER, decimal_mark, may_be_rounded, numbers_in, plain_type
 from servedebug.formats.tables.rows import (
     SAMPLE_SIZE,
-    Rows,
+    CellRows,
     delimiter_of,
     is_padded,
     plain_numbers,
@@ -35,7 +35,7 @@ _ROWS_TO_JUDGE_BY = 200
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)")
 
 
-class Reading(NamedTuple):
+class TableHints(NamedTuple):
     """What the caller knows about a table's text. Whatever is None is worked out, or refused if it is in doubt."""
 
     delimiter: str | None = None
@@ -139,7 +139,7 @@ class Table:
     header_is_certain: bool
     titles: list[str]
     findings: list[Finding]
-    reading: Reading
+    reading: TableHints
     is_picked: bool = False  # the user chose its columns
 
     @property
@@ -180,8 +180,8 @@ class Table:
         return replace(self, places=places, header=header, header_is_certain=True, is_picked=True)
 
 
-def read_table(text: str, label: str, reading: Reading | None = None) -> Table:
-    reading = reading or Reading()
+def read_table(text: str, label: str, reading: TableHints | None = None) -> Table:
+    reading = reading or TableHints()
     text, delimiter = _single_spaced(text), reading.delimiter
     if declared := re.match(r'"?sep=(.)"?\r?\n', text):
         delimiter, text = declared[1], "\n" + text[declared.end() :]
@@ -219,7 +219,7 @@ def _single_spaced(text: str) -> str:
     return text
 
 
-def _long_table(text: str, label: str, delimiter: str, reading: Reading) -> Table | None:
+def _long_table(text: str, label: str, delimiter: str, reading: TableHints) -> Table | None:
     """A long, regular table: its first lines give the layout, and its numbers are never split into strings."""
     sample = sample_of(text)
     try:
@@ -246,7 +246,7 @@ def _long_table(text: str, label: str, delimiter: str, reading: Reading) -> Tabl
     return table
 
 
-def _table(rows: Rows, text: str, label: str, delimiter: str, reading: Reading) -> Table:
+def _table(rows: CellRows, text: str, label: str, delimiter: str, reading: TableHints) -> Table:
     findings = list(rows.findings)
     has_text = list(map(bool, map(str.strip, map("".join, rows.cells))))
     filled = np.flatnonzero(has_text)
@@ -293,13 +293,13 @@ def _empty_edges(outside: list[Row], width: int) -> list[Finding]:
     return [_left_out(f"{plural(empty, 'row')} of empty cells at the edge of the table", "empty-row")] if empty else []
 
 
-def _chosen(cells: list[Row], lines: Sequence[int], reading: Reading) -> tuple[list[Row], list[int]]:
+def _chosen(cells: list[Row], lines: Sequence[int], reading: TableHints) -> tuple[list[Row], list[int]]:
     """The rows on the lines that the user chose, below the first row, which may be their header."""
     kept = [index for index, line in enumerate(lines) if index == 0 or reading.takes(line)]
     return [cells[index] for index in kept], [lines[index] for index in kept]
 
 
-def _first_row(row: Row, below: list[Row], reading: Reading, label: str, line: int) -> FirstRow:
+def _first_row(row: Row, below: list[Row], reading: TableHints, label: str, line: int) -> FirstRow:
     if reading.header is not None:
         return FirstRow(reading.header)
     first = judge_first_row(row, below)
@@ -314,7 +314,7 @@ def _first_row(row: Row, below: list[Row], reading: Reading, label: str, line: i
     return first
 
 
-def _no_data(label: str, first: FirstRow, reading: Reading) -> UsageError:
+def _no_data(label: str, first: FirstRow, reading: TableHints) -> UsageError:
     if reading.lines is not None:
         return UsageError(f"{label} has no data on those lines. Correct {option('--lines')}.", "no-request")
     help = "" if first.certain else f" Pass {switch('--no-header')} if that line is data."

@@ -16,14 +16,14 @@ _BATCH_ROWS = 4096
 _PANDAS_INDEX = "__index_level_"
 
 
-class Frame(NamedTuple):
+class TypedTable(NamedTuple):
     columns: list[Any]
     header: list[str] | None
     is_picked: bool = False
     source: Any = None  # the data frame or pyarrow table, whose columns have their own types
 
     @classmethod
-    def of(cls, columns: Columns, source: Any = None) -> "Frame":
+    def of(cls, columns: Columns, source: Any = None) -> "TypedTable":
         frame = cls(list(columns.values()), None, source=source)
         if not columns or not len(frame.columns[0]):
             raise UsageError("the table has no rows, so there is no request to check.", "no-request")
@@ -44,8 +44,8 @@ class Frame(NamedTuple):
     def numbers(self, column: int) -> Any:
         return self.columns[column]
 
-    def picked(self, columns: Sequence[int], header: list[str] | None) -> "Frame":
-        return Frame([self.columns[column] for column in columns], header, is_picked=True)
+    def picked(self, columns: Sequence[int], header: list[str] | None) -> "TypedTable":
+        return TypedTable([self.columns[column] for column in columns], header, is_picked=True)
 
 
 def is_frame(value: Any) -> bool:

@@ -26,7 +26,7 @@ _WINDOW = 1 << 17
 _QUOTING_HELP = 'Put quotes around a cell that holds one, and write the inner one twice: "12"" pan".'
 
 
-class Rows(NamedTuple):
+class CellRows(NamedTuple):
     cells: list[Sequence[str]]  # a blank line has none
     lines: Sequence[int]  # where each row starts
     findings: list[Finding]
@@ -69,7 +69,7 @@ def _lines(text: str) -> list[str]:
     return [line.rstrip("\r\n") for line in io.StringIO(text, newline="")]
 
 
-def split_rows(text: str, delimiter: str, label: str, quotes: str | None = None) -> Rows:
+def split_rows(text: str, delimiter: str, label: str, quotes: str | None = None) -> CellRows:
     """`quotes` is "csv" or "text" where the user has said what a quote means. Else a doubtful one is refused."""
     if quotes == "text":
         return _without_quoting(text, delimiter)
@@ -86,8 +86,8 @@ def split_rows(text: str, delimiter: str, label: str, quotes: str | None = None)
         return _with_broken_quoting(text, delimiter, label, _starts(cells)[-1], quotes)
     line_count = text.count("\n") + (not text.endswith("\n"))
     if '"' not in text or (line_count == len(cells) and text.count("\r") == text.count("\r\n")):
-        return Rows(cells, range(1, len(cells) + 1), findings)
-    rows = Rows(cells, _starts(cells), findings)
+        return CellRows(cells, range(1, len(cells) + 1), findings)
+    rows = CellRows(cells, _starts(cells), findings)
     if quotes is None:
         _refuse_swallowed_rows(rows, text, delimiter, label)
     return rows._replace(lines=rows.lines[:-1])
@@ -107,12 +107,12 @@ def _starts(cells: list[Sequence[str]]) -> list[int]:
     return starts
 
 
-def _without_quoting(text: str, delimiter: str) -> Rows:
+def _without_quoting(text: str, delimiter: str) -> CellRows:
     cells: list[Sequence[str]] = [each.split(delimiter) if each else [] for each in _lines(text)]
-    return Rows(cells, range(1, len(cells) + 1), [])
+    return CellRows(cells, range(1, len(cells) + 1), [])
 
 
-def _with_broken_quoting(text: str, delimiter: str, label: str, line: int, quotes: str | None) -> Rows:
+def _with_broken_quoting(text: str, delimiter: str, label: str, line: int, quotes: str | None) -> CellRows:
     """Many programs write tables with no quoting at all. Then every line is a row, and no cell stands in quotes."""
     rows = _without_quoting(text, delimiter)
     fault = f"{label}:{line} has a quote that doesn't end where its cell does. {_QUOTING_HELP}"
@@ -125,7 +125,7 @@ def _with_broken_quoting(text: str, delimiter: str, label: str, line: int, quote
     return rows._replace(findings=[note])
 
 
-def _refuse_swallowed_rows(rows: Rows, text: str, delimiter: str, label: str) -> None:
+def _refuse_swallowed_rows(rows: CellRows, text: str, delimiter: str, label: str) -> None:
     """A cell may hold line ends; but a stray quote looks the same, and swallows whole rows up to the next one."""
     lines = _lines(text)
     spans = [

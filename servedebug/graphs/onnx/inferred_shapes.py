@@ -12,9 +12,9 @@ from typing import NamedTuple
 from servedebug.core.shapes import Shape
 from servedebug.formats.onnx import parts
 from servedebug.formats.onnx.model import OnnxModel
-from servedebug.graphs.onnx.plan import TABLE, Scope, main_scope, op_of
+from servedebug.graphs.onnx.plan import TABLE, GraphScope, main_scope, op_of
 from servedebug.graphs.values import Dim, Dims, Failure, UnknownError, Value, input_value, known
-from servedebug.graphs.walker import ABSENT, CANT_TELL, Operation, Plan, Step, Table, Trace, follow
+from servedebug.graphs.walker import ABSENT, CANT_TELL, Operation, OperationTable, Plan, Step, WalkResult, follow
 
 # The batch and every other open size. Small ones fit a position table, and large ones survive pooling.
 _TRIALS = ((2, 2), (3, 3), (2, None), (3, None), (2, 64), (2, 256))
@@ -52,10 +52,10 @@ class _Inference:
         self._scope = main_scope(model)
         self._declared = {value.name: _dims(value.shape) for value in model.graph.inner_values}
         self._complete = self._scope is not None  # the plain walk knows all that ONNX Runtime does
-        self._trials: dict[tuple[int, Dim], Trace] = {}
+        self._trials: dict[tuple[int, Dim], WalkResult] = {}
         self._plain = self._plain_walk(self._scope) if self._scope else {}
 
-    def of(self, output: parts.Value) -> Inferred:
+    def of(self, output: parts.DeclaredValue) -> Inferred:
         declared, plain = _dims(output.shape), self._plain.get(output.name)
         if declared is not None and plain is not None and len(declared) != len(plain):
             return Inferred(output.shape, (False,) * len(declared), rank_sure=False)
@@ -81,13 +81,13 @@ class _Inference:
         # Fusing nodes may show ONNX Runtime a fixed size that isn't the declared one.
         return declared, len(tried) != 1 or declared in tried
 
-    def _plan(self, scope: Scope, table: Table) -> Plan:
+    def _plan(self, scope: GraphScope, table: OperationTable) -> Plan:
         inputs = {value.name: (value.name, 0) for value in self._model.graph.inputs}
         return Plan(scope.graph, table, inputs, {value.name: scope.ref(value.name) for value in self._model.outputs})
 
-    def _plain_walk(self, scope: Scope) -> Mapping[str, Dims]:
+    def _plain_walk(self, scope: GraphScope) -> Mapping[str, Dims]:
         ops = {op_of(node) for node in scope.nodes.values()} | {"Constant"}
-        table = Table({op: self._plainly(op) for op in ops})
+        table = OperationTable({op: self._plainly(op) for op in ops})
         given = self._model.inputs + self._model.overridable_inputs
         inputs = {value.name: input_value(value.name, value.dtype, _dims(value.shape)) for value in given}
         trace = follow(self._plan(scope, table), inputs, computing=False)
@@ -156,7 +156,7 @@ class _Inference:
                 break
         return seen
 
-    def _trial(self, batch: int, others: Dim) -> Trace:
+    def _trial(self, batch: int, others: Dim) -> WalkResult:
         if (batch, others) not in self._trials:
             inputs = {
                 value.name: input_value(value.name, value.dtype, _filled(value.shape, batch, others))

@@ -16,7 +16,7 @@ from servedebug.formats.onnx import parts
 from servedebug.formats.onnx.model import OnnxModel, read_onnx
 from servedebug.graphs.onnx import images, layers, layout, ml, numbers
 from servedebug.graphs.values import Dim, Failure, UnknownError, Value
-from servedebug.graphs.walker import Graph, Node, Operation, Plan, Ref, Step, Table
+from servedebug.graphs.walker import Graph, Node, Operation, OperationTable, Plan, Ref, Step
 
 OLDEST_OPSET = 7  # ONNX Runtime runs nothing older, and broadcasting had other rules
 
@@ -24,7 +24,7 @@ OLDEST_OPSET = 7  # ONNX Runtime runs nothing older, and broadcasting had other 
 class Attributes:
     """A node's attributes, and under names that no attribute has, what else an operation may need to know."""
 
-    def __init__(self, node: parts.Node, scope: Scope) -> None:
+    def __init__(self, node: parts.ParsedNode, scope: GraphScope) -> None:
         self._node, self._scope = node, scope
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -39,17 +39,17 @@ class Attributes:
         return self._node.attributes[name]
 
 
-class Scope:
+class GraphScope:
     """The main graph or a branch. Its nodes are converted when the walker asks for them."""
 
-    def __init__(self, source: parts.Graph, opset: int) -> None:
+    def __init__(self, source: parts.ParsedGraph, opset: int) -> None:
         self.source, self.opset = source, opset
         self.graph = Graph(self.find)
         self.nodes = dict(zip(_node_names(source), source.nodes))
         self._refs = {
             output: (name, index) for name, node in self.nodes.items() for index, output in enumerate(node.outputs)
         }
-        self._branches: dict[parts.Graph, Scope] = {}
+        self._branches: dict[parts.ParsedGraph, GraphScope] = {}
 
     def ref(self, tensor: str) -> Ref:
         """Where a tensor is made. An input or an initializer is a node of its own."""
@@ -64,18 +64,18 @@ class Scope:
         inputs = tuple(self.ref(tensor) if tensor else None for tensor in self.tensors_read_by(node))
         return Node(name, op_of(node), inputs, attrs=Attributes(node, self))
 
-    def branch(self, source: parts.Graph) -> Scope:
+    def branch(self, source: parts.ParsedGraph) -> GraphScope:
         if source not in self._branches:
-            self._branches[source] = Scope(source, self.opset)
+            self._branches[source] = GraphScope(source, self.opset)
         return self._branches[source]
 
-    def tensors_read_by(self, node: parts.Node) -> list[str]:
+    def tensors_read_by(self, node: parts.ParsedNode) -> list[str]:
         """Its inputs, and then the tensors that its subgraphs take from around them."""
         if node.op not in ("If", "Loop", "Scan") and not node.domain:
             return list(node.inputs)
         return [*node.inputs, *self.captured_by(node.subgraphs)]
 
-    def captured_by(self, subgraphs: Iterable[parts.Graph]) -> list[str]:
+    def captured_by(self, subgraphs: Iterable[parts.ParsedGraph]) -> list[str]:
         return sorted({tensor for source in subgraphs for tensor in self.branch(source).outer_tensors})
 
     @cached_property
@@ -86,12 +86,12 @@ class Scope:
         return read - own
 
 
-def op_of(node: parts.Node) -> str:
+def op_of(node: parts.ParsedNode) -> str:
     """Its key in the table."""
     return f"{node.domain}.{node.op}" if node.domain else node.op
 
 
-def _node_names(source: parts.Graph) -> list[str]:
+def _node_names(source: parts.ParsedGraph) -> list[str]:
     """The nodes' own names, which ONNX Runtime's errors use, unless some are missing or clash."""
     names = [node.name for node in source.nodes]
     tensors = {"", *source.initializers, *(tensor for node in source.nodes for tensor in node.inputs)}
@@ -102,7 +102,7 @@ def _node_names(source: parts.Graph) -> list[str]:
 
 
 def _if(step: Step) -> Sequence[Value]:
-    scope: Scope = step.attr("#scope")
+    scope: GraphScope = step.attr("#scope")
     then_branch, else_branch = step.attr("then_branch"), step.attr("else_branch")
     taken = scope.branch(then_branch if step.inputs[0].scalar() else else_branch)
     captured = scope.captured_by([then_branch, else_branch])
@@ -154,18 +154,18 @@ _OPERATIONS: dict[str, Operation] = {
     "#output": _first_input,
     "#all outputs": _all_outputs,
 }
-TABLE = Table(
+TABLE = OperationTable(
     {op: _lenient_when_empty(operation) for op, operation in _OPERATIONS.items()},
     tolerant=frozenset({"Shape", "Size"}),  # the optimiser may fold these, and drop what feeds them
     transparent=frozenset({"#output", "#all outputs"}),
 )
 
 
-def main_scope(model: OnnxModel) -> Scope | None:
+def main_scope(model: OnnxModel) -> GraphScope | None:
     opset = model.opsets.get("", OLDEST_OPSET)
     if opset < OLDEST_OPSET:
         return None
-    return Scope(model.graph, opset)
+    return GraphScope(model.graph, opset)
 
 
 def plan_of(model: OnnxModel) -> Plan | None:

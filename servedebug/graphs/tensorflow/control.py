@@ -19,7 +19,7 @@ _LOOP_STEPS = 4000  # nodes that one loop may visit round by round; after that w
 _DEAD = Value(dead=True)
 
 
-class Constant(NamedTuple):
+class AttributeTensor(NamedTuple):
     """A tensor in an attribute."""
 
     value: Value  # with `items`, if it is small
@@ -38,7 +38,7 @@ class Function(NamedTuple):
 
 
 def constant(step: Step) -> Value:
-    stored: Constant = step.attr("value")
+    stored: AttributeTensor = step.attr("value")
     value = stored.value
     if value.items is not None or is_float(value.dtype):  # many floats are weights
         return value

@@ -2,7 +2,7 @@
 
 from servedebug.graphs.tensorflow import control, layers, layout, lists, lookups, numbers
 from servedebug.graphs.values import known
-from servedebug.graphs.walker import Operation, Table
+from servedebug.graphs.walker import Operation, OperationTable
 
 _CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 # TensorFlow's optimiser may replace these by constants, and then never compute their input.
@@ -46,7 +46,7 @@ class _Operations(dict[str, Operation]):
         return known(self.get(op))
 
 
-TABLE = Table(
+TABLE = OperationTable(
     _Operations(
         control.OPERATIONS
         | layers.OPERATIONS

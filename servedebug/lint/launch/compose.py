@@ -13,7 +13,7 @@ from servedebug.core.errors import unreadable
 from servedebug.core.text import one_line
 from servedebug.formats.files import read_text
 from servedebug.lint.launch import docker
-from servedebug.lint.launch.launch import HERE, Container, Launch, Mount, Source, Token, shown
+from servedebug.lint.launch.launch import HERE, Container, Launch, LaunchFile, LaunchWord, Mount, shown
 from servedebug.lint.launch.scripts import launches_in_container
 
 _DEFAULT_NAME = re.compile(r"((?:docker-)?compose)\.(ya?ml)")
@@ -24,7 +24,7 @@ _DEEPEST_MERGE = 20
 Fields = dict[str, Node]
 
 
-def launches_in_compose(source: Source, text: str) -> list[Launch]:
+def launches_in_compose(source: LaunchFile, text: str) -> list[Launch]:
     top = _fields(_parsed(text, source.path))
     reader = _Reader(source, top)
     services = _fields(top["services"]) if "services" in top else top  # the format's first version had no such key
@@ -95,7 +95,7 @@ def _items(node: Node | None) -> list[Node]:
 
 
 class _Reader:
-    def __init__(self, source: Source, top: Fields) -> None:
+    def __init__(self, source: LaunchFile, top: Fields) -> None:
         self.source, self.top = source, top
         self.folder = os.path.dirname(os.path.abspath(source.path))
         self.variables = self._settings_beside()
@@ -154,16 +154,16 @@ class _Reader:
             return found["default"]
         return found[0] if value is None else value
 
-    def _token(self, node: Node) -> Token:
+    def _token(self, node: Node) -> LaunchWord:
         text = node.value if isinstance(node, ScalarNode) and not node.tag.endswith(":null") else ""
         filled = _VARIABLE.sub(self._filled, text)
         limits.LAUNCH_FILE.enforce(len(filled), f"a value in {self.source.path}")
         start, end = node.start_mark, node.end_mark
-        return Token(
+        return LaunchWord(
             filled, start.line + 1, start.column + 1, end.column - start.column if end.line == start.line else None
         )
 
-    def _words(self, node: Node | None) -> list[Token]:
+    def _words(self, node: Node | None) -> list[LaunchWord]:
         """A string is split into words, and no shell runs it."""
         if not isinstance(node, ScalarNode):
             return [self._token(item) for item in _items(node)]
@@ -178,7 +178,7 @@ class _Reader:
             tokens.append(self.source.find(word, tokens[-1]))
         return tokens[1:]
 
-    def _environment(self, node: Node | None) -> Iterator[tuple[str, Token]]:
+    def _environment(self, node: Node | None) -> Iterator[tuple[str, LaunchWord]]:
         """A name without a value takes the caller's."""
         for name, value in _fields(node).items():
             token = self._token(value)

@@ -5,7 +5,7 @@ import re
 
 from servedebug.core.findings import Effect
 from servedebug.lint.launch.images import OFFICIAL
-from servedebug.lint.launch.launch import Container, Mount, Source, Token, shown, unknown_in
+from servedebug.lint.launch.launch import Container, LaunchFile, LaunchWord, Mount, shown, unknown_in
 
 _SHORT_SWITCHES = "ditPq"
 _SWITCHES = (
@@ -25,7 +25,7 @@ _VOLUME_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.-]*")
 _FIELD = re.compile(r"(?:^[A-Za-z]:(?=[\\/].*:)|\$\{[^}]*\}|<[^>]*>|[^:])+")
 
 
-def container_of(words: list[Token], source: Source, directory: str, engine: str) -> Container | None:
+def container_of(words: list[LaunchWord], source: LaunchFile, directory: str, engine: str) -> Container | None:
     """`words` follow `run`, and `directory` is where the command is typed. None without an image."""
     options, rest, unseen = _split(words)
     if not rest:
@@ -52,9 +52,9 @@ def container_of(words: list[Token], source: Source, directory: str, engine: str
     return container
 
 
-def _split(words: list[Token]) -> tuple[list[tuple[str, Token]], list[Token], str | None]:
+def _split(words: list[LaunchWord]) -> tuple[list[tuple[str, LaunchWord]], list[LaunchWord], str | None]:
     """The options with their values, the words from the image on, and a variable that may hold more options."""
-    options: list[tuple[str, Token]] = []
+    options: list[tuple[str, LaunchWord]] = []
     unseen, place = None, 0
     while place < len(words):
         word, place = words[place], place + 1
@@ -81,7 +81,7 @@ def _name_and_value(option: str) -> tuple[str, str | None]:
     return _LONG_NAMES.get(rest[:1], rest[:1]), rest[1:].removeprefix("=") or None
 
 
-def _options_go_on(variable: Token, later: list[Token]) -> bool:
+def _options_go_on(variable: LaunchWord, later: list[LaunchWord]) -> bool:
     """Whether an unknown word, such as $GPU_FLAGS, stands before the image and not for it."""
     if not later or OFFICIAL.fullmatch(variable.text):
         return False
@@ -98,7 +98,7 @@ def is_path(source: str) -> bool:
     return bool(re.match(r"[/.~\\]|[A-Za-z]:", source) or unknown_in(source))
 
 
-def bind(source: Token, target: str, directory: str, must_exist: bool = False) -> Mount:
+def bind(source: LaunchWord, target: str, directory: str, must_exist: bool = False) -> Mount:
     path = source.text
     if not re.match(r"[A-Za-z]:", path):
         path = re.sub("^//+", "/", path.replace("\\", "/"))  # Git Bash is given /$(pwd)
@@ -111,12 +111,12 @@ def clean_target(target: str) -> str:
     return posixpath.normpath(re.sub("^//+", "/", target))
 
 
-def refuse(container: Container, source: Source, at: Token, message: str, help: str) -> None:
+def refuse(container: Container, source: LaunchFile, at: LaunchWord, message: str, help: str) -> None:
     container.faults.append(source.finding("launch-mount", Effect.REFUSED, at, message, help))
     container.other_mounts = "a mount that Docker refuses"
 
 
-def _has_absolute_target(container: Container, source: Source, at: Token, target: str) -> bool:
+def _has_absolute_target(container: Container, source: LaunchFile, at: LaunchWord, target: str) -> bool:
     if target.startswith("/") or unknown_in(target):
         return True
     message = f"Docker refuses the mount's target {shown(target)}, as it isn't an absolute path"
@@ -124,7 +124,7 @@ def _has_absolute_target(container: Container, source: Source, at: Token, target
     return False
 
 
-def _add_volume(container: Container, source: Source, value: Token, directory: str, must_exist: bool) -> None:
+def _add_volume(container: Container, source: LaunchFile, value: LaunchWord, directory: str, must_exist: bool) -> None:
     fields = volume_fields(value.text)
     if len(fields) < 2:
         if value.unknown:
@@ -142,7 +142,7 @@ def _add_volume(container: Container, source: Source, value: Token, directory: s
         refuse(container, source, value, message, f"For a folder, write {shown(f'$(pwd)/{host}:{target}')}.")
 
 
-def _add_mount(container: Container, source: Source, value: Token, directory: str, is_docker: bool) -> None:
+def _add_mount(container: Container, source: LaunchFile, value: LaunchWord, directory: str, is_docker: bool) -> None:
     fields = {key.lower(): text for key, _, text in (field.partition("=") for field in value.text.split(","))}
     strange = [key for key in fields if not _MOUNT_KEYS.fullmatch(key)]
     host = fields.get("source") or fields.get("src") or ""
@@ -162,8 +162,8 @@ def _add_mount(container: Container, source: Source, value: Token, directory: st
 
 def _add_typed_mount(
     container: Container,
-    source: Source,
-    host: Token,
+    source: LaunchFile,
+    host: LaunchWord,
     fields: dict[str, str],
     target: str,
     directory: str,

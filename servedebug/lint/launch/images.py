@@ -4,7 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from servedebug.core.findings import Effect
-from servedebug.lint.launch.launch import Container, Launch, Source, Token, shown
+from servedebug.lint.launch.launch import Container, Launch, LaunchFile, LaunchWord, shown
 
 Server = Literal["triton", "tfserving"]
 PROGRAMS: dict[str, Server] = {"tritonserver": "triton", "tensorflow_model_server": "tfserving"}
@@ -19,7 +19,7 @@ _TFSERVING_ENTRYPOINT = "/usr/bin/tf_serving_entrypoint.sh"
 _SHELLS = ("bash", "sh", "/bin/bash", "/bin/sh", "sleep", "tail")
 
 
-class Image(NamedTuple):
+class OfficialImage(NamedTuple):
     """An official image."""
 
     server: Server
@@ -41,18 +41,18 @@ class Image(NamedTuple):
         return bool(re.search(r"sdk|-min$|devel", self.tag))
 
 
-def image_of(container: Container) -> Image | None:
+def image_of(container: Container) -> OfficialImage | None:
     official = None if container.is_built else OFFICIAL.fullmatch(container.image.text)
     if official is None:
         return None
-    return Image("triton" if official["triton"] else "tfserving", official["tag"] or "latest")
+    return OfficialImage("triton" if official["triton"] else "tfserving", official["tag"] or "latest")
 
 
 def server_named_in(text: str) -> Server | None:
     return next((server for server, sign in _SIGNS.items() if sign.search(text)), None)
 
 
-def entrypoint_of(container: Container, image: Image | None) -> list[Token]:
+def entrypoint_of(container: Container, image: OfficialImage | None) -> list[LaunchWord]:
     """The words before the container's command. Triton's own entry point only runs that command."""
     is_the_images_own = image and [word.text for word in container.entrypoint or ()] == [_TFSERVING_ENTRYPOINT]
     if container.entrypoint is not None and not is_the_images_own:
@@ -62,8 +62,8 @@ def entrypoint_of(container: Container, image: Image | None) -> list[Token]:
     return [container.image.holding("tensorflow_model_server"), *_flags_of_tensorflow_serving(container)]
 
 
-def _flags_of_tensorflow_serving(container: Container) -> list[Token]:
-    def variable(name: str, default: str) -> Token:
+def _flags_of_tensorflow_serving(container: Container) -> list[LaunchWord]:
+    def variable(name: str, default: str) -> LaunchWord:
         unset = container.image.holding(f"${name}" if container.other_variables else default)
         return container.environment.get(name, unset)
 
@@ -72,7 +72,9 @@ def _flags_of_tensorflow_serving(container: Container) -> list[Token]:
     return [name.holding(flag) for flag in (*flags, f"--model_base_path={base.text}/{name.text}")]
 
 
-def without_the_program(source: Source, start: Token, container: Container, image: Image | None) -> list[Launch]:
+def without_the_program(
+    source: LaunchFile, start: LaunchWord, container: Container, image: OfficialImage | None
+) -> list[Launch]:
     """For a container whose command names no server: what can be said of it, if it is meant to hold one."""
     words = [*(container.entrypoint or ()), *container.command]
     if image and image.lacks_the_server:
@@ -97,11 +99,11 @@ def without_the_program(source: Source, start: Token, container: Container, imag
     return [Launch(source, server, start, None, findings=[note])]
 
 
-def _server_of_flags(words: list[Token]) -> Server | None:
+def _server_of_flags(words: list[LaunchWord]) -> Server | None:
     return server_named_in(" ".join(word.text for word in words if word.text.startswith("--model")))
 
 
-def _flags_alone(source: Source, start: Token, words: list[Token]) -> Launch:
+def _flags_alone(source: LaunchFile, start: LaunchWord, words: list[LaunchWord]) -> Launch:
     first = shown(words[0].text.partition("=")[0])
     message = f"the image runs what follows its name as a command, and {first} is none"
     help = "Write tritonserver before the server's flags, and put Docker's own options before the image's name."
@@ -111,7 +113,7 @@ def _flags_alone(source: Source, start: Token, words: list[Token]) -> Launch:
     return Launch(source, "triton", start, arguments, findings=[fault])
 
 
-def _what_it_runs(words: list[str], container: Container, image: Image | None) -> str:
+def _what_it_runs(words: list[str], container: Container, image: OfficialImage | None) -> str:
     if image and (not words or words[0] in _SHELLS) and "-c" not in words:
         return "the container only opens a shell, and starts no server"
     if words:

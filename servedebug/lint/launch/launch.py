@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import quote
-from servedebug.lint.folders import Verdict
+from servedebug.lint.folders import ModelVerdict
 
 # Stands for the folder that a script runs in, which is settled only once its paths are known.
 HERE = "/\ue000"
@@ -33,7 +33,7 @@ def shown(text: str) -> str:
     return quote(text.replace(HERE, "$(pwd)").replace(BESIDE, "$(dirname $0)"), 120)
 
 
-class Token(NamedTuple):
+class LaunchWord(NamedTuple):
     """A word as its program receives it, and where it is written."""
 
     text: str
@@ -45,12 +45,12 @@ class Token(NamedTuple):
     def unknown(self) -> str | None:
         return unknown_in(self.text)
 
-    def holding(self, text: str) -> "Token":
+    def holding(self, text: str) -> "LaunchWord":
         """A part of the word, at the same place."""
         return self._replace(text=text)
 
 
-class Source:
+class LaunchFile:
     """A file with launch commands."""
 
     def __init__(self, path: str, text: str) -> None:
@@ -58,12 +58,12 @@ class Source:
         self.is_prose = False  # a README, whose commands may be pieces, or belong to separate sessions
         self.defaults: dict[str, str] = {}  # each variable whose default was taken, and that default
 
-    def find(self, word: str, after: Token) -> Token:
+    def find(self, word: str, after: LaunchWord) -> LaunchWord:
         """The word where it is next written. One that a variable has changed gets the earlier word's place."""
         start = after.column - 1
         for number, line in enumerate(self._lines[after.line - 1 : after.line + _MOST_LINES], after.line):
             if word and (found := line.find(word, start)) >= 0:
-                return Token(word, number, found + 1, len(word))
+                return LaunchWord(word, number, found + 1, len(word))
             start = 0
         return after.holding(word)
 
@@ -75,7 +75,7 @@ class Source:
                 return name
         return None
 
-    def finding(self, code: str, effect: Effect, at: Token, message: str, help: str) -> Finding:
+    def finding(self, code: str, effect: Effect, at: LaunchWord, message: str, help: str) -> Finding:
         line = self._lines[at.line - 1] if at.line <= len(self._lines) else ""
         start = max(at.column - 1 - _EXCERPT_MARGIN, 0)
         excerpt: tuple[str, int] | None = (line[start : at.column - 1 + _EXCERPT_MARGIN], at.column - 1 - start)
@@ -86,7 +86,7 @@ class Source:
 
 
 class Mount(NamedTuple):
-    source: Token  # a path on the host, or a volume's name
+    source: LaunchWord  # a path on the host, or a volume's name
     target: str
     is_volume: bool = False
     must_exist: bool = False  # Docker refuses an absent source, where -v would make an empty folder
@@ -94,12 +94,12 @@ class Mount(NamedTuple):
 
 @dataclass
 class Container:
-    image: Token
+    image: LaunchWord
     is_built: bool = False  # compose builds it, so its name says nothing of what is in it
     mounts: list[Mount] = field(default_factory=list)
-    environment: dict[str, Token] = field(default_factory=dict)
-    entrypoint: list[Token] | None = None
-    command: list[Token] = field(default_factory=list)
+    environment: dict[str, LaunchWord] = field(default_factory=dict)
+    entrypoint: list[LaunchWord] | None = None
+    command: list[LaunchWord] = field(default_factory=list)
     workdir: str | None = None
     other_mounts: str | None = None  # what may add mounts that we can't see
     other_variables: bool = False  # a file of variables adds to `environment`
@@ -108,10 +108,10 @@ class Container:
 
 @dataclass
 class Launch:
-    source: Source
+    source: LaunchFile
     server: Literal["triton", "tfserving"]
-    start: Token
-    arguments: list[Token] | None  # the server's own; None where we can't see one being started
+    start: LaunchWord
+    arguments: list[LaunchWord] | None  # the server's own; None where we can't see one being started
     container: Container | None = None
     tag: str | None = None  # of an official image
     directory: str | None = HERE  # where the server starts, if that is known
@@ -123,6 +123,6 @@ class Launch:
     changed_by: str | None = None  # another file that may replace its command or its mounts
     findings: list[Finding] = field(default_factory=list)  # from reading it
 
-    def verdict(self, findings: list[Finding]) -> Verdict:
+    def verdict(self, findings: list[Finding]) -> ModelVerdict:
         """On the command itself."""
-        return Verdict(f"{self.source.path}:{self.start.line}", None, findings, self.server, "command")
+        return ModelVerdict(f"{self.source.path}:{self.start.line}", None, findings, self.server, "command")

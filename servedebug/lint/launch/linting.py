@@ -11,9 +11,9 @@ from servedebug.core import limits
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect
 from servedebug.formats.files import decode_text, without_fence
-from servedebug.lint.folders import Verdict, first_bytes
-from servedebug.lint.launch.launch import Launch, Source
-from servedebug.lint.settings import Settings
+from servedebug.lint.folders import ModelVerdict, first_bytes
+from servedebug.lint.launch.launch import Launch, LaunchFile
+from servedebug.lint.settings import LintSettings
 
 # The names of a project's files that are worth opening.
 _ENDS = (".sh", ".bash", ".md", ".rst", ".mk", ".yml", ".yaml", ".bat", ".cmd", ".ps1", "akefile", "README")
@@ -23,7 +23,7 @@ _STARTS = ("docker", "podman", "services", "tritonserver", "tensorflow_model_ser
 _NOT_READ = re.compile(r"^(?:apiVersion:|FROM[ \t]+\S+(?:[ \t]+[Aa][Ss][ \t]+\S+)?[ \t]*$)", re.M)
 
 
-def lint_file(path: str, settings: Settings) -> list[Verdict]:
+def lint_file(path: str, settings: LintSettings) -> list[ModelVerdict]:
     """Nothing if the file starts no server."""
     head = first_bytes(path, limits.LAUNCH_FILE.value + 1) or b""
     inspectors: dict[Any, Any] = {}
@@ -31,9 +31,9 @@ def lint_file(path: str, settings: Settings) -> list[Verdict]:
     return [verdict for launch in launches for verdict in _lint(launch, settings, False, inspectors)]
 
 
-def lint_project(folders: Iterable[tuple[str, list[str]]], settings: Settings) -> list[Verdict]:
+def lint_project(folders: Iterable[tuple[str, list[str]]], settings: LintSettings) -> list[ModelVerdict]:
     """The launches in a project's files, by folder. A file that can't be read is passed over."""
-    verdicts: list[Verdict] = []
+    verdicts: list[ModelVerdict] = []
     inspectors: dict[Any, Any] = {}
     for folder, names in folders:
         for name in sorted(name for name in names if name.endswith(_ENDS)):
@@ -52,7 +52,7 @@ def launches_in(path: str, text: str, size: int = 0) -> list[Launch]:
     limits.LAUNCH_FILE.enforce(size, path)
     from servedebug.lint.launch import scripts, texts
 
-    source, name = Source(path, text), os.path.basename(path).lower()
+    source, name = LaunchFile(path, text), os.path.basename(path).lower()
     if name.endswith(_PROGRAM_ENDS):
         return []
     if name.endswith((".sh", ".bash")) or text.startswith("#!"):
@@ -71,13 +71,13 @@ def launches_in(path: str, text: str, size: int = 0) -> list[Launch]:
     return scripts.launches_in_script(source, text, is_run_as_written=False)
 
 
-def _launches_in_compose(source: Source, text: str) -> list[Launch]:
+def _launches_in_compose(source: LaunchFile, text: str) -> list[Launch]:
     from servedebug.lint.launch.compose import launches_in_compose  # PyYAML, which a script doesn't need
 
     return launches_in_compose(source, text)
 
 
-def _launches_in_prose(source: Source, text: str) -> list[Launch]:
+def _launches_in_prose(source: LaunchFile, text: str) -> list[Launch]:
     from servedebug.lint.launch import scripts, texts
 
     source.is_prose = True
@@ -90,7 +90,7 @@ def _launches_in_prose(source: Source, text: str) -> list[Launch]:
     return launches
 
 
-def _lint(launch: Launch, settings: Settings, scanned: bool, inspectors: dict[Any, Any]) -> list[Verdict]:
+def _lint(launch: Launch, settings: LintSettings, scanned: bool, inspectors: dict[Any, Any]) -> list[ModelVerdict]:
     """A verdict on the command, if there is anything to say of it, and one on each model that it would load.
 
     `scanned`: the command was only found in a project, so the folders that it needs may not have been made yet.
@@ -108,7 +108,7 @@ def _lint(launch: Launch, settings: Settings, scanned: bool, inspectors: dict[An
     return [verdict for verdict in verdicts if verdict.model or verdict.findings] or verdicts[:1]
 
 
-def _in_doubt(verdict: Verdict, launch: Launch) -> Verdict:
+def _in_doubt(verdict: ModelVerdict, launch: Launch) -> ModelVerdict:
     """Another file has a say in the command, so none of its faults is certain."""
     findings = [
         replace(finding, effect=Effect.RISKY) if finding.severity == "error" else finding

@@ -11,10 +11,10 @@ from servedebug.core import limits
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect
 from servedebug.formats.shell.script import LOCAL_WRAPPERS, REMOTE_WRAPPERS, ScriptReader
-from servedebug.formats.shell.syntax import PLACEHOLDER, Parser, Part, ShellError, Style, Word
-from servedebug.formats.shell.values import Argument, Stream, Values
+from servedebug.formats.shell.syntax import PLACEHOLDER, Parser, ShellError, Style, Word, WordPart
+from servedebug.formats.shell.values import Argument, ShellVariables, Stream
 from servedebug.lint.launch import docker, images
-from servedebug.lint.launch.launch import BESIDE, HERE, Container, Launch, Source, Token, shown
+from servedebug.lint.launch.launch import BESIDE, HERE, Container, Launch, LaunchFile, LaunchWord, shown
 
 MENTION = re.compile(r"(?:docker|podman|nerdctl) +(?:container +)?run\b|tritonserver|tensorflow_model_server")
 _ENGINES = ("docker", "docker.exe", "nvidia-docker", "podman", "nerdctl")
@@ -36,10 +36,10 @@ _MOST_MOUNTS = 200
 _SCRIPT_ITSELF = re.compile(r"\$\{?(?:0|BASH_SOURCE(?:\[0\])?)\}?")
 _FROM_WINDOWS = re.compile(r"\^[ \t]*\n|%cd%|\b[A-Z]:\\|(?P<powershell>`[ \t]*\n|\$\{?pwd\}?\\)", re.I)
 
-Placer = Callable[[Argument], Token]
+Placer = Callable[[Argument], LaunchWord]
 
 
-class _Paths(Values):
+class _Paths(ShellVariables):
     """Also works out the usual ways in which a script names its own folder."""
 
     def __init__(self, script: str | None, here: str) -> None:
@@ -54,7 +54,7 @@ class _Paths(Values):
         first, _, below = entered.partition("/")
         return posixpath.join(self._here, below if first == self.clone else entered).rstrip("/") or "/"
 
-    def value_of(self, part: Part, word: Word) -> Argument | None:
+    def value_of(self, part: WordPart, word: Word) -> Argument | None:
         if _CURRENT_FOLDER.fullmatch(part.text):
             # As an unknown value, a folder with a space in it stays one word.
             return Argument(self.directory, word, (self.directory,) if " " in self.directory else ())
@@ -82,7 +82,7 @@ class _Paths(Values):
         self.defaults[name] = value.text
         return value
 
-    def _path_printed_by(self, part: Part) -> str | None:
+    def _path_printed_by(self, part: WordPart) -> str | None:
         directory, printed = self.directory, None
         for pipeline in part.pipelines or ():
             arguments = self.arguments(pipeline.commands[0].words)
@@ -104,7 +104,7 @@ class _Paths(Values):
 class _Finder(ScriptReader):
     mention = MENTION
 
-    def __init__(self, source: Source, text: str, paths: _Paths, place: Placer, depth: int = 0) -> None:
+    def __init__(self, source: LaunchFile, text: str, paths: _Paths, place: Placer, depth: int = 0) -> None:
         super().__init__(text, paths)
         self.source, self.paths, self.place, self.depth = source, paths, place, depth
         self.launches: list[Launch] = []
@@ -121,7 +121,7 @@ class _Finder(ScriptReader):
             self.paths.clone = posixpath.basename(arguments[-1].text.rstrip("/")).removesuffix(".git")
         self.take([self.place(argument) for argument in arguments])
 
-    def take(self, tokens: list[Token]) -> None:
+    def take(self, tokens: list[LaunchWord]) -> None:
         """Notes the server that a command starts, or else that it may change files."""
         found = self._launches_of(tokens)
         for launch in found:
@@ -134,7 +134,7 @@ class _Finder(ScriptReader):
         if may_mislead or not (starts_a_server or is_harmless):
             self.earlier_step = f"line {tokens[0].line}"
 
-    def _launches_of(self, tokens: list[Token]) -> list[Launch]:
+    def _launches_of(self, tokens: list[LaunchWord]) -> list[Launch]:
         names = [posixpath.basename(token.text) for token in tokens]
         reach = len(names) if names[0] in (*_WRAPPERS, *_ELSEWHERE, *_ENGINES) else 1
         for index, name in enumerate(names[:reach]):
@@ -145,7 +145,7 @@ class _Finder(ScriptReader):
                 return found
         return []
 
-    def _started_by(self, name: str, start: Token, rest: list[Token]) -> list[Launch] | None:
+    def _started_by(self, name: str, start: LaunchWord, rest: list[LaunchWord]) -> list[Launch] | None:
         """None if the word is no program that starts a server."""
         words = [token.text for token in rest]
         if name in _ENGINES and (words[:1] == ["run"] or words[:2] == ["container", "run"]):
@@ -177,12 +177,12 @@ class _Finder(ScriptReader):
         return paths
 
 
-def _inside(script: Token, source: Source) -> Placer:
+def _inside(script: LaunchWord, source: LaunchFile) -> Placer:
     """For the words of a shell's -c text, which quotes and variables may have moved."""
     return lambda argument: source.find(argument.text, script)
 
 
-def launches_in_container(source: Source, start: Token, container: Container, depth: int = 0) -> list[Launch]:
+def launches_in_container(source: LaunchFile, start: LaunchWord, container: Container, depth: int = 0) -> list[Launch]:
     """The server that a container's image and command start."""
     if len(container.mounts) > _MOST_MOUNTS:
         raise UsageError(
@@ -215,15 +215,15 @@ def launches_in_container(source: Source, start: Token, container: Container, de
     return launches
 
 
-def launches_in_script(source: Source, text: str, is_run_as_written: bool) -> list[Launch]:
+def launches_in_script(source: LaunchFile, text: str, is_run_as_written: bool) -> list[Launch]:
     """`text` is the source's commands, each on its own line of the file."""
     starts = [0, *(newline.end() for newline in re.finditer("\n", text))]
 
-    def token_at(offset: int, word: str, width: int | None = None) -> Token:
+    def token_at(offset: int, word: str, width: int | None = None) -> LaunchWord:
         line = bisect_right(starts, offset)
-        return Token(word, line, offset - starts[line - 1] + 1, width)
+        return LaunchWord(word, line, offset - starts[line - 1] + 1, width)
 
-    def place(argument: Argument) -> Token:
+    def place(argument: Argument) -> LaunchWord:
         return token_at(argument.word.start, argument.text, argument.word.end - argument.word.start)
 
     finder = _Finder(source, text, _Paths(source.path, HERE), place)

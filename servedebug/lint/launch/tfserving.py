@@ -6,24 +6,24 @@ from dataclasses import replace
 
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import listing, quote
-from servedebug.lint.folders import TFSERVING, Verdict, contents, subfolders
-from servedebug.lint.launch.launch import Launch, Token, shown
-from servedebug.lint.launch.tfserving_flags import Flags
+from servedebug.lint.folders import TFSERVING, ModelVerdict, contents, subfolders
+from servedebug.lint.launch.launch import Launch, LaunchWord, shown
+from servedebug.lint.launch.tfserving_flags import TfServingFlags
 from servedebug.lint.launch.view import Spot, View
-from servedebug.lint.settings import Settings
+from servedebug.lint.settings import LintSettings
 from servedebug.lint.stand_ins import known_as
 from servedebug.lint.tfserving.batching import check_batching_file
 from servedebug.lint.tfserving.folders import model_file, version_folders
 from servedebug.lint.tfserving.linting import check_base
-from servedebug.lint.tfserving.model_config import Entry, ModelConfig, read_model_config
+from servedebug.lint.tfserving.model_config import ModelConfigFile, ModelEntry, read_model_config
 
 _FILES = ("model_config_file", "batching_parameters_file", "monitoring_config_file", "platform_config_file")
 _NEVER_OPENS = ", and TF Serving waits for it without opening its ports"
 _LABELS_FLAG = "allow_version_labels_for_unavailable_models"
 
 
-def lint(launch: Launch, settings: Settings, scanned: bool) -> list[Verdict]:
-    flags = Flags(launch)
+def lint(launch: Launch, settings: LintSettings, scanned: bool) -> list[ModelVerdict]:
+    flags = TfServingFlags(launch)
     if flags.text("version").lower() in ("true", "1") or any(word.text == "--help" for word in launch.arguments or ()):
         return []
     paths = [flags.text(flag) for flag in ("model_base_path", *_FILES) if flags.text(flag)]
@@ -34,12 +34,12 @@ def lint(launch: Launch, settings: Settings, scanned: bool) -> list[Verdict]:
 
 
 class _Start:
-    def __init__(self, view: View, flags: Flags, settings: Settings) -> None:
+    def __init__(self, view: View, flags: TfServingFlags, settings: LintSettings) -> None:
         self.view, self.flags, self.settings = view, flags, settings
         self.findings: list[Finding] = []
-        self.of_files: list[Verdict] = []
+        self.of_files: list[ModelVerdict] = []
 
-    def verdicts(self) -> list[Verdict]:
+    def verdicts(self) -> list[ModelVerdict]:
         files = {flag: self._file(flag) for flag in _FILES}
         self._check_batching(files["batching_parameters_file"])
         verdicts = []
@@ -82,9 +82,9 @@ class _Start:
                 self.view.finding("launch-flag", Effect.REFUSED, at, message, "Add --enable_batching.")
             )
         if file and not self.flags.text("platform_config_file"):
-            self.of_files.append(Verdict(file, None, check_batching_file(file), TFSERVING, "batching file"))
+            self.of_files.append(ModelVerdict(file, None, check_batching_file(file), TFSERVING, "batching file"))
 
-    def _from_base_path(self) -> list[Verdict]:
+    def _from_base_path(self) -> list[ModelVerdict]:
         launch, at = self.view.launch, self.flags.values.get("model_base_path")
         if at is None or not at.text:
             if self.flags.is_whole:
@@ -114,7 +114,7 @@ class _Start:
             self.findings.append(self._absent_base(spot, at))
         return []
 
-    def _absent_base(self, spot: Spot, at: Token) -> Finding:
+    def _absent_base(self, spot: Spot, at: LaunchWord) -> Finding:
         """The official image makes the base path of MODEL_BASE_PATH and MODEL_NAME."""
         launch = self.view.launch
         bases = [word for word in launch.arguments or () if word.text.startswith("--model_base_path=")]
@@ -134,9 +134,9 @@ class _Start:
         help = f"{posixpath.dirname(spot.path)} has {listing(others)}. Set MODEL_NAME to the folder's name."
         return self.view.lacking(at, message, help)
 
-    def _from_config(self, file: str, has_other_platforms: bool) -> list[Verdict]:
+    def _from_config(self, file: str, has_other_platforms: bool) -> list[ModelVerdict]:
         config = read_model_config(file, has_other_platforms)
-        self.of_files.append(Verdict(file, None, config.findings, TFSERVING, "model config"))
+        self.of_files.append(ModelVerdict(file, None, config.findings, TFSERVING, "model config"))
         at, verdicts = self.flags.values["model_config_file"], []
         labelled = [entry.name for entry in config.entries if entry.labels]
         if labelled and self.flags.is_off(_LABELS_FLAG):
@@ -157,12 +157,14 @@ class _Start:
                 self.findings.append(fault if self.view.absent_source(spot.mount) else _moved(fault, config, entry))
         return verdicts
 
-    def _model(self, name: str, spot: Spot, at: Token, entry: Entry | None) -> Verdict:
+    def _model(self, name: str, spot: Spot, at: LaunchWord, entry: ModelEntry | None) -> ModelVerdict:
         folder = spot.local or ""
         if fault := self._level_fault(spot, at):
-            return Verdict(known_as(folder), name, [fault], TFSERVING)
+            return ModelVerdict(known_as(folder), name, [fault], TFSERVING)
         findings = check_base(folder, self.settings, entry.policy if entry else None)
-        return self.view.settled(Verdict(folder, name, list(map(self._under_flags, findings)), TFSERVING), spot.path)
+        return self.view.settled(
+            ModelVerdict(folder, name, list(map(self._under_flags, findings)), TFSERVING), spot.path
+        )
 
     def _under_flags(self, finding: Finding) -> Finding:
         """A SavedModel is checked as the default flags load it, so a fault that other flags avoid isn't certain."""
@@ -176,7 +178,7 @@ class _Start:
         )
         return replace(finding, effect=Effect.RISKY) if is_avoided and finding.severity == "error" else finding
 
-    def _level_fault(self, spot: Spot, at: Token) -> Finding | None:
+    def _level_fault(self, spot: Spot, at: LaunchWord) -> Finding | None:
         """A base path holds the numbered folders: it is neither one of them, nor the folder above."""
         folder = spot.local or ""
         if version_folders(folder) or any(unseen.path.startswith(spot.path + "/") for unseen in self.view.unseen):
@@ -199,6 +201,6 @@ class _Start:
         return self.view.finding("launch-mount", effect, at, f"{start}: {problem}", help)
 
 
-def _moved(finding: Finding, config: ModelConfig, entry: Entry) -> Finding:
+def _moved(finding: Finding, config: ModelConfigFile, entry: ModelEntry) -> Finding:
     """The finding, at the entry's base_path in the config file."""
     return config.finding(finding.effect, finding.code, entry.block.at("base_path"), finding.message, finding.help)

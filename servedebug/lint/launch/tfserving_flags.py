@@ -5,7 +5,7 @@ import re
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import closest
 from servedebug.lint.launch.docker import OPTIONS as DOCKERS_OPTIONS
-from servedebug.lint.launch.launch import Launch, Token, shown
+from servedebug.lint.launch.launch import Launch, LaunchWord, shown
 
 
 def _names(text: str) -> list[str]:
@@ -36,14 +36,14 @@ _ALL = (*_NUMBERS, *_BOOLEANS, *_TEXTS)
 _DECISIVE = ("model_name", "model_base_path", "model_config_file")
 
 
-class Flags:
+class TfServingFlags:
     """The values of a launch's flags, of which the last wins, and their faults."""
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.findings: list[Finding] = []
         self.is_whole = not launch.has_more_flags  # False if there may be flags that we can't see
-        self.values: dict[str, Token] = {}
+        self.values: dict[str, LaunchWord] = {}
         words = list(launch.arguments or ())
         while words:
             self._read(words.pop(0), words)
@@ -59,10 +59,10 @@ class Flags:
         """Whether a boolean that is off by default is certainly still off."""
         return self.text(flag, "false" if self.is_whole else "").lower() in ("false", "0")
 
-    def _report(self, at: Token, message: str, help: str, effect: Effect) -> None:
+    def _report(self, at: LaunchWord, message: str, help: str, effect: Effect) -> None:
         self.findings.append(self.launch.source.finding("launch-flag", effect, at, message, help))
 
-    def _read(self, word: Token, later: list[Token]) -> None:
+    def _read(self, word: LaunchWord, later: list[LaunchWord]) -> None:
         written, has_value, value = word.text.partition("=")
         flag = written.removeprefix("--")
         if word.holding(written).unknown:
@@ -75,7 +75,7 @@ class Flags:
         else:
             self._ignored(word, later)
 
-    def _take(self, flag: str, value: Token) -> None:
+    def _take(self, flag: str, value: LaunchWord) -> None:
         self.values[flag] = value
         if value.unknown:
             return
@@ -84,7 +84,7 @@ class Flags:
         elif flag in _BOOLEANS and value.text.lower() not in ("true", "false", "1", "0"):
             self._report(value, f"--{flag} doesn't take {shown(value.text)}", "It takes true or false.", Effect.REFUSED)
 
-    def _ignored(self, word: Token, later: list[Token]) -> None:
+    def _ignored(self, word: LaunchWord, later: list[LaunchWord]) -> None:
         written, has_value, value = word.text.partition("=")
         meant = closest(written, _ALL, 0.85)
         is_dockers = DOCKERS_OPTIONS.fullmatch(word.text) is not None

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import listing, quote, suggest
-from servedebug.lint.folders import Verdict, subfolders
-from servedebug.lint.launch.launch import Launch, Token, shown
-from servedebug.lint.launch.triton_flags import Flags
+from servedebug.lint.folders import ModelVerdict, subfolders
+from servedebug.lint.launch.launch import Launch, LaunchWord, shown
+from servedebug.lint.launch.triton_flags import TritonFlags
 from servedebug.lint.launch.view import Spot, View
-from servedebug.lint.settings import Settings
+from servedebug.lint.settings import LintSettings
 from servedebug.lint.stand_ins import known_as
 from servedebug.lint.triton.inspection import Inspector
 from servedebug.lint.triton.layout import is_model
@@ -26,11 +26,11 @@ _DEEPEST_SEARCH = 3  # for the repository below a folder that was given for it
 _WHAT = "--model-repository"
 
 # A project's commands often start the same models, which are then inspected once.
-Inspectors = dict[tuple[Settings, tuple[str, ...]], Inspector]
+Inspectors = dict[tuple[LintSettings, tuple[str, ...]], Inspector]
 
 
 class Repository(NamedTuple):
-    at: Token
+    at: LaunchWord
     spot: Spot
     folder: str  # where its models can be read
 
@@ -39,9 +39,9 @@ class Repository(NamedTuple):
         return known_as(self.folder)
 
 
-def lint(launch: Launch, settings: Settings, scanned: bool, inspectors: Inspectors) -> list[Verdict]:
+def lint(launch: Launch, settings: LintSettings, scanned: bool, inspectors: Inspectors) -> list[ModelVerdict]:
     settings = _with_image(launch, settings)
-    flags = Flags(launch, settings.release)
+    flags = TritonFlags(launch, settings.release)
     if flags.every("help"):
         return []
     if settings.image and _may_add_backends(launch, flags):
@@ -52,7 +52,7 @@ def lint(launch: Launch, settings: Settings, scanned: bool, inspectors: Inspecto
         return [launch.verdict(view.with_mount_faults([*flags.findings, *start.findings])), *verdicts]
 
 
-def _with_image(launch: Launch, settings: Settings) -> Settings:
+def _with_image(launch: Launch, settings: LintSettings) -> LintSettings:
     """An official image's tag says more than --server-version, which is for all the commands in a project."""
     image = image_of(launch.tag) if launch.tag else None
     if image:
@@ -60,7 +60,7 @@ def _with_image(launch: Launch, settings: Settings) -> Settings:
     return settings
 
 
-def _may_add_backends(launch: Launch, flags: Flags) -> bool:
+def _may_add_backends(launch: Launch, flags: TritonFlags) -> bool:
     targets = [mount.target for mount in launch.container.mounts] if launch.container else []
     is_mounted = any(re.fullmatch(r"/opt(?:/tritonserver(?:/backends.*)?)?", target) for target in targets)
     return is_mounted or bool(flags.every("backend-directory") or launch.inner_step) or not flags.is_whole
@@ -71,12 +71,12 @@ def _holds_models(folder: str) -> bool:
 
 
 class _Start:
-    def __init__(self, view: View, flags: Flags, settings: Settings, inspectors: Inspectors) -> None:
+    def __init__(self, view: View, flags: TritonFlags, settings: LintSettings, inspectors: Inspectors) -> None:
         self.view, self.flags, self.settings, self.inspectors = view, flags, settings, inspectors
         self.findings: list[Finding] = []
         self.sees_all = flags.is_whole  # False if there may be a repository that we can't look into
 
-    def verdicts(self) -> list[Verdict]:
+    def verdicts(self) -> list[ModelVerdict]:
         repositories = self._repositories()
         is_explicit = self.flags.mode == "explicit" or (self.flags.mode is None and self.flags.every("load-model"))
         names = self.flags.every("load-model")
@@ -108,7 +108,7 @@ class _Start:
                 self.findings.append(self._no_folder(spot, at))
         return repositories
 
-    def _no_folder(self, spot: Spot, at: Token) -> Finding:
+    def _no_folder(self, spot: Spot, at: LaunchWord) -> Finding:
         if not at.text:
             message, help = "--model-repository is empty", "Write the path right after the =, with no space."
             return self.view.finding("launch-flag", Effect.REFUSED, at, message, help)
@@ -180,7 +180,7 @@ class _Start:
             self.findings.append(self.view.finding("launch-mount", effect, repository.at, message, help))
         return [name for name in names if name not in hidden]
 
-    def _named(self, names: list[Token], repositories: list[Repository]) -> list[tuple[Repository, str]]:
+    def _named(self, names: list[LaunchWord], repositories: list[Repository]) -> list[tuple[Repository, str]]:
         """In explicit mode no other model is read, so a broken neighbour does no harm."""
         if not names and repositories:
             message = "in explicit mode with no --load-model, Triton starts with no model loaded, so none was checked"
@@ -199,7 +199,7 @@ class _Start:
                 self.findings.append(self._no_such_model(name, repositories))
         return wanted
 
-    def _no_such_model(self, name: Token, repositories: list[Repository]) -> Finding:
+    def _no_such_model(self, name: LaunchWord, repositories: list[Repository]) -> Finding:
         present = [model for each in repositories for model in subfolders(each.folder)]
         help = suggest(name.text, present[:200], "model")[1]
         if "," in name.text:
@@ -208,7 +208,7 @@ class _Start:
             help = f"{shown(repositories[0].spot.path)} is {advice[0]}. {advice[1]}"
         return self.view.lacking(name, f"no repository has the model {shown(name.text)}, so Triton exits", help)
 
-    def _inspect(self, wanted: list[tuple[Repository, str]], repositories: list[Repository]) -> list[Verdict]:
+    def _inspect(self, wanted: list[tuple[Repository, str]], repositories: list[Repository]) -> list[ModelVerdict]:
         """The models that are asked for, and the steps of the ensembles among them."""
         folders = tuple(each.folder for each in repositories)
         inspector = self.inspectors.setdefault((self.settings, folders), Inspector.of(self.settings, folders))

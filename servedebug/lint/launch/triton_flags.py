@@ -7,7 +7,7 @@ from itertools import combinations
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import closest, listing
 from servedebug.lint.launch.docker import OPTIONS as DOCKERS_OPTIONS
-from servedebug.lint.launch.launch import Launch, Token, shown
+from servedebug.lint.launch.launch import Launch, LaunchWord, shown
 from servedebug.servers.releases import Release, tag_of
 
 # The flags that each release added. A ? marks one that takes a boolean, and a # one that takes a number.
@@ -74,7 +74,7 @@ _VALUES |= {
 _PORTS = {"http": 8000, "grpc": 8001, "metrics": 8002}
 
 
-class Flags:
+class TritonFlags:
     """The values of a launch's flags, and their faults."""
 
     def __init__(self, launch: Launch, release: Release | None) -> None:
@@ -82,14 +82,14 @@ class Flags:
         self.findings: list[Finding] = []
         self.is_whole = not launch.has_more_flags  # False if there may be flags that we can't see or read
         self._is_after_a_placeholder = False
-        self._values: dict[str, list[Token]] = {}
+        self._values: dict[str, list[LaunchWord]] = {}
         self._known = [flag for flag in (*_SINCE, *_FIRST_WITHOUT) if self._has(flag)]
         words = iter(launch.arguments or ())
         for word in words:
             self._read(word, words)
         self._check_together()
 
-    def every(self, flag: str) -> list[Token]:
+    def every(self, flag: str) -> list[LaunchWord]:
         return self._values.get(flag, [])
 
     def last(self, flag: str, default: str = "") -> str:
@@ -110,10 +110,10 @@ class Flags:
         is_added = flag in _SINCE and self.release >= _SINCE[flag]
         return is_added or self.release < _FIRST_WITHOUT.get(flag, (0, 0))
 
-    def _report(self, at: Token, message: str, help: str, effect: Effect = Effect.REFUSED) -> None:
+    def _report(self, at: LaunchWord, message: str, help: str, effect: Effect = Effect.REFUSED) -> None:
         self.findings.append(self.launch.source.finding("launch-flag", effect, at, message, help))
 
-    def _read(self, word: Token, later: Iterator[Token]) -> None:
+    def _read(self, word: LaunchWord, later: Iterator[LaunchWord]) -> None:
         written, has_value, value = word.text.partition("=")
         if word.holding(written).unknown:
             self.is_whole = False
@@ -134,7 +134,7 @@ class Flags:
         elif flag:
             self._take_next(flag, word, later)
 
-    def _stray(self, word: Token) -> None:
+    def _stray(self, word: LaunchWord) -> None:
         if not self.is_whole or self._is_after_a_placeholder:  # it may belong to a word that we couldn't read
             return
         written = word.text.partition("=")[0]
@@ -146,7 +146,7 @@ class Flags:
         self._report(word, f"Triton refuses {shown(written or '=')}, which is no flag and no flag's value", help)
         self.is_whole = not (written.startswith("-") or "model" in written or written in ("", "="))
 
-    def _flag_for(self, word: Token) -> str | None:
+    def _flag_for(self, word: LaunchWord) -> str | None:
         """The flag that a word names, or is the only one to start with."""
         name = word.text[2:]
         matches = [name] if name in self._known else sorted({flag for flag in self._known if flag.startswith(name)})
@@ -158,7 +158,7 @@ class Flags:
             return None
         return self._unknown_flag(word)
 
-    def _unknown_flag(self, word: Token) -> str | None:
+    def _unknown_flag(self, word: LaunchWord) -> str | None:
         """Returns the flag that was evidently meant, so that the rest can be checked."""
         name = word.text[2:]
         title = f"Triton {tag_of(self.release) or ''}".strip() if self.release else "Triton"
@@ -180,7 +180,7 @@ class Flags:
         self.is_whole = self.is_whole and meant is not None
         return meant
 
-    def _take_next(self, flag: str, word: Token, later: Iterator[Token]) -> None:
+    def _take_next(self, flag: str, word: LaunchWord, later: Iterator[LaunchWord]) -> None:
         value = next(later, None)
         if value and value.text.startswith("="):
             self._report(word, f"--{flag} has a space before its =, so Triton takes the = for its value", "Remove it.")
@@ -196,7 +196,7 @@ class Flags:
         else:
             self._take(flag, value)
 
-    def _take(self, flag: str, value: Token) -> None:
+    def _take(self, flag: str, value: LaunchWord) -> None:
         self._is_after_a_placeholder = value.unknown is not None
         pattern, wanted = _VALUES.get(flag, (".*", ""))
         if not value.unknown and not re.fullmatch(pattern, value.text, re.I | re.S):
@@ -215,7 +215,7 @@ class Flags:
         if self.is_whole:
             self._check_ports()
 
-    def _load_model_without_its_mode(self, at: Token) -> None:
+    def _load_model_without_its_mode(self, at: LaunchWord) -> None:
         help = "Add --model-control-mode=explicit, or leave --load-model out."
         if self.release and self.release < _LOAD_MODEL_NEEDS_EXPLICIT:
             message = "without --model-control-mode=explicit, this release ignores --load-model and loads every model"

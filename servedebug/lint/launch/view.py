@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import quote, suggest
-from servedebug.lint.folders import Verdict, contents, subfolders
-from servedebug.lint.launch.launch import BESIDE, HERE, Launch, Mount, Token, shown, unknown_in
+from servedebug.lint.folders import ModelVerdict, contents, subfolders
+from servedebug.lint.launch.launch import BESIDE, HERE, Launch, LaunchWord, Mount, shown, unknown_in
 from servedebug.lint.stand_ins import StandIns, at_known_places
 
 _MOST_LEVELS_UP = 6  # from a script to its project's root
@@ -177,7 +177,7 @@ class View(StandIns):
             else:
                 self.make_link(os.path.join(folder, name), spot.local or "")
 
-    def settled(self, verdict: Verdict, path: str, sees_all: bool = True) -> Verdict:
+    def settled(self, verdict: ModelVerdict, path: str, sees_all: bool = True) -> ModelVerdict:
         """The verdict on the model at the server's `path`, as far as the launch lets it stand."""
         is_partly_unseen = any(_is_within(spot.path, path) for spot in self.unseen)
         step = self.launch.inner_step or self.launch.earlier_step
@@ -192,10 +192,10 @@ class View(StandIns):
         echoes = {weighed(finding): folder for finding, folder in verdict.echoes.items()}
         return at_known_places(verdict._replace(findings=list(map(weighed, verdict.findings)), echoes=echoes))
 
-    def finding(self, code: str, effect: Effect, at: Token, message: str, help: str) -> Finding:
+    def finding(self, code: str, effect: Effect, at: LaunchWord, message: str, help: str) -> Finding:
         return self.launch.source.finding(code, effect, at, message, help)
 
-    def unchecked(self, spot: Spot, at: Token, what: str) -> Finding:
+    def unchecked(self, spot: Spot, at: LaunchWord, what: str) -> Finding:
         help = "Lint that folder itself, on a machine that has it."
         source = spot.mount.source.text if spot.mount and spot.mount.is_volume else None
         if source and os.path.isdir(os.path.join(self.here, source)):
@@ -203,7 +203,7 @@ class View(StandIns):
         message = f"{what} {shown(spot.path)} wasn't checked: {spot.unchecked}"
         return self.finding("launch-unchecked", Effect.UNKNOWN, at, message, help)
 
-    def lacking(self, at: Token, message: str, help: str, is_fatal: bool = True) -> Finding:
+    def lacking(self, at: LaunchWord, message: str, help: str, is_fatal: bool = True) -> Finding:
         """A file or folder isn't there. That is certain only if nothing is done before the server starts."""
         step = self.launch.inner_step or self.launch.earlier_step
         variable = self.launch.source.variable_behind(at.text)
@@ -238,7 +238,7 @@ class View(StandIns):
                 findings.append(self.mount_fault(mount, "", is_fatal=False))
         return findings
 
-    def absence(self, spot: Spot, at: Token, what: str, consequence: str, is_fatal: bool = True) -> Finding:
+    def absence(self, spot: Spot, at: LaunchWord, what: str, consequence: str, is_fatal: bool = True) -> Finding:
         """Why the server finds nothing at a spot. `consequence` starts with ", and"."""
         if spot.mount and self.absent_source(spot.mount):
             return self.mount_fault(spot.mount, consequence, is_fatal)

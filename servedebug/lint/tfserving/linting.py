@@ -5,9 +5,9 @@ import os
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import listing
 from servedebug.formats.proto.text_blocks import Block
-from servedebug.lint.folders import TFSERVING, Verdict, contents, excused, file_fault, own_name, visible_folders
+from servedebug.lint.folders import TFSERVING, ModelVerdict, contents, excused, file_fault, own_name, visible_folders
 from servedebug.lint.kinds import Kind, is_checkpoint, kind_of, needs_export
-from servedebug.lint.settings import Settings
+from servedebug.lint.settings import LintSettings
 from servedebug.lint.stand_ins import known_as
 from servedebug.lint.tfserving.folders import FILES, KERAS_SUFFIXES, model_file, version_folders
 
@@ -34,11 +34,11 @@ def is_one_model(path: str) -> bool:
     return _is_export(path) or any(_exports_below(each) or _needs_export(each) for each in versions)
 
 
-def lint_folder(path: str, settings: Settings) -> list[Verdict]:
+def lint_folder(path: str, settings: LintSettings) -> list[ModelVerdict]:
     """A version, a model, or a folder of models."""
     if _is_export(path) and own_name(path).isdecimal():
         name = own_name(os.path.join(path, os.pardir))
-        return [Verdict(path, name, _check_version(path, settings), TFSERVING)]
+        return [ModelVerdict(path, name, _check_version(path, settings), TFSERVING)]
     children = visible_folders(path)
     holds_models = any(version_folders(child) for child in children if not own_name(child).isdecimal())
     if _is_export(path) or version_folders(path) or not holds_models:
@@ -46,39 +46,39 @@ def lint_folder(path: str, settings: Settings) -> list[Verdict]:
     return [lint_base(child, settings) for child in children if _exports_below(child)]
 
 
-def lint_base(base: str, settings: Settings) -> Verdict:
-    return Verdict(base, own_name(base), check_base(base, settings), TFSERVING)
+def lint_base(base: str, settings: LintSettings) -> ModelVerdict:
+    return ModelVerdict(base, own_name(base), check_base(base, settings), TFSERVING)
 
 
-def lint_unnumbered(folder: str, settings: Settings) -> Verdict:
+def lint_unnumbered(folder: str, settings: LintSettings) -> ModelVerdict:
     """A SavedModel that a search found. It may well be mounted or copied into a version folder."""
     message = "the SavedModel is in no numbered folder, which TF Serving needs"
     note = file_fault("load-unchecked", folder, message, "Mount or copy it as MODEL/1.", Effect.UNKNOWN)
-    return Verdict(folder, own_name(folder), [note, *_check_version(folder, settings)], TFSERVING)
+    return ModelVerdict(folder, own_name(folder), [note, *_check_version(folder, settings)], TFSERVING)
 
 
-def lint_keras_file(path: str) -> Verdict:
+def lint_keras_file(path: str) -> ModelVerdict:
     help = 'Load it in Keras, and call model.export("MODEL/1").'
     fault = file_fault("wrong-layout", path, "this is a Keras file, and not a SavedModel", help)
-    return Verdict(path, os.path.basename(path), [fault], TFSERVING)
+    return ModelVerdict(path, os.path.basename(path), [fault], TFSERVING)
 
 
-def lint_file(path: str) -> Verdict:
+def lint_file(path: str) -> ModelVerdict:
     """A model config or a batching file on its own, whose paths are those that the server sees."""
     from servedebug.lint.tfserving.batching import check_batching_file
     from servedebug.lint.tfserving.model_config import read_model_config
 
     if kind_of(path) is Kind.BATCHING:
-        return Verdict(path, None, check_batching_file(path), TFSERVING, what="batching file")
+        return ModelVerdict(path, None, check_batching_file(path), TFSERVING, what="batching file")
     config = read_model_config(path)
     for entry in [entry for entry in config.entries if entry.labels][:1]:
         message = "a version label stops the server at its start, unless it allows labels for unavailable models"
         help = "Start it with --allow_version_labels_for_unavailable_models."
         config.report(Effect.NOTE, "version-policy", entry.block.at("version_labels"), message, help)
-    return Verdict(path, None, config.findings, TFSERVING, what="model config")
+    return ModelVerdict(path, None, config.findings, TFSERVING, what="model config")
 
 
-def check_base(base: str, settings: Settings, policy: Block | None = None) -> list[Finding]:
+def check_base(base: str, settings: LintSettings, policy: Block | None = None) -> list[Finding]:
     """`policy` is a model_version_policy. Without one, the server loads the highest version alone."""
     if versions := version_folders(base):
         served = _served(list(versions), policy)
@@ -109,7 +109,7 @@ def _served(versions: list[int], policy: Block | None) -> list[int]:
     return versions[-max(count, 1) :]
 
 
-def _policy_faults(base: str, versions: list[int], policy: Block | None, settings: Settings) -> list[Finding]:
+def _policy_faults(base: str, versions: list[int], policy: Block | None, settings: LintSettings) -> list[Finding]:
     if policy is None or "specific" not in policy or policy["specific"].unknown:
         return []
     absent = [number for number in policy["specific"]["versions"] if number not in versions]
@@ -134,7 +134,7 @@ def _needs_export(folder: str) -> list[Finding]:
     return []
 
 
-def _check_version(folder: str, settings: Settings) -> list[Finding]:
+def _check_version(folder: str, settings: LintSettings) -> list[Finding]:
     from servedebug.lint.tfserving.exports import check_export  # protobuf, which Triton's models don't need
 
     findings = _needs_export(folder) or check_export(folder)

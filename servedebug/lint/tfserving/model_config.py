@@ -28,7 +28,7 @@ _SCHEMA = Schema(
 )
 
 
-class Entry(NamedTuple):
+class ModelEntry(NamedTuple):
     name: str
     base_path: str  # empty where it is absent or a placeholder
     policy: Block
@@ -36,12 +36,12 @@ class Entry(NamedTuple):
     block: Block
 
 
-class ModelConfig(ConfigText):
+class ModelConfigFile(ConfigText):
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ModelEntry]:
         blocks = self.root["model_config_list"]["config"]
         return [
-            Entry(each["name"], _base_path(each), each["model_version_policy"], each["version_labels"], each)
+            ModelEntry(each["name"], _base_path(each), each["model_version_policy"], each["version_labels"], each)
             for each in blocks
         ]
 
@@ -50,9 +50,9 @@ def _base_path(block: Block) -> str:
     return "" if "base_path" in block.unknown else block["base_path"]
 
 
-def read_model_config(path: str, has_other_platforms: bool = False) -> ModelConfig:
+def read_model_config(path: str, has_other_platforms: bool = False) -> ModelConfigFile:
     """With the faults that the file alone shows. --platform_config_file can add platforms."""
-    config = ModelConfig(path, _SCHEMA, "Server")
+    config = ModelConfigFile(path, _SCHEMA, "Server")
     if "custom_model_config" in config.root:
         message = "TF Serving doesn't support custom_model_config"
         config.refuse(_CODE, config.root.at("custom_model_config"), message, "List the models in model_config_list.")
@@ -73,7 +73,7 @@ def read_model_config(path: str, has_other_platforms: bool = False) -> ModelConf
     return config
 
 
-def _check_path(config: ModelConfig, entry: Entry) -> None:
+def _check_path(config: ModelConfigFile, entry: ModelEntry) -> None:
     path = entry.base_path
     if "base_path" in entry.block.unknown or path.startswith("/") or "://" in path:
         return
@@ -84,7 +84,7 @@ def _check_path(config: ModelConfig, entry: Entry) -> None:
     config.refuse(_CODE, entry.block.at("base_path"), message, help)
 
 
-def _check_platform(config: ModelConfig, entry: Entry, has_other_platforms: bool) -> None:
+def _check_platform(config: ModelConfigFile, entry: ModelEntry, has_other_platforms: bool) -> None:
     block, label = entry.block, f"the model {quote(entry.name)}"
     if block.unknown & {"model_platform", "model_type"}:
         return
@@ -102,7 +102,7 @@ def _check_platform(config: ModelConfig, entry: Entry, has_other_platforms: bool
         config.refuse(_CODE, block.at("model_platform"), message, 'Write model_platform: "tensorflow".')
 
 
-def _check_labels(config: ModelConfig, entry: Entry) -> None:
+def _check_labels(config: ModelConfigFile, entry: ModelEntry) -> None:
     if "specific" not in entry.policy or entry.policy["specific"].unknown:
         return
     for label, pair in entry.block.entries("version_labels").items():

@@ -13,7 +13,7 @@ from servedebug.servers.releases import LAST_WITH_TENSORFLOW, release_title, tag
 ENSEMBLE = "ensemble"
 
 
-class Format(NamedTuple):
+class ModelFormat(NamedTuple):
     backend: str
     platform: str
     filename: str
@@ -21,14 +21,14 @@ class Format(NamedTuple):
 
 # In the order in which Triton tries them.
 FORMATS = (
-    Format("tensorflow", "tensorflow_savedmodel", "model.savedmodel"),
-    Format("tensorflow", "tensorflow_graphdef", "model.graphdef"),
-    Format("tensorrt", "tensorrt_plan", "model.plan"),
-    Format("onnxruntime", "onnxruntime_onnx", "model.onnx"),
-    Format("openvino", "", "model.xml"),
-    Format("pytorch", "pytorch_libtorch", "model.pt"),
-    Format("pytorch", "torch_aoti", "model.pt2"),
-    Format("python", "", "model.py"),
+    ModelFormat("tensorflow", "tensorflow_savedmodel", "model.savedmodel"),
+    ModelFormat("tensorflow", "tensorflow_graphdef", "model.graphdef"),
+    ModelFormat("tensorrt", "tensorrt_plan", "model.plan"),
+    ModelFormat("onnxruntime", "onnxruntime_onnx", "model.onnx"),
+    ModelFormat("openvino", "", "model.xml"),
+    ModelFormat("pytorch", "pytorch_libtorch", "model.pt"),
+    ModelFormat("pytorch", "torch_aoti", "model.pt2"),
+    ModelFormat("python", "", "model.py"),
 )
 _OTHER_BACKENDS = ("dali", "fil", "vllm", "tensorrtllm", "identity", "repeat", "square")
 _KNOWN_BACKENDS = {*(format_.backend for format_ in FORMATS), *_OTHER_BACKENDS}
@@ -75,7 +75,7 @@ def _first_folder(subject: Subject) -> str | None:
     return names[0] if names else None
 
 
-def _format_of(subject: Subject) -> Format | None:
+def _format_of(subject: Subject) -> ModelFormat | None:
     candidates = [format_ for format_ in FORMATS if subject.backend in ("", format_.backend)]
     if subject.platform:
         named = [format_ for format_ in candidates if format_.platform == subject.platform]

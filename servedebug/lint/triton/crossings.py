@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from servedebug.core.text import bare, quote
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.triton.subject import SIDES, Subject
-from servedebug.lint.triton.wiring import Link, links, step_label, steps_of
+from servedebug.lint.triton.wiring import MapEntry, links, step_label, steps_of
 
 _CODE = "ensemble-wiring"
 _MOST_WIRES = 64  # of one step, as each pair is compared
@@ -29,7 +29,7 @@ def turn_exchanged_links(subject: Subject, parts: Mapping[str, Subject]) -> None
                 entry["key"], entry["value"] = entry["value"], entry["key"]
 
 
-def _exchanged(subject: Subject, step: Block, part: Subject, side: str) -> list[Link]:
+def _exchanged(subject: Subject, step: Block, part: Subject, side: str) -> list[MapEntry]:
     own = {tensor["name"] for tensor in part.config[side]}
     mapped = [link for link in links(step, side) if not link.entry.unknown]
     unmapped = own - {link.own for link in mapped}
@@ -57,7 +57,7 @@ def check_crossed_wires(subject: Subject) -> None:
         _warn_of_pairs(subject, f"the outputs from {step_label(step)}", given)
 
 
-def _warn_of_pairs(subject: Subject, whose: str, wires: list[tuple[Link, str, str]]) -> None:
+def _warn_of_pairs(subject: Subject, whose: str, wires: list[tuple[MapEntry, str, str]]) -> None:
     """Each wire is its entry, the name at its end, and the name at its start."""
     wires = [wire for wire in wires[:_MOST_WIRES] if bare(wire[1]) != bare(wire[2])]
     for index, (link, end, start) in enumerate(wires):

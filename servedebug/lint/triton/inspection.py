@@ -7,7 +7,7 @@ from servedebug.core.findings import Effect
 from servedebug.core.text import quote
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.folders import own_name, subfolders, visible_folders
-from servedebug.lint.settings import Settings
+from servedebug.lint.settings import LintSettings
 from servedebug.lint.stand_ins import known_as
 from servedebug.lint.triton import layout
 from servedebug.lint.triton.backends import ENSEMBLE, settle_backend
@@ -45,13 +45,13 @@ class Inspector:
         self.release = release
         self.repositories = repositories  # where steps are sought, after the ensemble's own
         self.run_python: Callable[[Subject, str], None] | None = None  # see Subject
-        self.settings = Settings(release)
+        self.settings = LintSettings(release)
         self.elsewhere: Sequence[str] = ()  # other repositories, which the server may or may not be given
         self._done: dict[str, Subject] = {}
         self._open: list[Subject] = []  # the ensembles whose steps are being inspected
 
     @classmethod
-    def of(cls, settings: Settings, repositories: Sequence[str] = ()) -> "Inspector":
+    def of(cls, settings: LintSettings, repositories: Sequence[str] = ()) -> "Inspector":
         inspector = cls(settings.release, repositories)
         inspector.settings, inspector.run_python = settings, settings.run_python
         return inspector

@@ -5,7 +5,7 @@ import os
 from servedebug.core.findings import Effect
 from servedebug.core.progress import tracked
 from servedebug.core.text import listing
-from servedebug.lint.folders import Verdict, file_fault, own_name, subfolders, visible_folders
+from servedebug.lint.folders import ModelVerdict, file_fault, own_name, subfolders, visible_folders
 from servedebug.lint.triton.inspection import Inspector, parent_of
 from servedebug.lint.triton.layout import is_model, loose_model_files, version_number
 from servedebug.lint.triton.subject import CONFIG, Subject
@@ -17,9 +17,9 @@ _DEEPEST_SEARCH = 3  # for a model above a file
 _USUAL = (CONFIG, "saved_model.pbtxt")
 
 
-def verdict_of(subject: Subject) -> Verdict:
+def verdict_of(subject: Subject) -> ModelVerdict:
     name = subject.name or os.path.basename(subject.file)
-    return Verdict(subject.folder or subject.file, name, subject.findings, echoes=subject.echoes)
+    return ModelVerdict(subject.folder or subject.file, name, subject.findings, echoes=subject.echoes)
 
 
 def owner_of(path: str) -> str | None:
@@ -38,7 +38,7 @@ def owner_of(path: str) -> str | None:
     return next(iter(models), None)
 
 
-def lint_model(inspector: Inspector, path: str) -> Verdict:
+def lint_model(inspector: Inspector, path: str) -> ModelVerdict:
     """The model that the path is, or lies in."""
     owner = owner_of(path) or path
     is_other_config = path.endswith(".pbtxt") and os.path.basename(path) not in _USUAL and os.path.isfile(path)
@@ -47,17 +47,17 @@ def lint_model(inspector: Inspector, path: str) -> Verdict:
     return verdict_of(inspector.model(owner))
 
 
-def lint_lone_config(inspector: Inspector, path: str, text: str) -> Verdict:
+def lint_lone_config(inspector: Inspector, path: str, text: str) -> ModelVerdict:
     subject = inspector.lone_config(path, text)
     help = f"Save it as MODEL/{CONFIG} beside its version folder, and run this on that."
     subject.doubt(None, "the config is in no model's folder, so only its own rules were checked", help)
     return verdict_of(subject)
 
 
-def lint_loose_file(path: str) -> Verdict:
+def lint_loose_file(path: str) -> ModelVerdict:
     help = "Put it in REPOSITORY/MODEL/1/, under the name that its backend looks for, such as model.onnx."
     fault = file_fault("wrong-layout", path, "the file is in no model's version folder", help)
-    return Verdict(path, os.path.basename(path), [fault])
+    return ModelVerdict(path, os.path.basename(path), [fault])
 
 
 def is_repository(path: str) -> bool:
@@ -77,11 +77,11 @@ def is_nested_in_itself(inspector: Inspector, folder: str) -> bool:
     return is_alone and own_name(outer) in (own_name(folder), inspector.model(folder).config["name"])
 
 
-def lint_repository(inspector: Inspector, path: str) -> list[Verdict]:
+def lint_repository(inspector: Inspector, path: str) -> list[ModelVerdict]:
     """Every folder in it is a model to Triton."""
     verdicts = [verdict_of(inspector.model(child)) for child in tracked(visible_folders(path), "models")]
     if hidden := [name for name in subfolders(path) if name.startswith(".")]:
         message = f"Triton takes every folder for a model, also {listing(hidden)}, and by default exits if one fails"
         fault = file_fault("wrong-layout", os.path.join(path, hidden[0]), message, LEAVE_IT_OUT, Effect.ALTERED)
-        verdicts.insert(0, Verdict(path, None, [fault]))
+        verdicts.insert(0, ModelVerdict(path, None, [fault]))
     return verdicts

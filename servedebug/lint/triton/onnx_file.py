@@ -7,7 +7,7 @@ from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect
 from servedebug.core.text import listing, quote
 from servedebug.formats.onnx.model import BadOnnx, OnnxModel, read_onnx
-from servedebug.formats.onnx.parts import Value
+from servedebug.formats.onnx.parts import DeclaredValue
 from servedebug.graphs.onnx.inferred_shapes import output_shapes
 from servedebug.graphs.onnx.plan import OnnxGraph
 from servedebug.lint.folders import file_fault, stand_in_fault
@@ -58,7 +58,7 @@ def interface_of(model: OnnxModel, label: str) -> Interface:
     return Interface(label, _ports(model.inputs), outputs, _ports(model.overridable_inputs))
 
 
-def _ports(values: tuple[Value, ...]) -> dict[str, Port]:
+def _ports(values: tuple[DeclaredValue, ...]) -> dict[str, Port]:
     return {each.name: Port(each.name, each.dtype, each.shape or (), size_names=each.size_names) for each in values}
 
 
@@ -125,7 +125,7 @@ def _check_limits(subject: Subject, model: OnnxModel, path: str, label: str) -> 
         subject.add(file_fault("bad-model-file", path, message, help, refused_if(release >= _UNCHECKED_BEFORE)))
 
 
-def _check_kind(subject: Subject, side: str, value: Value, path: str, label: str) -> None:
+def _check_kind(subject: Subject, side: str, value: DeclaredValue, path: str, label: str) -> None:
     if value.kind == "tensor":
         return
     if value.kind is None:

@@ -20,7 +20,7 @@ from servedebug.lint.triton.subject import (
     model_dims,
     refused_if,
 )
-from servedebug.lint.triton.wiring import Link, links, step_label, steps_in_order, steps_of
+from servedebug.lint.triton.wiring import MapEntry, links, step_label, steps_in_order, steps_of
 from servedebug.servers.triton.ensemble import sizes_agree
 
 _LATEST = -1
@@ -153,7 +153,9 @@ def _check_unfed(subject: Subject, step: Block, part: Subject, tensor: Block) ->
     subject.report(effect, "ensemble-wiring", step.at("input_map"), message, help, name)
 
 
-def _refuse_key(subject: Subject, step: Block, part: Subject, side: str, link: Link, unmapped: list[str]) -> str | None:
+def _refuse_key(
+    subject: Subject, step: Block, part: Subject, side: str, link: MapEntry, unmapped: list[str]
+) -> str | None:
     """Returns the name that was probably meant, so that the rest of the entry is checked too."""
     names = [tensor["name"] for tensor in part.config[side]]
     if part.completes_unseen and not names:
@@ -177,7 +179,7 @@ def _refuse_key(subject: Subject, step: Block, part: Subject, side: str, link: L
     return meant if effect is Effect.REFUSED else None
 
 
-def _warn_of_optional(subject: Subject, step: Block, link: Link) -> None:
+def _warn_of_optional(subject: Subject, step: Block, link: MapEntry) -> None:
     for tensor in subject.config["input"]:
         if tensor["name"] == link.shared and tensor["optional"]:
             message = f"the input {quote(link.shared)} is optional, and {step_label(step)} fails a request without it"
@@ -185,7 +187,7 @@ def _warn_of_optional(subject: Subject, step: Block, link: Link) -> None:
             subject.warn("ensemble-wiring", tensor.at("optional"), message, help, link.shared)
 
 
-def _compare(subject: Subject, link: Link, first: _Declared, second: _Declared) -> None:
+def _compare(subject: Subject, link: MapEntry, first: _Declared, second: _Declared) -> None:
     """Triton compares each use of a tensor with its first declaration only."""
     if first is second:
         return

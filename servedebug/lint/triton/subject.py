@@ -14,7 +14,7 @@ from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.folders import excused, finding_in_text
 from servedebug.lint.triton.interface import Interface
 from servedebug.lint.triton.schema import ROOT, SCHEMA
-from servedebug.servers.releases import Image, Release
+from servedebug.servers.releases import Release, TritonImage
 
 CONFIG = "config.pbtxt"
 SIDES = ("input", "output")
@@ -29,7 +29,7 @@ class Subject:
     folder: str | None  # None for a config on its own
     file: str  # the config, whether or not it exists
     release: Release | None = None
-    image: Image | None = None
+    image: TritonImage | None = None
     no_weights: bool = False  # it is in a checkout, which may lack its weights
     text: str | None = None  # None without a config
     config: Block = field(default_factory=lambda: Block(SCHEMA, ROOT))  # auto-completed, once the model is read

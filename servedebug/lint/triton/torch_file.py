@@ -6,7 +6,7 @@ from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect
 from servedebug.core.text import listing, plural, quote
 from servedebug.formats.files import opened
-from servedebug.formats.torchscript import Argument, TorchFile, read_torch_file
+from servedebug.formats.torchscript import ForwardArgument, TorchFile, read_torch_file
 from servedebug.lint.folders import file_fault
 from servedebug.lint.triton.matching import fed_by_triton
 from servedebug.lint.triton.sequences import controls_of
@@ -32,7 +32,7 @@ def check_torchscript(subject: Subject, path: str | None, label: str) -> None:
         _check_binding(subject, arguments)
 
 
-def _read_arguments(subject: Subject, path: str, label: str) -> tuple[Argument, ...] | None:
+def _read_arguments(subject: Subject, path: str, label: str) -> tuple[ForwardArgument, ...] | None:
     try:
         with opened(path) as file:
             found = read_torch_file(file)
@@ -83,7 +83,7 @@ def _check_side(subject: Subject, side: str) -> None:
             subject.refuse("config-tensor", tensor.at("dims"), message, help, name)
 
 
-def _check_arguments(subject: Subject, arguments: tuple[Argument, ...], path: str, label: str) -> None:
+def _check_arguments(subject: Subject, arguments: tuple[ForwardArgument, ...], path: str, label: str) -> None:
     for name, kind in arguments:
         if kind != "Tensor" and not kind.startswith("List["):
             message = f"forward in {label} takes {name}: {kind}, and Triton passes only tensors, or one dictionary"
@@ -114,7 +114,7 @@ def _check_sequence_names(subject: Subject, sides: tuple[str, ...]) -> None:
         subject.refuse("config-tensor", config.at("sequence_batching"), message, help)
 
 
-def _check_binding(subject: Subject, arguments: tuple[Argument, ...] | None) -> None:
+def _check_binding(subject: Subject, arguments: tuple[ForwardArgument, ...] | None) -> None:
     inputs = subject.config["input"]
     names = [tensor["name"] for tensor in inputs]
     known = [argument.name for argument in arguments or ()]

@@ -17,7 +17,7 @@ _PARTS = {
 }
 
 
-class Link(NamedTuple):
+class MapEntry(NamedTuple):
     """One entry of a step's input_map or output_map."""
 
     own: str  # the step's name for the tensor
@@ -29,8 +29,8 @@ def steps_of(subject: Subject) -> list[Block]:
     return list(subject.config["ensemble_scheduling"]["step"])
 
 
-def links(step: Block, side: str) -> list[Link]:
-    return [Link(own, entry["value"], entry) for own, entry in step.entries(f"{side}_map").items()]
+def links(step: Block, side: str) -> list[MapEntry]:
+    return [MapEntry(own, entry["value"], entry) for own, entry in step.entries(f"{side}_map").items()]
 
 
 def step_label(step: Block) -> str:
@@ -100,7 +100,7 @@ class _Flow:
         for step in steps:
             for link in links(step, "input"):
                 self.readers.setdefault(link.shared, []).append(step)
-        self.written: dict[str, tuple[Block, Link]] = {}
+        self.written: dict[str, tuple[Block, MapEntry]] = {}
         self.loose: list[str] = []  # tensors that nothing takes: each a fault, and often a misspelt name's other end
 
     def check(self) -> None:

@@ -12,7 +12,7 @@ from typing import Any, Iterator, NoReturn, Protocol, Sequence, TypeVar
 import numpy as np
 
 from servedebug.running import messages
-from servedebug.running.messages import Answer, Failure, Frame, Query
+from servedebug.running.messages import Answer, Frame, Query, RunFailure
 from servedebug.running.python import frames
 from servedebug.running.python.binding import (
     MODULE,
@@ -139,7 +139,7 @@ class Tensor:
         running[-1].give_up("DLPack")
 
 
-def received(tensor: messages.Tensor) -> Tensor:
+def received(tensor: messages.RunTensor) -> Tensor:
     """A tensor from the server, for the model."""
     made = Tensor.__new__(Tensor)
     made._name, made._dtype, made._built_at = tensor.name, tensor.dtype, None
@@ -149,10 +149,10 @@ def received(tensor: messages.Tensor) -> Tensor:
     return made
 
 
-def _sent(tensor: Tensor, may_change: bool = True) -> messages.Tensor:
+def _sent(tensor: Tensor, may_change: bool = True) -> messages.RunTensor:
     """A copy, if the model's code may still run before the values have left."""
     data = tensor._sent.copy() if may_change else tensor._sent
-    return messages.Tensor(tensor._name, tensor._dtype, data, tensor._built_at)
+    return messages.RunTensor(tensor._name, tensor._dtype, data, tensor._built_at)
 
 
 def _parameters(given: Any) -> dict[str, Any]:
@@ -206,9 +206,9 @@ class InferenceResponseSender:
 
     def __init__(self, asked: Sequence[str], decoupled: bool | None) -> None:
         self._asked, self._decoupled = asked, decoupled
-        self._responses: list[list[messages.Tensor]] = []
-        self._dropped: dict[str, messages.Tensor] = {}
-        self._failure: Failure | None = None
+        self._responses: list[list[messages.RunTensor]] = []
+        self._dropped: dict[str, messages.RunTensor] = {}
+        self._failure: RunFailure | None = None
         self._sends = 0
         self._returned = False  # execute has returned the response, and hasn't sent it itself
         self._closed = threading.Event()
@@ -253,9 +253,9 @@ def _keep(sender: InferenceResponseSender, response: InferenceResponse) -> None:
         sender._responses.append([_sent(tensor, may_change=not sender._returned) for tensor in asked])
         for tensor in response._tensors:
             if tensor._name not in sender._asked:
-                sender._dropped[tensor._name] = messages.Tensor(tensor._name, tensor._dtype, None, tensor._built_at)
+                sender._dropped[tensor._name] = messages.RunTensor(tensor._name, tensor._dtype, None, tensor._built_at)
         return
-    failure = Failure("returned", error._message, error._message, error._code.name, frames=error._frames)
+    failure = RunFailure("returned", error._message, error._message, error._code.name, frames=error._frames)
     if error._handled is not None:
         summary = f"{error._message}, after it caught {frames.headline(error._handled)}"
         failure = failure._replace(summary=summary, frames=frames.of_error(error._handled) or error._frames)

@@ -14,7 +14,7 @@ from typing import Any, Callable, NoReturn, Protocol
 
 import numpy as np
 
-from servedebug.running.messages import Answer, Failure, Frame, Query, Started
+from servedebug.running.messages import Answer, Frame, Query, RunFailure, Started
 from servedebug.running.python import classes, frames, utils
 from servedebug.running.python.binding import MODULE
 from servedebug.running.python.completion import ModelConfig
@@ -24,7 +24,7 @@ _POLL_SECONDS = 0.02
 _MOST_TENSORS_SHOWN = 20
 
 
-class Server(Protocol):
+class RestOfServer(Protocol):
     """The rest of the server, as a model reaches it."""
 
     def call_model(self, name: str, version: int, query: Query, decoupled: bool) -> Answer: ...
@@ -52,7 +52,7 @@ _FAULTS = (Exception, SystemExit, _Stopped)
 
 
 class Stub:
-    def __init__(self, path: str, server: Server, on_error: Callable[[BaseException], None]) -> None:
+    def __init__(self, path: str, server: RestOfServer, on_error: Callable[[BaseException], None]) -> None:
         """`path` is MODEL/VERSION/model.py. `on_error` is shown each exception of the model's."""
         self._path, self._server, self._on_error = path, server, on_error
         self._version_folder = os.path.dirname(path)
@@ -69,7 +69,7 @@ class Stub:
         self._not_the_models = set(threading.enumerate())
         self._calling = threading.Lock()
         self._doubts: list[str] = []
-        self._failed_call: Failure | None = None
+        self._failed_call: RunFailure | None = None
 
     def complete(self, config: dict[str, Any]) -> Started:
         """Import the file, and run its auto_complete_config."""
@@ -210,7 +210,9 @@ class Stub:
                 )
         return None
 
-    def _await_answers(self, senders: list[classes.InferenceResponseSender], patience: float | None) -> Failure | None:
+    def _await_answers(
+        self, senders: list[classes.InferenceResponseSender], patience: float | None
+    ) -> RunFailure | None:
         """Wait for as long as the model has a thread or a task that could still answer."""
         started = time.monotonic()
         for sender in senders:
@@ -229,27 +231,27 @@ class Stub:
             return True
         return not self._not_the_models.issuperset(threading.enumerate())
 
-    def _no_answer(self) -> Failure:
+    def _no_answer(self) -> RunFailure:
         summary = "execute returned no response, so the client would wait for ever"
         if self._decoupled:
             summary = "execute never sent the final flag, so the stream would never end"
-        return Failure("no-answer", summary, summary, frames=self._definition_of("execute"))
+        return RunFailure("no-answer", summary, summary, frames=self._definition_of("execute"))
 
-    def _answer(self, sender: classes.InferenceResponseSender, failure: Failure | None) -> Answer:
+    def _answer(self, sender: classes.InferenceResponseSender, failure: RunFailure | None) -> Answer:
         # What goes wrong after the answer has left doesn't reach the client.
         failure = sender._failure or (None if self._is_answered(sender) else failure)
         if failure and self._failed_call:
             failure = failure._replace(after=self._failed_call)
         return Answer(list(sender._responses), failure, list(sender._dropped.values()), list(self._doubts))
 
-    def _failure(self, error: BaseException, method: str) -> Failure:
+    def _failure(self, error: BaseException, method: str) -> RunFailure:
         if isinstance(error, _Broken):
-            return Failure("contract", str(error), str(error).strip(), frames=self._definition_of(error.method))
+            return RunFailure("contract", str(error), str(error).strip(), frames=self._definition_of(error.method))
         found = frames.of_error(error) or self._definition_of(method)
         if isinstance(error, _Stopped):
-            return Failure(error.kind, str(error), str(error), frames=found)
+            return RunFailure(error.kind, str(error), str(error), frames=found)
         text = frames.as_the_server_words_it(error)
-        failure = Failure("raised", text, frames.headline(error), frames=found, variables=self._arrays_at(error))
+        failure = RunFailure("raised", text, frames.headline(error), frames=found, variables=self._arrays_at(error))
         if utils.misses and ("NoneType" in text or "should not be empty" in text):
             failure = failure._replace(miss=utils.misses[-1])
         self._on_error(error)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from servedebug.running.messages import Miss
+from servedebug.running.messages import FailedLookUp
 
 TRITONSERVER_REQUEST_FLAG_SEQUENCE_START = 1
 TRITONSERVER_REQUEST_FLAG_SEQUENCE_END = 2
@@ -30,7 +30,7 @@ TRITON_STRING_TO_NUMPY: dict[str, Any] = {
 _BY_NUMBER = {number: np.dtype(kind).type for number, kind in enumerate(TRITON_STRING_TO_NUMPY.values(), 1)}
 _LENGTH = struct.Struct("<I")
 # A look-up that finds nothing gives None, and the model fails some lines later. This keeps the last one.
-misses: deque[Miss] = deque(maxlen=1)
+misses: deque[FailedLookUp] = deque(maxlen=1)
 
 
 def triton_string_to_numpy(triton_type_string: str) -> Any:
@@ -51,7 +51,7 @@ def _look_up(what: str, name: str, named: list[tuple[str, Any]]) -> Any:
     for own_name, item in named:
         if own_name == name:
             return item
-    misses.append(Miss(what, str(name), [own_name for own_name, _ in named]))
+    misses.append(FailedLookUp(what, str(name), [own_name for own_name, _ in named]))
     return None
 
 

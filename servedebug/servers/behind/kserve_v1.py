@@ -10,7 +10,7 @@ from servedebug.core.model import Model
 from servedebug.core.repairs import Wrap, repair
 from servedebug.core.request import Call, Request, Rules
 from servedebug.core.wire import CONTENT_TYPE, JSON_HEADERS, Route, Wire
-from servedebug.diagnosis.syntax import Parser, open_json
+from servedebug.diagnosis.syntax import ParserRules, open_json
 from servedebug.formats.json.literal import to_body
 from servedebug.formats.json.nested import gather, is_list
 from servedebug.servers.behind import plain
@@ -30,7 +30,7 @@ _READ_AS_JSON = (
     "application/cloudevents+json",
     "application/octet-stream",
 )
-_PARSER = Parser(last_key_wins=True)
+_PARSER = ParserRules(last_key_wins=True)
 _STRING_OR_CONSTANT = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|(NaN|Infinity)', re.S)
 
 

@@ -9,7 +9,7 @@ from servedebug.core.repairs import Rewrite, repair
 from servedebug.core.request import Call, Request, Rules
 from servedebug.core.result import Result
 from servedebug.core.wire import CONTENT_TYPE, JSON_HEADERS, Reply, Route, Wire
-from servedebug.diagnosis.syntax import Parser, open_json
+from servedebug.diagnosis.syntax import ParserRules, open_json
 from servedebug.formats.http.multipart import URL_ENCODED, media_type
 from servedebug.formats.json.literal import to_body
 from servedebug.formats.json.nested import outline
@@ -20,7 +20,7 @@ from servedebug.servers.protocols import MALFORMED
 from servedebug.servers.registry import SERVERS, Server
 
 TF_SERVING, TRITON = SERVERS["tfserving"], SERVERS["triton"]
-_LENIENT = Parser(frozenset({"bom", "number-too-big", "lone-surrogate"}), last_key_wins=True)
+_LENIENT = ParserRules(frozenset({"bom", "number-too-big", "lone-surrogate"}), last_key_wins=True)
 
 
 def knows_inputs(call_or_request: Call | Request) -> bool:

@@ -13,7 +13,7 @@ from servedebug.core.request import Call, Feed
 from servedebug.core.schemas import Schema, schema_of, takes_whole_body
 from servedebug.core.text import quote
 from servedebug.core.wire import CONTENT_TYPE, JSON_HEADERS, Wire
-from servedebug.formats.http.multipart import Part, write_form
+from servedebug.formats.http.multipart import FormPart, write_form
 from servedebug.formats.json.literal import plain, to_body
 from servedebug.formats.json.nested import flattened
 from servedebug.servers.bentoml.form_bodies import field
@@ -46,7 +46,7 @@ def _whole_body(feed: Feed, signature: Signature) -> Wire:
     return Wire(to_body(value), JSON_HEADERS)
 
 
-def _uploads(feed: Feed, signature: Signature | None) -> list[Part]:
+def _uploads(feed: Feed, signature: Signature | None) -> list[FormPart]:
     """The parts for an input that takes files. Under a name that the API lacks, files stay files too."""
     schema: Schema | None = {}
     if signature and signature.input(feed.name):
@@ -63,7 +63,7 @@ def _uploads(feed: Feed, signature: Signature | None) -> list[Part]:
     if all(isinstance(item, bytes) for item in items):
         return [upload(feed.name, content, None, schema) for content in items]
     if all(isinstance(item, str) for item in items):  # a URL, or a mistake that the check names
-        return [Part(feed.name, as_bytes(text)) for text in items]
+        return [FormPart(feed.name, as_bytes(text)) for text in items]
     return []
 
 

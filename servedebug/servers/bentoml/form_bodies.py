@@ -14,7 +14,7 @@ from servedebug.core.request import Request
 from servedebug.core.schemas import schema_of
 from servedebug.core.text import quote
 from servedebug.core.wire import Wire
-from servedebug.formats.http.multipart import BrokenForm, Part, read_form, write_form
+from servedebug.formats.http.multipart import BrokenForm, FormPart, read_form, write_form
 from servedebug.formats.json.document import Document
 from servedebug.formats.json.literal import to_body
 from servedebug.formats.json.nested import expanded, kind_of
@@ -33,7 +33,7 @@ def check(request: Request, wire: Wire, signature: Signature) -> None:
         request.add("wrong-header", Effect.BREAKS, f"the form can't be read: {error}", help, cause="multipart")
         return
     faults = Faults(translate=partial(_rewritten, parts))
-    by_name: dict[str, list[Part]] = {}
+    by_name: dict[str, list[FormPart]] = {}
     for part in parts:
         by_name.setdefault(part.name, []).append(part)
     values = {name: _value(faults, signature, same) for name, same in by_name.items()}
@@ -41,12 +41,12 @@ def check(request: Request, wire: Wire, signature: Signature) -> None:
     request.findings += faults.findings()
 
 
-def field(name: str, value: Any) -> Part:
+def field(name: str, value: Any) -> FormPart:
     """Any value as a part that BentoML reads back unchanged."""
     content = to_body(value)
     if isinstance(value, str) and not _is_json(value.encode(errors="replace")):
         content = value.encode(errors="surrogateescape")
-    return Part(name, content, f"{name}.json" if len(content) > _LARGEST_FIELD else None)
+    return FormPart(name, content, f"{name}.json" if len(content) > _LARGEST_FIELD else None)
 
 
 def _is_json(content: bytes) -> bool:
@@ -59,7 +59,7 @@ def _is_json(content: bytes) -> bool:
     return True
 
 
-def _value(faults: Faults, signature: Signature, parts: list[Part]) -> Any:
+def _value(faults: Faults, signature: Signature, parts: list[FormPart]) -> Any:
     """What the parts of one name give that parameter."""
     name = parts[0].name
     if signature.input(name) is None:
@@ -77,7 +77,7 @@ def _value(faults: Faults, signature: Signature, parts: list[Part]) -> Any:
     return _field_value(faults, parts[-1], takes_text=schema.get("type") == "string")
 
 
-def _field_value(faults: Faults, part: Part, takes_text: bool) -> Any:
+def _field_value(faults: Faults, part: FormPart, takes_text: bool) -> Any:
     name, path = quote(part.name), (part.name,)
     if part.filename is None and len(part.content) > _LARGEST_FIELD:
         message, help = f"{name} is over the 1 MiB that a form's field may have", "Send it as a file: -F NAME=@FILE."
@@ -101,13 +101,13 @@ def _field_value(faults: Faults, part: Part, takes_text: bool) -> Any:
     return value
 
 
-def _rewritten(parts: list[Part], edits: Sequence[Edit]) -> list[Edit] | None:
+def _rewritten(parts: list[FormPart], edits: Sequence[Edit]) -> list[Edit] | None:
     """Edits of whole fields, as a new form. One that reaches inside a field's JSON isn't offered."""
     for edit in edits:
         if isinstance(edit, Move) and edit.to and len(edit.path) == 1:
             parts = [part._replace(name=str(edit.to[0])) if (part.name,) == edit.path else part for part in parts]
         elif isinstance(edit, Put) and (place := _place(parts, edit)) is not None:
-            new = edit.value if isinstance(edit.value, Part) else field(parts[place].name, edit.value)
+            new = edit.value if isinstance(edit.value, FormPart) else field(parts[place].name, edit.value)
             parts = [*parts[:place], new, *parts[place + 1 :]]
         else:
             return None
@@ -115,11 +115,11 @@ def _rewritten(parts: list[Part], edits: Sequence[Edit]) -> list[Edit] | None:
     return [Rewrite(form.body, form.headers)]
 
 
-def _place(parts: list[Part], edit: Put) -> int | None:
+def _place(parts: list[FormPart], edit: Put) -> int | None:
     """The index of the part that an edit replaces: a parameter's only one, or one of a list of files."""
     places = [index for index, part in enumerate(parts) if (part.name,) == edit.path[:1]]
     if len(edit.path) == 1 and len(places) == 1:
         return places[0]
-    if isinstance(edit.value, Part) and isinstance(edit.path[-1], int):
+    if isinstance(edit.value, FormPart) and isinstance(edit.path[-1], int):
         return places[edit.path[-1]]
     return None

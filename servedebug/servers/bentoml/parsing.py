@@ -10,8 +10,8 @@ from servedebug.core.request import Request, Rules, Tensor
 from servedebug.core.schemas import Schema, innermost, names_in, properties_of, schema_of, takes_whole_body
 from servedebug.core.text import listing, quote
 from servedebug.core.wire import CONTENT_TYPE, JSON_HEADERS, Route, Wire
-from servedebug.diagnosis.syntax import Parser, open_json, report_repeated
-from servedebug.formats.http.multipart import MULTIPART, Part, is_form, media_type
+from servedebug.diagnosis.syntax import ParserRules, open_json, report_repeated
+from servedebug.formats.http.multipart import MULTIPART, FormPart, is_form, media_type
 from servedebug.formats.json.nested import expanded, kind_of
 from servedebug.servers.bentoml import fields, form_bodies, routes, uploads
 from servedebug.servers.bentoml.faults import Faults
@@ -20,8 +20,8 @@ from servedebug.servers.bentoml.validation import validate
 from servedebug.servers.envelope import report_foreign
 
 RULES = Rules("BentoML", extra=Effect.ALTERED)
-_PARSER = Parser(frozenset({"number-too-big"}), last_key_wins=True)
-_LEGACY_PARSER = Parser(frozenset({"number-too-big", "bom", "utf-16", "lone-surrogate"}), last_key_wins=True)
+_PARSER = ParserRules(frozenset({"number-too-big"}), last_key_wins=True)
+_LEGACY_PARSER = ParserRules(frozenset({"number-too-big", "bom", "utf-16", "lone-surrogate"}), last_key_wins=True)
 _SEND_IT = "Send the request to see what the server says."
 
 
@@ -114,7 +114,7 @@ def _read_raw(request: Request, wire: Wire, signature: Signature) -> None:
         return
     # BentoML downloads a file whose body is a URL.
     filename = None if wire.body.startswith((b"http://", b"https://")) else WHOLE_BODY
-    value = Part(WHOLE_BODY, wire.body, filename) if is_file else text
+    value = FormPart(WHOLE_BODY, wire.body, filename) if is_file else text
     faults = Faults(WHOLE_BODY, translate=lambda edits: None)
     validate(faults, signature, {(): (value, schema)})
     request.findings += faults.findings()

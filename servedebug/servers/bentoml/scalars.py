@@ -11,22 +11,22 @@ _FORMAT_TYPES = {"date": "date", "date-time": "datetime", "time": "time", "durat
 _LONGEST_PATTERN = 1000
 
 
-class Format(NamedTuple):
+class StringFormat(NamedTuple):
     noun: str
     sample: str
 
 
-_UUID_FORMAT = Format("a UUID", "123e4567-e89b-42d3-a456-426614174000")
+_UUID_FORMAT = StringFormat("a UUID", "123e4567-e89b-42d3-a456-426614174000")
 FORMATS = {
-    "date": Format("a date", "2024-12-31"),
-    "date-time": Format("a date and time", "2024-12-31T23:59:00Z"),
-    "time": Format("a time of day", "23:59:00"),
+    "date": StringFormat("a date", "2024-12-31"),
+    "date-time": StringFormat("a date and time", "2024-12-31T23:59:00Z"),
+    "time": StringFormat("a time of day", "23:59:00"),
     "uuid": _UUID_FORMAT,
     "uuid4": _UUID_FORMAT,
-    "duration": Format("a duration", "PT90S"),
-    "email": Format("an e-mail address", "user@example.com"),
-    "uri": Format("a URL", "https://example.com/"),
-    "ipv4": Format("an IPv4 address", "192.0.2.1"),
+    "duration": StringFormat("a duration", "PT90S"),
+    "email": StringFormat("an e-mail address", "user@example.com"),
+    "uri": StringFormat("a URL", "https://example.com/"),
+    "ipv4": StringFormat("an IPv4 address", "192.0.2.1"),
 }
 TAKE_ANY_TEXT = ("binary", "password", "path")
 TAKE_UNIX_TIME = ("date", "date-time")

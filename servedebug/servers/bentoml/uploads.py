@@ -12,7 +12,7 @@ from servedebug.core.model import Signature
 from servedebug.core.repairs import Path, Put
 from servedebug.core.schemas import Schema, innermost, schema_of
 from servedebug.core.text import quote
-from servedebug.formats.http.multipart import Part
+from servedebug.formats.http.multipart import FormPart
 from servedebug.formats.json.nested import kind_of
 from servedebug.servers.bentoml.faults import Faults, Mend, name_at
 
@@ -34,22 +34,22 @@ def how_to_send(name: str) -> str:
     return f"Send a multipart form: -F {quote(name + '=@FILE')} in curl, files= in requests, or {input_file()}."
 
 
-def upload(name: str, content: bytes, filename: str | None, schema: Schema) -> Part:
+def upload(name: str, content: bytes, filename: str | None, schema: Schema) -> FormPart:
     """A file as a part, under the type that BentoML will take it as. Without a type, it takes any."""
     if kind := image_format(content):
-        return Part(name, content, filename or f"{name}.{kind.lower()}", f"image/{kind.lower()}")
+        return FormPart(name, content, filename or f"{name}.{kind.lower()}", f"image/{kind.lower()}")
     wanted = str(schema.get("content_type", "*"))
     guess = mimetypes.guess_type(filename or "")[0]
     if schema.get("pil"):  # Pillow tells the format best by itself
         guess = None
     elif "*" not in wanted and (guess or wanted).replace("/x-", "/") in (wanted, ANY_FILE):
         guess = wanted
-    return Part(name, content, filename or name, guess)
+    return FormPart(name, content, filename or name, guess)
 
 
 def check(faults: Faults, value: Any, schema: Schema, path: Path) -> None:
     name = name_at(path)
-    if not isinstance(value, Part):
+    if not isinstance(value, FormPart):
         _report_in_json(faults, value, schema, path)
     elif value.filename is None and _URL.match(value.content):
         faults.unchecked(f"{name} is a URL, which BentoML downloads, so the file wasn't checked", path)
@@ -71,7 +71,7 @@ def _report_in_json(faults: Faults, value: Any, schema: Schema, path: Path) -> N
     faults.add("wrong-envelope", effect, message, help, path, cause="file-in-json")
 
 
-def _check_image(faults: Faults, part: Part, path: Path) -> None:
+def _check_image(faults: Faults, part: FormPart, path: Path) -> None:
     name, kind, stated = name_at(path), image_format(part.content), part.content_type or ""
     if kind is None and as_text(part.content[:200]) is None:
         faults.unchecked(f"{name} is in no image format that we know, though Pillow may", path)
@@ -90,7 +90,7 @@ def _check_image(faults: Faults, part: Part, path: Path) -> None:
         faults.add("suspect-values", Effect.RISKY, message, help, path, cause="cut-image")
 
 
-def _check_content_type(faults: Faults, part: Part, schema: Schema, path: Path) -> None:
+def _check_content_type(faults: Faults, part: FormPart, schema: Schema, path: Path) -> None:
     wanted = schema.get("content_type")
     if not isinstance(wanted, str) or part.content_type is None or fnmatch.fnmatch(part.content_type, wanted[:200]):
         return

@@ -73,7 +73,7 @@ def find_entries(request: Request, root: Any) -> list[tuple[Path, dict[str, Any]
     return [((key, index), entry) for index, entry in enumerate(entries) if isinstance(entry, dict)]
 
 
-class Entry:
+class InputEntry:
     """One input. A misspelt key is reported once, and then read as if it were right."""
 
     def __init__(self, request: Request, path: Path, entry: dict[str, Any], last_wins: bool = False) -> None:

@@ -12,13 +12,13 @@ from servedebug.core.text import bare, listing, quote
 from servedebug.core.values import Values
 from servedebug.core.wire import CONTENT_TYPE, HEADER_LENGTH, JSON_HEADERS, Wire
 from servedebug.diagnosis.output_names import report_unknown_output
-from servedebug.diagnosis.syntax import Parser, open_json, report_repeated
+from servedebug.diagnosis.syntax import ParserRules, open_json, report_repeated
 from servedebug.formats.json.literal import to_body
 from servedebug.formats.json.nested import expanded
 from servedebug.servers.envelope import decompress, report_type
 from servedebug.servers.openinference.datatypes import DTYPES
 from servedebug.servers.openinference.entries import (
-    Entry,
+    InputEntry,
     find_entries,
     report_unknown_body_keys,
     report_unnamed_output,
@@ -26,7 +26,7 @@ from servedebug.servers.openinference.entries import (
 from servedebug.servers.openinference.framing import binary_size, from_bytes, json_end
 
 PATH = r"/v2/models/[^/]+(/versions/[^/]+)?/(infer|infer_stream|generate|generate_stream)/?"
-_PARSER = Parser(last_key_wins=True)
+_PARSER = ParserRules(last_key_wins=True)
 _JSON_TYPE = re.compile(r"\s*application/([^;]*\+)?json\s*(;|$)", re.I)  # as FastAPI tells it
 # The scikit-learn, XGBoost and LightGBM runtimes take an output's name as the method to call.
 _METHODS = ("predict", "predict_proba", "transform")
@@ -66,7 +66,7 @@ def parse(wire: Wire, model: Model | None, dialect: Dialect) -> Request:
         size = binary_size(fields) if request.binary else None
         chunk = request.tail[position : position + size] if type(size) is int else None
         position += len(chunk or b"")
-        _read_input(Entry(request, path, fields, last_wins=True), chunk, dialect)
+        _read_input(InputEntry(request, path, fields, last_wins=True), chunk, dialect)
     _read_rest(request, document.root)
     return request
 
@@ -129,7 +129,7 @@ def _check_binary(request: Request, wire: Wire, json_length: int, dialect: Diale
         )
 
 
-def _read_input(entry: Entry, chunk: bytes | None, dialect: Dialect) -> None:
+def _read_input(entry: InputEntry, chunk: bytes | None, dialect: Dialect) -> None:
     request, tensor = entry.request, entry.tensor
     entry.read_name()
     _read_datatype(entry, dialect)
@@ -154,7 +154,7 @@ def _read_input(entry: Entry, chunk: bytes | None, dialect: Dialect) -> None:
     entry.report_unknown_keys()
 
 
-def _read_datatype(entry: Entry, dialect: Dialect) -> None:
+def _read_datatype(entry: InputEntry, dialect: Dialect) -> None:
     text = entry.get("datatype")
     if dialect.any_case and isinstance(text, str):
         if text.upper() in dialect.datatypes:

@@ -6,7 +6,7 @@ import re
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from servedebug.core.findings import Details, Effect, Finding, Subject, counted, has_errors
+from servedebug.core.findings import AboutTensor, Details, Effect, Finding, counted, has_errors
 from servedebug.core.model import Signature
 from servedebug.core.repairs import Move, Path, Put, Rewrite, Wrap, repair
 from servedebug.core.request import Request
@@ -164,7 +164,7 @@ def _refuse_odd_value(faults: _Faults, name: str, value: Any, odd: Any, path: Pa
     """`odd` is the first thing in the feature's value that is no number and no string."""
     given = expanded(value) if is_list(value) else [value]
     label, mend = f"the feature {quote(name)}", None
-    where: Subject = {"tensor": name, "path": path}
+    where: AboutTensor = {"tensor": name, "path": path}
     if is_blob(odd):
         cause, words = fault_of(odd["b64"])
         mended = [read_any(item["b64"]) if is_blob(item) else item for item in given]
@@ -201,7 +201,7 @@ def _read_feature(faults: _Faults, name: str, value: Any, path: Path) -> list[An
     items: list[Any] = [read_standard(item["b64"]) if is_blob(item) else item for item in given]
     kinds = [kind_of_feature(item) for item in items]
     label = f"the feature {quote(name)}"
-    where: Subject = {"tensor": name, "path": path}
+    where: AboutTensor = {"tensor": name, "path": path}
     mend = None
     if None in kinds:
         _refuse_odd_value(faults, name, value, given[kinds.index(None)], path)

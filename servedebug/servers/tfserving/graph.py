@@ -12,7 +12,7 @@ from servedebug.core.limits import MIB
 from servedebug.core.model import Signature
 from servedebug.core.shapes import Shape
 from servedebug.formats.proto.classes import parse_binary
-from servedebug.graphs.tensorflow.control import Constant, Function
+from servedebug.graphs.tensorflow.control import AttributeTensor, Function
 from servedebug.graphs.tensorflow.lookups import LookupTable
 from servedebug.graphs.tensorflow.old_loops import LOOP_OPS, old_loops
 from servedebug.graphs.tensorflow.table import OUTPUT_LISTS, OUTPUT_NAMES, TABLE
@@ -288,7 +288,7 @@ def _dims(shape: Any) -> Dims | None:
     return tuple(None if dim.size < 0 else dim.size for dim in shape.dim)
 
 
-def _constant(tensor: Any) -> Constant:
+def _constant(tensor: Any) -> AttributeTensor:
     dtype, shape = dtype_of(tensor.dtype), _dims(tensor.tensor_shape)
     count = None if shape is None else count_of(shape)
     items = None
@@ -301,7 +301,7 @@ def _constant(tensor: Any) -> Constant:
 
         return to_array(tensor)[0]
 
-    return Constant(Value(dtype, shape, items), array, tuple(tensor.string_val[:8]))
+    return AttributeTensor(Value(dtype, shape, items), array, tuple(tensor.string_val[:8]))
 
 
 def _items(tensor: Any, dtype: str, count: int) -> tuple[Any, ...] | None:

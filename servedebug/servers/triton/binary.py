@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from servedebug.core import dtypes
 from servedebug.core.advice import command
-from servedebug.core.findings import Details, Effect, Subject, has_errors
+from servedebug.core.findings import AboutTensor, Details, Effect, has_errors
 from servedebug.core.model import Model
 from servedebug.core.repairs import Change, Put, Rewrite, repair
 from servedebug.core.request import Request, Tensor
@@ -18,7 +18,7 @@ from servedebug.core.values import Values, object_array
 from servedebug.core.wire import CONTENT_ENCODING, HEADER_LENGTH, Wire
 from servedebug.diagnosis.values import Loss, losses
 from servedebug.servers.openinference.datatypes import SPELLINGS
-from servedebug.servers.openinference.entries import Entry
+from servedebug.servers.openinference.entries import InputEntry
 from servedebug.servers.openinference.framing import binary_size, from_bytes, json_end, values_from_bytes
 from servedebug.servers.triton.versions import Rule, Version
 
@@ -179,19 +179,19 @@ def _read_raw(request: Request, body: bytes, model: Model | None) -> None:
         request.warn(code, f"{what}, with an empty {quote(spec.name)}", help, cause=cause, tensor=spec.name)
 
 
-def _needed(entry: Entry) -> int | None:
+def _needed(entry: InputEntry) -> int | None:
     shape, size = entry.declared_shape(), entry.item_size()
     return prod(shape) * size if shape is not None and size else None
 
 
-def _report_size(entry: Entry, stated: int | None, right: int | None) -> None:
+def _report_size(entry: InputEntry, stated: int | None, right: int | None) -> None:
     edit = Put((*entry.path, "parameters", "binary_data_size"), right)
     mend = repair(f"set binary_data_size of {entry.label} to {right}", edit, safe=True)
     message = f"binary_data_size of {entry.label} is {stated}, and its data has {plural(right or 0, 'byte')}"
     entry.refuse("wrong-framing", message, "Count bytes, not values.", "parameters", cause="size-field", repair=mend)
 
 
-def chunks(request: Request, entries: list[Entry]) -> list[bytes | None]:
+def chunks(request: Request, entries: list[InputEntry]) -> list[bytes | None]:
     """Each input's bytes; None where it has none, or they can't be found."""
     sizes = [binary_size(entry.entry) for entry in entries]
     valid = [size if type(size) is int and size >= 0 else None for size in sizes]
@@ -208,7 +208,7 @@ def chunks(request: Request, entries: list[Entry]) -> list[bytes | None]:
     return _cut(request, entries, valid)
 
 
-def _cut(request: Request, entries: list[Entry], sizes: list[int | None]) -> list[bytes | None]:
+def _cut(request: Request, entries: list[InputEntry], sizes: list[int | None]) -> list[bytes | None]:
     tail = request.tail
     found: list[bytes | None] = []
     position = 0
@@ -255,12 +255,12 @@ def _other_width(dtype: str, size: int, needed: int) -> str | None:
     return other
 
 
-def read_chunk(entry: Entry, chunk: bytes, version: Version) -> None:
+def read_chunk(entry: InputEntry, chunk: bytes, version: Version) -> None:
     request, tensor, dtype = entry.request, entry.tensor, entry.dtype
     if (entry.spec and entry.spec.layout == "non-linear") or dtype is None:
         entry.read_shape(None)
         return
-    subject: Subject = {"tensor": entry.name, "path": entry.path}
+    subject: AboutTensor = {"tensor": entry.name, "path": entry.path}
     needed = _needed(entry)
     if needed and (other := _other_width(dtype, len(chunk), needed)):
         entry.read_shape(None)

@@ -13,7 +13,7 @@ from servedebug.diagnosis.syntax import report_ignored, report_repeated
 from servedebug.formats.json.literal import dumps
 from servedebug.formats.json.nested import expanded
 from servedebug.servers.envelope import report_type
-from servedebug.servers.openinference.entries import Entry
+from servedebug.servers.openinference.entries import InputEntry
 from servedebug.servers.triton.versions import Rule, Version
 
 Kind = tuple[str, Callable[[Any], bool]]
@@ -98,7 +98,7 @@ def read_known(
     return given
 
 
-def read_input_parameters(entry: Entry) -> dict[str, Any]:
+def read_input_parameters(entry: InputEntry) -> dict[str, Any]:
     return read_known(entry.request, entry.entry, entry.path, _INPUT, entry.name)
 
 

@@ -16,7 +16,7 @@ from servedebug.formats.compression import compression_of
 from servedebug.formats.json.literal import to_body
 from servedebug.servers.envelope import decompress
 from servedebug.servers.openinference import STREAM_RPC
-from servedebug.servers.openinference.entries import Entry, find_entries, report_unknown_body_keys
+from servedebug.servers.openinference.entries import InputEntry, find_entries, report_unknown_body_keys
 from servedebug.servers.triton import binary, outputs, parameters, sequences, sizes, wiring
 from servedebug.servers.triton.versions import Rule, Version
 
@@ -140,7 +140,7 @@ def _read_body(request: Request, root: Any, model: Model | None, grpc: bool) -> 
     if found is None:
         return
     report_repeated(request, root, ())
-    entries = [Entry(request, path, entry) for path, entry in found]
+    entries = [InputEntry(request, path, entry) for path, entry in found]
     for entry in entries:
         entry.read_name()
         entry.read_datatype()
@@ -158,7 +158,7 @@ def _read_body(request: Request, root: Any, model: Model | None, grpc: bool) -> 
         sequences.check(request, root, model)
 
 
-def _read_input(entry: Entry, chunk: bytes | None, model: Model | None, grpc: bool) -> None:
+def _read_input(entry: InputEntry, chunk: bytes | None, model: Model | None, grpc: bool) -> None:
     request = entry.request
     given = parameters.read_input_parameters(entry)
     sources: list[str] = [key for key in ("binary_data_size", "shared_memory_region") if key in given]
@@ -200,7 +200,7 @@ def _check_bfloat16(request: Request, tensor: Tensor, model: Model | None) -> No
     )
 
 
-def _read_json_data(entry: Entry, model: Model | None) -> None:
+def _read_json_data(entry: InputEntry, model: Model | None) -> None:
     request, tensor, shape = entry.request, entry.tensor, entry.declared_shape()
     if shape is not None and 0 in shape:
         entry.read_shape(0)

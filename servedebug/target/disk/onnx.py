@@ -6,7 +6,7 @@ from servedebug.core.dtypes import is_known
 from servedebug.core.model import DEFAULT_SIGNATURES, Model, Signature, TensorSpec
 from servedebug.core.text import listing, quote
 from servedebug.formats.onnx.model import OnnxModel, read_onnx
-from servedebug.formats.onnx.parts import Value
+from servedebug.formats.onnx.parts import DeclaredValue
 from servedebug.graphs.onnx.plan import OnnxGraph
 from servedebug.servers.registry import FOR_ONNX
 
@@ -34,7 +34,7 @@ def signature_of(read: OnnxModel) -> Signature:
     return Signature(DEFAULT_SIGNATURES[-1], (*required, *optional), tuple(map(_tensor, read.outputs)))
 
 
-def _tensor(value: Value) -> TensorSpec:
+def _tensor(value: DeclaredValue) -> TensorSpec:
     dtype = value.dtype if is_known(value.dtype) else None
     return TensorSpec(value.name, dtype, value.shape, size_names=value.size_names)
 

@@ -12,7 +12,7 @@ from servedebug.core.snapshot import from_snapshot, is_snapshot
 from servedebug.core.wire import Route
 from servedebug.formats.files import read_text
 from servedebug.formats.writing import refuse_if_written
-from servedebug.servers.protocols import MALFORMED, Files
+from servedebug.servers.protocols import MALFORMED, ModelFiles
 from servedebug.servers.registry import server_for
 from servedebug.target.disk.snapshots import is_list_snapshot, load_list
 
@@ -24,7 +24,7 @@ _FORMS = (
 )
 
 
-class Source(NamedTuple):
+class DiskKind(NamedTuple):
     claims: Callable[[str], bool]
     load: Callable[[str, Route], Model | ModelList | None]
 
@@ -39,7 +39,7 @@ def label_of(spec: str | os.PathLike[str]) -> str:
     return PASTED if path != "-" and is_pasted(path) else path
 
 
-def _readers() -> Iterator[Files]:
+def _readers() -> Iterator[ModelFiles]:
     """Each server's reader, imported only once those before it have passed. The cheapest to rule out come first."""
     from servedebug.target.disk import tfserving
 
@@ -90,11 +90,11 @@ def _load_text(text: str, label: str, route: Route) -> Model | ModelList | None:
 
 # The first row that claims a path reads it.
 SOURCES = (
-    Source(lambda path: label_of(path) == PASTED, lambda text, route: _load_text(text, PASTED, route)),
-    Source(os.path.isdir, _load_folder),
-    Source(lambda path: os.path.basename(path) in _SAVED_MODEL_FILES and os.path.isfile(path), _load_own_folder),
-    Source(lambda path: path.lower().endswith(".onnx"), _load_onnx),
-    Source(lambda path: True, lambda path, route: _load_text(read_text(path), path, route)),
+    DiskKind(lambda path: label_of(path) == PASTED, lambda text, route: _load_text(text, PASTED, route)),
+    DiskKind(os.path.isdir, _load_folder),
+    DiskKind(lambda path: os.path.basename(path) in _SAVED_MODEL_FILES and os.path.isfile(path), _load_own_folder),
+    DiskKind(lambda path: path.lower().endswith(".onnx"), _load_onnx),
+    DiskKind(lambda path: True, lambda path, route: _load_text(read_text(path), path, route)),
 )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from servedebug.core.text import plural
 from servedebug.traffic.exchanges import MOST_WAITING, MOST_WAITING_BYTES, Exchange, Screen, StreamAnswer
-from servedebug.traffic.proxy.worker import Job
+from servedebug.traffic.proxy.worker import Assignment
 
 _PROCESSES = multiprocessing.get_context("spawn")  # gRPC doesn't survive a fork
 _DRAIN_SECONDS = 5.0
@@ -19,14 +19,14 @@ _SECONDS_BETWEEN_STARTS = 1.0
 _SECONDS_BETWEEN_NOTICES = 5.0
 
 
-class Backlog:
+class WorkerQueue:
     """A queue bounded in items and bytes. When it is full, a check is skipped and traffic goes on.
 
     The forwarding thread calls `offer`, and a thread of our own does all that could block. Each counter has one
     writer, so no lock is needed.
     """
 
-    def __init__(self, work: Callable[[Job, Any, Any], None], job: Job, screen: Screen) -> None:
+    def __init__(self, work: Callable[[Assignment, Any, Any], None], job: Assignment, screen: Screen) -> None:
         self._work, self._job, self._screen = work, job, screen
         self.statuses: Counter[str] = Counter()
         self._waiting: queue.SimpleQueue[tuple[int, Exchange | StreamAnswer]] = queue.SimpleQueue()

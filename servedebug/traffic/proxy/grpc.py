@@ -19,7 +19,7 @@ from servedebug.traffic.exchanges import (
     StreamAnswer,
     credentials_in,
 )
-from servedebug.traffic.proxy.backlog import Backlog
+from servedebug.traffic.proxy.backlog import WorkerQueue
 from servedebug.transport.failures import http_status
 from servedebug.transport.grpc import channel_arguments
 from servedebug.transport.link import Link
@@ -52,10 +52,10 @@ async def _end_as(call: Any, context: Any) -> None:
     context.set_trailing_metadata(trailers)
 
 
-class Forwarder(grpc.GenericRpcHandler):  # type: ignore[misc]
+class GrpcForwarder(grpc.GenericRpcHandler):  # type: ignore[misc]
     """A handler is cancelled when its client leaves, and then cancels its call to the server."""
 
-    def __init__(self, link: Link, backlog: Backlog) -> None:
+    def __init__(self, link: Link, backlog: WorkerQueue) -> None:
         target, credentials, options = channel_arguments(link.address, link.settings)
         options = list((dict(options) | dict(_UNLIMITED + _QUICK_RECONNECT)).items())
         if credentials:
@@ -140,9 +140,9 @@ class Forwarder(grpc.GenericRpcHandler):  # type: ignore[misc]
         await _end_as(call, context)
 
 
-async def start(link: Link, backlog: Backlog, host: str, port: int) -> tuple[int, Callable[[], Awaitable[None]]]:
+async def start(link: Link, backlog: WorkerQueue, host: str, port: int) -> tuple[int, Callable[[], Awaitable[None]]]:
     """The port that it listens on, and how to stop it."""
-    forwarder = Forwarder(link, backlog)
+    forwarder = GrpcForwarder(link, backlog)
     server = grpc.aio.server(handlers=[forwarder], options=[*_UNLIMITED, ("grpc.so_reuseport", 0)])
     try:
         bound = server.add_insecure_port(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")

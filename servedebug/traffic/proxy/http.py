@@ -26,7 +26,7 @@ from servedebug.traffic.exchanges import (
     Exchange,
     credentials_in,
 )
-from servedebug.traffic.proxy.backlog import Backlog
+from servedebug.traffic.proxy.backlog import WorkerQueue
 from servedebug.transport.link import Link, Settings
 
 _HOP_BY_HOP = {
@@ -125,8 +125,8 @@ def _tls(settings: Settings) -> ssl.SSLContext:
     return context
 
 
-class Forwarder:
-    def __init__(self, link: Link, backlog: Backlog) -> None:
+class HttpForwarder:
+    def __init__(self, link: Link, backlog: WorkerQueue) -> None:
         self._address, self._backlog = link.address, backlog
         host = header_of(link.settings.headers, "Host")
         self._host = [("Host", host)] if host else []
@@ -206,10 +206,10 @@ class Forwarder:
         return web.Response(status=502, body=bytes(kept.body), content_type="application/json")
 
 
-async def start(link: Link, backlog: Backlog, host: str, port: int) -> tuple[int, Callable[[], Awaitable[None]]]:
+async def start(link: Link, backlog: WorkerQueue, host: str, port: int) -> tuple[int, Callable[[], Awaitable[None]]]:
     """The port that it listens on, and how to stop it."""
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
-    forwarder = Forwarder(link, backlog)
+    forwarder = HttpForwarder(link, backlog)
     server = web.Server(
         forwarder.handle,
         handler_cancellation=True,

@@ -14,8 +14,8 @@ from servedebug.target import discovery
 from servedebug.target.naming import name_target
 from servedebug.traffic.diagnosing import Setup, refuse_unusable
 from servedebug.traffic.exchanges import Screen
-from servedebug.traffic.proxy.backlog import Backlog
-from servedebug.traffic.proxy.worker import Job, work
+from servedebug.traffic.proxy.backlog import WorkerQueue
+from servedebug.traffic.proxy.worker import Assignment, work
 from servedebug.transport.link import Link
 
 _LOOPBACK = re.compile(r"localhost|127(\.[0-9]+){3}|::1")
@@ -48,7 +48,7 @@ def serve(options: Options, listen: str, save: str | None, save_all: bool, scree
     setup = Setup(for_signatures, link.address.keys, save, save_all)
     refuse_unusable(setup)  # here, and not in the other process
     terminal = screen(json)
-    backlog = Backlog(work, Job(setup, screen, json), terminal)
+    backlog = WorkerQueue(work, Assignment(setup, screen, json), terminal)
     try:
         asyncio.run(_forward(link, backlog, host, port, terminal))
     finally:
@@ -58,7 +58,7 @@ def serve(options: Options, listen: str, save: str | None, save_all: bool, scree
     terminal.say(f"{plural(backlog.forwarded, 'request')} forwarded, {plural(backlog.skipped, 'check')} skipped")
 
 
-async def _forward(link: Link, backlog: Backlog, host: str, port: int, terminal: Screen) -> None:
+async def _forward(link: Link, backlog: WorkerQueue, host: str, port: int, terminal: Screen) -> None:
     protocol = "grpc" if link.address.grpc else "http"
     try:
         bound, stop = await import_module(f"servedebug.traffic.proxy.{protocol}").start(link, backlog, host, port)

@@ -12,14 +12,14 @@ from servedebug.render.tally import Tally
 from servedebug.servers.urls import read_route, split_prefix
 from servedebug.traffic.diagnosing import Diagnoser, Setup, kind_of, reason_of
 from servedebug.traffic.exchanges import Exchange, Screen, StreamAnswer
-from servedebug.traffic.verdicts import Verdict, exchange_line, no_report, paragraphs, refusal_blocks, refusal_in
+from servedebug.traffic.verdicts import CallVerdict, exchange_line, no_report, paragraphs, refusal_blocks, refusal_in
 from servedebug.transport import credentials
 
 _MANAGEMENT = re.compile(r"/v2/(repository|logging|trace|\w+sharedmemory)|/trace/setting$")
 _RELOAD = re.compile(r"/(un)?load(\?|$)|RepositoryModel(Load|Unload)|ReloadConfig")
 
 
-class Job(NamedTuple):
+class Assignment(NamedTuple):
     setup: Setup
     screen: type[Screen]
     json: bool
@@ -37,7 +37,7 @@ def _is_inference(wire: Wire) -> bool:
 
 
 class _Printer:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Assignment) -> None:
         self._job, self.screen = job, job.screen(job.json)
         self.diagnoser = Diagnoser(job.setup, self.screen.say)
         self._other_calls = Tally()
@@ -61,7 +61,7 @@ class _Printer:
         else:
             self._print_other_call(index, seen)
 
-    def _print(self, verdict: Verdict) -> None:
+    def _print(self, verdict: CallVerdict) -> None:
         if self._job.json:
             self.screen.document(verdict.to_dict())
         else:
@@ -82,7 +82,7 @@ class _Printer:
             self.screen.result(paint("faint", line))
 
 
-def work(job: Job, inbox: Any, handled: Any) -> None:
+def work(job: Assignment, inbox: Any, handled: Any) -> None:
     """Runs until it is sent None, or the forwarding process is gone."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # the parent says when

@@ -26,7 +26,7 @@ from servedebug.traffic.watch.channel import Channel
 from servedebug.traffic.watch.events import Assembler, Event
 from servedebug.traffic.watch.home import Home
 from servedebug.traffic.watch.hook.starting import Installed
-from servedebug.traffic.watch.result import Calls, Outcome
+from servedebug.traffic.watch.result import Calls, Observations
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -105,7 +105,7 @@ class Watch(Calls):
         say: Callable[[str], None],
         for_python: bool,
     ) -> None:
-        super().__init__(Outcome(keeps_calls=for_python), self._wait_for_diagnosis, strict)
+        super().__init__(Observations(keeps_calls=for_python), self._wait_for_diagnosis, strict)
         self._home = Home(options)
         self._report_path, self._save, self._save_all = report, save, save_all
         self._say, self._for_python = say, for_python

@@ -12,7 +12,7 @@ from servedebug.explain.causes import causes_of
 from servedebug.render.causes import causes_text
 from servedebug.render.safety import inert, paint
 from servedebug.traffic.exchanges import Line
-from servedebug.traffic.verdicts import Verdict
+from servedebug.traffic.verdicts import CallVerdict
 from servedebug.traffic.watch import wording
 from servedebug.traffic.watch.events import Raised
 from servedebug.traffic.watch.result import caller_document
@@ -29,7 +29,7 @@ _FROM_READING_AN_ANSWER = ("KeyError", "IndexError", "JSONDecodeError")
 class Context(NamedTuple):
     """What came before the exception."""
 
-    refusals: Sequence[Verdict]  # the latest ones
+    refusals: Sequence[CallVerdict]  # the latest ones
     calls: int
     absent: Finding | None  # the latest output that as_numpy() didn't find
     servers: Sequence[str]  # as host:port
@@ -89,7 +89,7 @@ def _follows_from(exception: str, context: Context) -> tuple[str, list[Cause]] |
     return f"as_numpy({quote(absent.tensor)})", [replace(cause, file=absent.file, line=absent.line)]
 
 
-def _repeats(exception: str, verdict: Verdict) -> bool:
+def _repeats(exception: str, verdict: CallVerdict) -> bool:
     """Whether an exception's text only says again what became of a call."""
     exchange = verdict.exchange
     words = verdict.refusal.words if verdict.refusal else ""

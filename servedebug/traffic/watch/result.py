@@ -19,7 +19,7 @@ def caller_document(caller: Line | None) -> dict[str, Any] | None:
 
 
 @dataclass(repr=False)
-class Call:
+class WatchedCall:
     """One inference call. `to_dict()` is its line of --report."""
 
     index: int
@@ -47,12 +47,12 @@ class Call:
 
 
 @dataclass
-class Outcome:
+class Observations:
     """What the diagnosing thread has found so far."""
 
     keeps_calls: bool  # only a Python caller can look at them
     is_of_a_command: bool = False
-    calls: list[Call] = field(default_factory=list)  # the first MOST_KEPT
+    calls: list[WatchedCall] = field(default_factory=list)  # the first MOST_KEPT
     count: int = 0
     has_error: bool = False
     has_warning: bool = False
@@ -61,14 +61,14 @@ class Outcome:
 
 
 class Calls:
-    """The inference calls in order, as a list of `Call`. It is true only if there were some and none failed."""
+    """The inference calls in order, as a list of `WatchedCall`. It is true only if there were some and none failed."""
 
     exit_code: int | None = None  # as `servedebug watch` would give it, once a command has ended
 
-    def __init__(self, outcome: Outcome, wait: Callable[[], None], strict: bool) -> None:
+    def __init__(self, outcome: Observations, wait: Callable[[], None], strict: bool) -> None:
         self._outcome, self._wait, self._strict = outcome, wait, strict
 
-    def _settled(self) -> Outcome:
+    def _settled(self) -> Observations:
         self._wait()
         return self._outcome
 
@@ -78,7 +78,7 @@ class Calls:
     def __getitem__(self, index: Any) -> Any:
         return self._settled().calls[index]
 
-    def __iter__(self) -> Iterator[Call]:
+    def __iter__(self) -> Iterator[WatchedCall]:
         return iter(list(self._settled().calls))
 
     @property

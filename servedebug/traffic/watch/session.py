@@ -15,11 +15,11 @@ from servedebug.render.safety import inert, paint, plain_text
 from servedebug.render.tally import statuses_text
 from servedebug.traffic.diagnosing import Diagnoser, Setup
 from servedebug.traffic.exchanges import CLIENT_LEFT, Exchange, Line, StreamAnswer
-from servedebug.traffic.verdicts import Verdict
+from servedebug.traffic.verdicts import CallVerdict
 from servedebug.traffic.watch import endings, wording
 from servedebug.traffic.watch.events import Absent, Raised, Seen, Unseen
 from servedebug.traffic.watch.home import Home
-from servedebug.traffic.watch.result import MOST_KEPT, Call, Outcome
+from servedebug.traffic.watch.result import MOST_KEPT, Observations, WatchedCall
 from servedebug.transport.credentials import scrub_document
 
 _MOST_TEXTS = _MOST_PLACES = 1000
@@ -30,16 +30,16 @@ _HELD_SECONDS = 1.0
 class Session:
     """`say` gets text with colour marks. Only the diagnosing thread calls this, until `summarise`."""
 
-    def __init__(self, setup: Setup, home: Home, outcome: Outcome, say: Callable[[str], None]) -> None:
+    def __init__(self, setup: Setup, home: Home, outcome: Observations, say: Callable[[str], None]) -> None:
         self._diagnoser = Diagnoser(setup, self._print)
         self._home, self._outcome, self._say = home, outcome, say
         self.report: TextIO | None = None
         self._kind = setup.options.server
-        self._unwritten: Call | None = None  # the client may yet ask its answer for an output that isn't there
+        self._unwritten: WatchedCall | None = None  # the client may yet ask its answer for an output that isn't there
         self._places: Counter[tuple[Line | None, str]] = Counter()
         self._skipped = 0
         self._said: set[Any] = set()
-        self._refusals: deque[Verdict] = deque(maxlen=20)
+        self._refusals: deque[CallVerdict] = deque(maxlen=20)
         self._absent: Finding | None = None
         self._held: list[str] = []
         self._held_until: float | None = None
@@ -111,7 +111,7 @@ class Session:
         except OSError as error:
             self.report_error = error
 
-    def _take(self, verdict: Verdict) -> None:
+    def _take(self, verdict: CallVerdict) -> None:
         verdict = wording.in_terms_of_code(verdict)
         exchange = verdict.exchange
         # A client may choose not to wait for an answer. That is shown, and is no failure.
@@ -137,7 +137,7 @@ class Session:
         if len(self._places) < _MOST_PLACES or (caller, label) in self._places:
             self._places[caller, label] += 1
 
-    def _show(self, verdict: Verdict) -> None:
+    def _show(self, verdict: CallVerdict) -> None:
         """The first of each kind in full. Repeats get a line at 10, 100 and so on."""
         exchange = verdict.exchange
         if exchange.skipped and (exchange.reply.status != 200 or not verdict.refusal):
@@ -151,9 +151,9 @@ class Session:
         else:
             self._print("\n".join([wording.short_text(verdict), *(f"  {each}" for each in verdict.closing_blocks())]))
 
-    def _keep(self, verdict: Verdict) -> None:
+    def _keep(self, verdict: CallVerdict) -> None:
         document, report, caller = verdict.to_dict(), verdict.report, verdict.exchange.caller
-        call = Call(
+        call = WatchedCall(
             report.index,
             verdict.ok,
             verdict.outcome,

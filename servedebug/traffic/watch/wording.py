@@ -19,7 +19,7 @@ from servedebug.render.report import finding_text, inputs_table
 from servedebug.render.safety import inert
 from servedebug.servers.openinference.datatypes import SPELLINGS
 from servedebug.traffic.exchanges import Exchange, Line
-from servedebug.traffic.verdicts import Verdict
+from servedebug.traffic.verdicts import CallVerdict
 from servedebug.transport.credentials import remember_quoted, scrub
 
 _MOST_LINES_SHOWN = 4
@@ -77,7 +77,7 @@ def literal_in(line: Line, text: str | None) -> str | None:
     return next((each for each in (f'"{text}"', f"'{text}'") if text and each in line.text), None)
 
 
-def _tensor_lines(finding: Finding, exchange: Exchange, verdict: Verdict) -> Mapping[str, Line]:
+def _tensor_lines(finding: Finding, exchange: Exchange, verdict: CallVerdict) -> Mapping[str, Line]:
     """A finding may name the input that was meant, and the client's object has the name that was sent."""
     if finding.code == "unknown-output":
         return exchange.tensor_lines.get(f"output {finding.actual}", {})
@@ -89,7 +89,7 @@ def _tensor_lines(finding: Finding, exchange: Exchange, verdict: Verdict) -> Map
     return next((exchange.tensor_lines[key] for key in keys if key in exchange.tensor_lines), {})
 
 
-def in_terms_of_code(verdict: Verdict) -> Verdict:
+def in_terms_of_code(verdict: CallVerdict) -> CallVerdict:
     """tritonclient writes the body itself, so help that edits the body becomes help that edits the call."""
     exchange = verdict.exchange
     if not exchange.tensor_lines or not verdict.report.findings:
@@ -166,7 +166,7 @@ def _in_argument(finding: Finding, exchange: Exchange) -> str | None:
     return f"in {subject}, at {variable}{keys}" if keys else f"in {subject}"
 
 
-def _finding_text(finding: Finding, verdict: Verdict) -> str:
+def _finding_text(finding: Finding, verdict: CallVerdict) -> str:
     exchange = verdict.exchange
     if finding.stage is Stage.SYNTAX and finding.path is None and not exchange.tensor_lines:
         return finding_text(finding, "body")  # the client made the text itself, and only the text shows the fault
@@ -179,12 +179,12 @@ def _finding_text(finding: Finding, verdict: Verdict) -> str:
     return "\n".join([*parts, labelled("help", finding.help)])
 
 
-def short_text(verdict: Verdict) -> str:
+def short_text(verdict: CallVerdict) -> str:
     caller = verdict.exchange.caller
     return f"{verdict.line()} at {where(caller)}" if caller else verdict.line()
 
 
-def blocks_of(verdict: Verdict) -> list[str]:
+def blocks_of(verdict: CallVerdict) -> list[str]:
     """The full diagnosis of a call."""
     caller, report = verdict.exchange.caller, verdict.report
     head = verdict.headline(report.payload)

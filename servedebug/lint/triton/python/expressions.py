@@ -11,15 +11,15 @@ from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import quote, shorten
 from servedebug.lint.triton.python.completion import CompletingConfig
 from servedebug.lint.triton.python.library import Libraries
-from servedebug.lint.triton.python.source import Located, Source, called_name
+from servedebug.lint.triton.python.source import Located, PythonFile, called_name
 from servedebug.lint.triton.python.values import (
     CONTAINERS,
     SCALARS,
     UNKNOWN,
     UNKNOWN_TEXT,
     Class,
+    ClassInstance,
     Fault,
-    Instance,
     Library,
     Memory,
     Method,
@@ -55,7 +55,7 @@ class Expressions:
         self.memory = Memory()
         self.libraries = Libraries(self.memory)
         self.faults: list[Finding] = []
-        self.doubts: list[tuple[Source, Located]] = []
+        self.doubts: list[tuple[PythonFile, Located]] = []
         self._steps = 0
 
     def call_own(self, function: Routine | Class, args: list[Any], keywords: dict[str, Any]) -> Any:
@@ -64,7 +64,7 @@ class Expressions:
     def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
         raise NotImplementedError
 
-    def fail(self, fault: Fault, node: Located, source: Source) -> None:
+    def fail(self, fault: Fault, node: Located, source: PythonFile) -> None:
         if source.is_dynamic:
             self.doubts.append((source, node))
             return
@@ -100,7 +100,7 @@ class Expressions:
         value, parent = _look_up(name.id, scope), scope.source.parents[name]
         if name.id == "super":
             self.memory.lose(*scope.names.values())
-        elif isinstance(value, Instance) and isinstance(parent, ast.Attribute):
+        elif isinstance(value, ClassInstance) and isinstance(parent, ast.Attribute):
             self.memory.lose(_member(value, parent.attr))
             if not isinstance(parent.ctx, ast.Load):
                 value.names[parent.attr] = UNKNOWN
@@ -204,7 +204,7 @@ class Expressions:
     def attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, Library):
             return self.libraries.attribute(owner, name)
-        if isinstance(owner, Scope | Class | Instance) and (member := _member(owner, name)) is not _ABSENT:
+        if isinstance(owner, Scope | Class | ClassInstance) and (member := _member(owner, name)) is not _ABSENT:
             return member
         if isinstance(owner, (*CONTAINERS, str, CompletingConfig)):
             return Method(owner, name)
@@ -264,16 +264,16 @@ def _look_up(name: str, scope: Scope | None) -> Any:
     return _ABSENT
 
 
-def _member(owner: Scope | Class | Instance, name: str) -> Any:
+def _member(owner: Scope | Class | ClassInstance, name: str) -> Any:
     if isinstance(owner, Scope):
         return _look_up(name, owner)
-    if isinstance(owner, Instance) and name in owner.names:
+    if isinstance(owner, ClassInstance) and name in owner.names:
         return owner.names[name]
-    class_ = owner.of if isinstance(owner, Instance) else owner
+    class_ = owner.of if isinstance(owner, ClassInstance) else owner
     member = class_.names.get(name, _ABSENT)
     if isinstance(member, Routine) and member.decorator == "classmethod":
         return replace(member, bound=(class_,))
-    if isinstance(member, Routine) and isinstance(owner, Instance) and not member.decorator:
+    if isinstance(member, Routine) and isinstance(owner, ClassInstance) and not member.decorator:
         return replace(member, bound=(owner,))
     return member
 

@@ -14,7 +14,7 @@ from servedebug.lint.triton.python.values import (
     SCALARS,
     UNKNOWN,
     UNKNOWN_TEXT,
-    ConfigText,
+    ConfigJson,
     Fault,
     Library,
     Memory,
@@ -111,7 +111,7 @@ class Libraries:
             return UNKNOWN
         if name == "logging.getLogger":
             return Library("logging.root")
-        if name == "json.loads" and len(args) == 1 and isinstance(args[0], ConfigText):
+        if name == "json.loads" and len(args) == 1 and isinstance(args[0], ConfigJson):
             return copy.deepcopy(args[0].document, {id(UNKNOWN): UNKNOWN})
         if name.startswith(PB_UTILS) and not keywords:
             return self._call_backend(name.rpartition(".")[2], args)
@@ -155,7 +155,7 @@ class Libraries:
 
     def item(self, container: Any, key: Any, written: str) -> Any:
         """`container[key]`. `written` is the container as the source names it."""
-        if isinstance(container, ConfigText) and isinstance(key, str):
+        if isinstance(container, ConfigJson) and isinstance(key, str):
             raise Fault(f"{written} is JSON text, and not a dictionary", "Parse it with json.loads first.")
         if isinstance(container, dict) and isinstance(key, SCALARS):
             if key not in container:

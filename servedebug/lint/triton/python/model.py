@@ -13,7 +13,7 @@ from servedebug.lint.folders import file_fault, first_bytes
 from servedebug.lint.triton.python.expressions import UNDEFINED_HELP
 from servedebug.lint.triton.python.library import BACKEND_NAMES, has_own_pb_utils
 from servedebug.lint.triton.python.returns import check_arguments, check_returns
-from servedebug.lint.triton.python.source import PB_UTILS, UNREADABLE, Source, argument, called_name
+from servedebug.lint.triton.python.source import PB_UTILS, UNREADABLE, PythonFile, argument, called_name
 from servedebug.lint.triton.python.start_up import StartUp
 from servedebug.lint.triton.python.tensors import check_inputs, check_outputs
 from servedebug.lint.triton.subject import CONFIG, RUN_IT, SIDES, Subject
@@ -37,7 +37,7 @@ def check_python(subject: Subject, path: str) -> None:
         subject.add(file_fault("bad-model-file", path, message, "Save it as UTF-8."))
         return
     try:
-        _check_source(subject, Source(path))
+        _check_source(subject, PythonFile(path))
     except SyntaxError as error:
         subject.completes_unseen = True
         subject.add(_syntax_finding(path, error))
@@ -61,7 +61,7 @@ def _syntax_finding(path: str, error: SyntaxError) -> Finding:
     return Finding(code, effect, message, help, file=path, line=line, column=column, excerpt=excerpt)
 
 
-def _check_source(subject: Subject, source: Source) -> None:
+def _check_source(subject: Subject, source: PythonFile) -> None:
     start_up = StartUp(subject, source)
     start_up.check()
     sources = [module.source for module in start_up.follower.modules.values()]
@@ -93,7 +93,7 @@ def _check_source(subject: Subject, source: Source) -> None:
     )
 
 
-def _check_names(subject: Subject, source: Source) -> None:
+def _check_names(subject: Subject, source: PythonFile) -> None:
     """The undefined names that the start-up doesn't meet for certain, each once."""
     reported = {finding.message for finding in subject.findings}
     for node in sorted(source.undefined_names, key=lambda node: node.lineno):
@@ -103,7 +103,7 @@ def _check_names(subject: Subject, source: Source) -> None:
             subject.add(source.finding(Effect.ALTERED, "python-code", node, message, UNDEFINED_HELP))
 
 
-def _check_backend_names(subject: Subject, source: Source) -> None:
+def _check_backend_names(subject: Subject, source: PythonFile) -> None:
     if "hasattr" in map(called_name, source.calls) or has_own_pb_utils(os.path.dirname(source.path)):
         return
     reported = set(BACKEND_NAMES)
@@ -118,7 +118,7 @@ def _check_backend_names(subject: Subject, source: Source) -> None:
             subject.add(source.finding(Effect.ALTERED, "python-code", node, f"pb_utils has no {node.attr}", help))
 
 
-def _check_relative_paths(subject: Subject, source: Source) -> None:
+def _check_relative_paths(subject: Subject, source: PythonFile) -> None:
     """A file of the model's own that is opened as if the server worked in the model's folder."""
     if "chdir" in source.attributes:
         return
@@ -133,7 +133,7 @@ def _check_relative_paths(subject: Subject, source: Source) -> None:
             subject.add(source.finding(Effect.RISKY, "python-code", call, message, help))
 
 
-def _is_in_annotation(source: Source, node: ast.AST) -> bool:
+def _is_in_annotation(source: PythonFile, node: ast.AST) -> bool:
     for ancestor in source.ancestors(node):
         if node in (getattr(ancestor, "annotation", None), getattr(ancestor, "returns", None)):
             return True

@@ -3,13 +3,13 @@
 import ast
 
 from servedebug.core.findings import Effect
-from servedebug.lint.triton.python.source import Function, Located, Source, argument, called_name, own_nodes
+from servedebug.lint.triton.python.source import Function, Located, PythonFile, argument, called_name, own_nodes
 from servedebug.lint.triton.subject import Subject
 
 _RETURN_A_LIST = "Append a response for each request to a list, and return that after the loop."
 
 
-def check_returns(subject: Subject, source: Source, execute: Function, may_use_sender: bool) -> None:
+def check_returns(subject: Subject, source: PythonFile, execute: Function, may_use_sender: bool) -> None:
     def warn(node: Located, message: str, help: str = _RETURN_A_LIST) -> None:
         subject.add(source.finding(Effect.ALTERED, "python-code", node, message, help))
 
@@ -36,7 +36,7 @@ def _is_none(value: ast.expr | None) -> bool:
     return value is None or (isinstance(value, ast.Constant) and value.value is None)
 
 
-def _wrong_kind(source: Source, node: ast.Return) -> str | None:
+def _wrong_kind(source: PythonFile, node: ast.Return) -> str | None:
     value = node.value and source.value_of(node.value)
     if isinstance(value, ast.Tuple):
         return "a tuple"
@@ -47,19 +47,19 @@ def _wrong_kind(source: Source, node: ast.Return) -> str | None:
     return None
 
 
-def _class_of(source: Source, node: ast.expr) -> str:
+def _class_of(source: PythonFile, node: ast.expr) -> str:
     """The class of pb_utils that a value is made by."""
     value = source.value_of(node)
     return source.backend_name(value.func) if isinstance(value, ast.Call) else ""
 
 
-def _appends(source: Source, variable: ast.expr) -> list[ast.Call]:
+def _appends(source: PythonFile, variable: ast.expr) -> list[ast.Call]:
     methods = [source.parents[use] for use in source.uses(variable)]
     calls = [source.parents[each] for each in methods if isinstance(each, ast.Attribute) and each.attr == "append"]
     return [call for call in calls if isinstance(call, ast.Call) and len(call.args) == 1]
 
 
-def _items(source: Source, node: ast.expr) -> list[ast.expr]:
+def _items(source: PythonFile, node: ast.expr) -> list[ast.expr]:
     """What a list is written with, and what is appended to it."""
     value = source.value_of(node)
     if not isinstance(value, ast.List):
@@ -67,14 +67,14 @@ def _items(source: Source, node: ast.expr) -> list[ast.expr]:
     return value.elts + [call.args[0] for call in _appends(source, node)]
 
 
-def check_arguments(subject: Subject, source: Source) -> None:
+def check_arguments(subject: Subject, source: PythonFile) -> None:
     """The classes of pb_utils convert nothing, and raise TypeError."""
     for call in source.calls:
         if fault := _wrong_argument(source, call):
             subject.add(source.finding(Effect.ALTERED, "python-code", call, *fault))
 
 
-def _wrong_argument(source: Source, call: ast.Call) -> tuple[str, str] | None:
+def _wrong_argument(source: PythonFile, call: ast.Call) -> tuple[str, str] | None:
     class_name = source.backend_name(call.func)
     if class_name == "Tensor" and (array := argument(call, 1, "numpy_array")):
         value = source.value_of(array)
@@ -100,7 +100,7 @@ def _gets_several_requests(subject: Subject) -> bool:
     return subject.config["max_batch_size"] > 1 and "dynamic_batching" in subject.config
 
 
-def _first_request_only(source: Source, execute: Function) -> Located | None:
+def _first_request_only(source: PythonFile, execute: Function) -> Located | None:
     """A `return` that ends the first round of the loop over the requests, or a `requests[0]` that is their only use."""
     if not execute.args.args:
         return None
@@ -119,7 +119,7 @@ def _is_first_item(node: ast.AST) -> bool:
     return isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant) and node.slice.value == 0
 
 
-def _single_response(source: Source, execute: Function) -> Located | None:
+def _single_response(source: PythonFile, execute: Function) -> Located | None:
     """The place where the only response is added to the returned list, after the loop over the requests."""
     last = execute.body[-1]
     if not isinstance(last, ast.Return) or last.value is None:

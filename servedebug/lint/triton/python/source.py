@@ -21,7 +21,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 Located = ast.stmt | ast.expr
 
 
-class Source:
+class PythonFile:
     """Raises SyntaxError, or one of UNREADABLE."""
 
     def __init__(self, path: str) -> None:

@@ -9,15 +9,15 @@ from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import closest, listing, quote
 from servedebug.lint.folders import file_fault
 from servedebug.lint.triton.python.completion import CompletingConfig, config_document
-from servedebug.lint.triton.python.source import MODEL_CLASS, Located, Source
+from servedebug.lint.triton.python.source import MODEL_CLASS, Located, PythonFile
 from servedebug.lint.triton.python.statements import Follower, bind
 from servedebug.lint.triton.python.values import (
     UNKNOWN,
     UNKNOWN_TEXT,
     Class,
-    ConfigText,
+    ClassInstance,
+    ConfigJson,
     Fault,
-    Instance,
     Routine,
     Unproved,
 )
@@ -40,7 +40,7 @@ _SIGNATURES = {
 
 
 class StartUp:
-    def __init__(self, subject: Subject, source: Source) -> None:
+    def __init__(self, subject: Subject, source: PythonFile) -> None:
         self.subject, self.source = subject, source
         self.follower = Follower(os.path.dirname(source.path))
         self.execute: Routine | None = None
@@ -69,11 +69,11 @@ class StartUp:
             self._complete(model)
         elif model.is_open and not (self.subject.config["input"] and self.subject.config["output"]):
             self._doubt_completion()
-        instance = Instance(model)
+        instance = ClassInstance(model)
         if self._call(instance, "__init__", []) not in (None, UNKNOWN):
             self.follower.doubts.append((self.source, model.node))  # a constructor must return None
         args = dict.fromkeys(_HOST_ARGS, UNKNOWN_TEXT)
-        config = ConfigText(config_document(self.subject))
+        config = ConfigJson(config_document(self.subject))
         self._call(instance, "initialize", [{"model_config": config, "model_name": self.subject.name, **args}])
         self._find_execute(instance)
 
@@ -90,7 +90,7 @@ class StartUp:
         else:
             self.follower.faults.append(file_fault("bad-model-file", self.source.path, message, help))
 
-    def _method(self, owner: Class | Instance, name: str, args: list[Any], effect: Effect) -> Routine | None:
+    def _method(self, owner: Class | ClassInstance, name: str, args: list[Any], effect: Effect) -> Routine | None:
         """The method, if we can see it and it takes what the backend passes."""
         try:
             method = self.follower.attribute(owner, name)
@@ -114,7 +114,7 @@ class StartUp:
         finding = method.scope.source.finding(effect, "python-code", method.node, message, help)
         (self.follower.faults if effect is Effect.REFUSED else self.follower.warnings).append(finding)
 
-    def _call(self, owner: Class | Instance, name: str, args: list[Any]) -> Any:
+    def _call(self, owner: Class | ClassInstance, name: str, args: list[Any]) -> Any:
         method = self._method(owner, name, args, Effect.REFUSED)
         if method is None:
             return UNKNOWN
@@ -148,7 +148,7 @@ class StartUp:
             reason = f"auto_complete_config in {self.source.name} can change the inputs, outputs and batch limit"
             self.subject.provisional = reason
 
-    def _find_execute(self, instance: Instance) -> None:
+    def _find_execute(self, instance: ClassInstance) -> None:
         model = instance.of
         if "execute" in model.names:
             doubts = len(self.follower.doubts)
@@ -164,7 +164,7 @@ class StartUp:
     def _note_doubt(self) -> None:
         """One note: for the packages that it needs, or else for the first step that we couldn't prove harmless."""
         packages = self.follower.packages
-        place: tuple[Source, Located] | None = next(iter([*packages.values(), *self.follower.doubts]), None)
+        place: tuple[PythonFile, Located] | None = next(iter([*packages.values(), *self.follower.doubts]), None)
         if place is None:
             return
         source, node = place

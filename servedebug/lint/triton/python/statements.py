@@ -14,13 +14,13 @@ from servedebug.lint.folders import contents
 from servedebug.lint.stand_ins import known_as
 from servedebug.lint.triton.python.expressions import Expressions
 from servedebug.lint.triton.python.library import is_installed, is_known_module
-from servedebug.lint.triton.python.source import PB_UTILS, UNREADABLE, Function, Located, Source, own_nodes
+from servedebug.lint.triton.python.source import PB_UTILS, UNREADABLE, Function, Located, PythonFile, own_nodes
 from servedebug.lint.triton.python.values import (
     SCALARS,
     UNKNOWN,
     Class,
+    ClassInstance,
     Fault,
-    Instance,
     Library,
     Routine,
     Scope,
@@ -45,11 +45,11 @@ class Follower(Expressions):
         # The backend puts these at the end of sys.path.
         self.folders = (version_folder, os.path.dirname(version_folder))
         self.modules: dict[str, Scope] = {}
-        self.packages: dict[str, tuple[Source, Located]] = {}  # that the server's Python must have
+        self.packages: dict[str, tuple[PythonFile, Located]] = {}  # that the server's Python must have
         self.warnings: list[Finding] = []
         self._depth = 0
 
-    def module(self, source: Source, is_in_package: bool) -> Scope:
+    def module(self, source: PythonFile, is_in_package: bool) -> Scope:
         """The backend imports model.py as a module of a package, which is the version folder."""
         name = source.name.removesuffix(".py")
         if is_in_package:
@@ -148,7 +148,7 @@ class Follower(Expressions):
                     self.memory.lose(value)
                 return
             case ast.Attribute(value=owner, attr=name):
-                if isinstance(holder := self.value(owner, scope), Instance | Class | Scope):
+                if isinstance(holder := self.value(owner, scope), ClassInstance | Class | Scope):
                     holder.names[name] = value
                     return
             case ast.Subscript(value=container, slice=index):
@@ -225,7 +225,7 @@ class Follower(Expressions):
         if isinstance(function, Class):
             if function.is_open:
                 raise Unproved
-            instance = Instance(function)
+            instance = ClassInstance(function)
             if "__init__" in function.names or args or keywords:
                 self.call_own(as_routine(self.attribute(instance, "__init__")), args, keywords)
             return instance
@@ -311,12 +311,12 @@ class Follower(Expressions):
         if path in self.modules:
             return self.modules[path]
         try:
-            return self.module(Source(path), is_in_package=bool(getattr(node, "level", 0)))
+            return self.module(PythonFile(path), is_in_package=bool(getattr(node, "level", 0)))
         except (SyntaxError, *UNREADABLE):
             self.doubts.append((scope.source, node))
             return UNKNOWN
 
-    def _warn_of_shadow(self, path: str, node: Located, source: Source) -> None:
+    def _warn_of_shadow(self, path: str, node: Located, source: PythonFile) -> None:
         name = os.path.basename(path).removesuffix(".py")
         if path in self.modules or any(each.startswith(f".{name}.") for each in source.imports.values()):
             return
@@ -324,12 +324,12 @@ class Follower(Expressions):
         self.warnings.append(source.finding(Effect.RISKY, "python-code", node, message, f"Rename {known_as(path)}."))
 
 
-def _never_defines(source: Source, name: str) -> bool:
+def _never_defines(source: PythonFile, name: str) -> bool:
     is_open = source.is_dynamic or b"import *" in source.data or b"__getattr__" in source.data
     return not is_open and not name.startswith("__") and not re.search(rf"\b{name}\b".encode(), source.data)
 
 
-def _is_usual_annotation(node: ast.expr, source: Source) -> bool:
+def _is_usual_annotation(node: ast.expr, source: PythonFile) -> bool:
     """Whether this part of an annotation is one that Python can evaluate, once its names are there."""
     match node:
         case ast.Subscript(value=ast.Name(id="list" | "dict" | "tuple" | "set" | "type")):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from servedebug.core import dtypes
 from servedebug.core.findings import Effect
 from servedebug.core.text import bare, listing, quote
-from servedebug.lint.triton.python.source import UNREADABLE, Function, Source, argument, called_name, own_nodes
+from servedebug.lint.triton.python.source import UNREADABLE, Function, PythonFile, argument, called_name, own_nodes
 from servedebug.lint.triton.schema import TYPE_NAMES
 from servedebug.lint.triton.subject import Subject, meant_among
 
@@ -24,7 +24,7 @@ class Use(NamedTuple):
     call: ast.Call  # the call of pb_utils, which may be in a function that the name is passed to
 
 
-def _uses(source: Source, functions: tuple[str, ...], position: int) -> Iterator[Use]:
+def _uses(source: PythonFile, functions: tuple[str, ...], position: int) -> Iterator[Use]:
     for call in source.calls:
         if source.backend_name(call.func) not in functions:
             continue
@@ -36,7 +36,7 @@ def _uses(source: Source, functions: tuple[str, ...], position: int) -> Iterator
             yield Use(source.text_of(name), call, call)
 
 
-def _passed_for(source: Source, name: ast.expr | None) -> list[tuple[ast.Call, ast.expr | None]]:
+def _passed_for(source: PythonFile, name: ast.expr | None) -> list[tuple[ast.Call, ast.expr | None]]:
     """For a parameter of a small helper function, what each caller passes."""
     if not isinstance(name, ast.Name) or not isinstance(function := source.scope_of(name), Function):
         return []
@@ -50,7 +50,7 @@ def _passed_for(source: Source, name: ast.expr | None) -> list[tuple[ast.Call, a
     return [(call, argument(call, parameters.index(name.id), name.id)) for call in source.callers(function)]
 
 
-def _destinations(source: Source, tensor: ast.AST) -> set[str]:
+def _destinations(source: PythonFile, tensor: ast.AST) -> set[str]:
     """The classes of pb_utils that a tensor is handed to, through lists, variables and the model's own functions."""
     found, seen, stack = set(), set(), [tensor]
     while stack:
@@ -66,7 +66,7 @@ def _destinations(source: Source, tensor: ast.AST) -> set[str]:
     return found
 
 
-def _next_holders(source: Source, parent: ast.AST) -> list[ast.AST]:
+def _next_holders(source: PythonFile, parent: ast.AST) -> list[ast.AST]:
     match parent:
         case ast.List() | ast.Tuple() | ast.keyword() | ast.BinOp() | ast.Starred() | ast.ListComp() | ast.Await():
             return [parent]
@@ -82,7 +82,7 @@ def _next_holders(source: Source, parent: ast.AST) -> list[ast.AST]:
 def output_line(path: str, name: str) -> int | None:
     """The line of a model.py that builds the output of that name, if the source shows it."""
     try:
-        source = Source(path)
+        source = PythonFile(path)
     except (SyntaxError, *UNREADABLE):
         return None
     built = [use for use in _uses(source, _BUILDERS, 0) if _destinations(source, use.call) != {"InferenceRequest"}]
@@ -92,7 +92,7 @@ def output_line(path: str, name: str) -> int | None:
     return None
 
 
-def check_inputs(subject: Subject, source: Source, execute: Function | None) -> None:
+def check_inputs(subject: Subject, source: PythonFile, execute: Function | None) -> None:
     config, sequences = subject.config, subject.config["sequence_batching"]
     declared = [tensor["name"] for tensor in config["input"]]
     added = [control["name"] for control in sequences["control_input"]]
@@ -124,7 +124,7 @@ def _rename_help(meant: str | None, side: str) -> str:
     return f"Write {quote(meant)} here, or rename the {side} in config.pbtxt."
 
 
-def _is_conditional(source: Source, node: ast.AST) -> bool:
+def _is_conditional(source: PythonFile, node: ast.AST) -> bool:
     """Whether it lies in a branch. A `try` around the whole of the work catches errors, and decides nothing."""
     for ancestor in source.ancestors(node):
         is_catch_all = isinstance(ancestor, ast.Try) and len(ancestor.body) > 2
@@ -133,7 +133,7 @@ def _is_conditional(source: Source, node: ast.AST) -> bool:
     return False
 
 
-def _always_runs(source: Source, node: ast.AST, execute: Function | None, depth: int = 3) -> bool:
+def _always_runs(source: PythonFile, node: ast.AST, execute: Function | None, depth: int = 3) -> bool:
     function = source.scope_of(node)
     if _is_conditional(source, node) or not isinstance(function, Function):
         return False
@@ -142,7 +142,7 @@ def _always_runs(source: Source, node: ast.AST, execute: Function | None, depth:
     return depth > 0 and any(_always_runs(source, call, execute, depth - 1) for call in source.callers(function))
 
 
-def _is_used_unchecked(source: Source, call: ast.Call) -> bool:
+def _is_used_unchecked(source: PythonFile, call: ast.Call) -> bool:
     """Whether the code takes the result for a tensor, and never asks if it is None."""
     parent = source.parents[call]
     if isinstance(parent, ast.Assign) and len(parent.targets) == 1:
@@ -152,7 +152,7 @@ def _is_used_unchecked(source: Source, call: ast.Call) -> bool:
     return isinstance(parent, ast.Attribute)
 
 
-def check_outputs(subject: Subject, source: Source, is_whole_model: bool) -> None:
+def check_outputs(subject: Subject, source: PythonFile, is_whole_model: bool) -> None:
     """Triton drops a tensor that the config lacks, which is a fault only if it stands for one that the config has."""
     declared = {tensor["name"]: tensor["data_type"] for tensor in subject.config["output"]}
     states = [state["output_name"] for state in subject.config["sequence_batching"]["state"]]
@@ -170,7 +170,7 @@ def check_outputs(subject: Subject, source: Source, is_whole_model: bool) -> Non
         _report_unbuilt(subject, source, unbuilt, returned[0])
 
 
-def _report_output(subject: Subject, source: Source, use: Use, unbuilt: list[str], sees_all: bool) -> None:
+def _report_output(subject: Subject, source: PythonFile, use: Use, unbuilt: list[str], sees_all: bool) -> None:
     name = str(use.name)
     if not sees_all:  # the others may be built where we can't see
         unbuilt = [each for each in unbuilt if bare(each) == bare(name)]
@@ -181,14 +181,14 @@ def _report_output(subject: Subject, source: Source, use: Use, unbuilt: list[str
     subject.add(source.finding(Effect.ALTERED, "model-mismatch", use.node, message, help, name))
 
 
-def _report_unbuilt(subject: Subject, source: Source, unbuilt: list[str], beside: Use) -> None:
+def _report_unbuilt(subject: Subject, source: PythonFile, unbuilt: list[str], beside: Use) -> None:
     if names := [name for name in unbuilt if name not in source.strings]:
         message = f"{source.name} never returns the config's output {listing(names)}"
         help = "Triton answers without it, even if it is asked for. Return it, or remove it from config.pbtxt."
         subject.add(source.finding(Effect.ALTERED, "model-mismatch", beside.node, message, help, names[0]))
 
 
-def _check_type(subject: Subject, source: Source, use: Use, data_type: str) -> None:
+def _check_type(subject: Subject, source: PythonFile, use: Use, data_type: str) -> None:
     array = argument(use.call, 1, "numpy_array")
     dtype = _written_dtype(source, array) if array and use.node is use.call else None
     wanted = dtypes.from_spelling(data_type)
@@ -199,7 +199,7 @@ def _check_type(subject: Subject, source: Source, use: Use, data_type: str) -> N
     subject.add(source.finding(Effect.ALTERED, "model-mismatch", use.node, message, help, use.name))
 
 
-def _written_dtype(source: Source, array: ast.expr) -> str | None:
+def _written_dtype(source: PythonFile, array: ast.expr) -> str | None:
     """The type that the last step gives the array by name, as in `x.astype(np.int32)`."""
     call = source.value_of(array)
     while isinstance(call, ast.Call) and called_name(call) in _KEEPS_THE_TYPE and isinstance(call.func, ast.Attribute):

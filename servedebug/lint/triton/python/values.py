@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass, field
 from typing import Any
 
-from servedebug.lint.triton.python.source import Function, Source
+from servedebug.lint.triton.python.source import Function, PythonFile
 
 SCALARS = (str, bytes, int, float, type(None))
 CONTAINERS = (dict, list, tuple, set)
@@ -41,7 +41,7 @@ class Library:
 class Scope:
     """The variables of a module, a class or a call."""
 
-    source: Source
+    source: PythonFile
     outer: "Scope | None" = None
     names: dict[str, Any] = field(default_factory=dict)
     is_class: bool = False
@@ -66,7 +66,7 @@ class Class:
 
 
 @dataclass(eq=False)
-class Instance:
+class ClassInstance:
     of: Class
     names: dict[str, Any] = field(default_factory=dict)
 
@@ -80,7 +80,7 @@ class Method:
 
 
 @dataclass(eq=False)
-class ConfigText:
+class ConfigJson:
     """`args["model_config"]`, which is this document as JSON."""
 
     document: dict[str, Any]
@@ -131,11 +131,11 @@ class Memory:
             return [*value.bound, *value.defaults.values(), *_reachable(value)]
         if isinstance(value, Method):
             return [value.owner]
-        if isinstance(value, Instance | Class | Scope):
+        if isinstance(value, ClassInstance | Class | Scope):
             held = list(value.names.values())
             value.names.update({name: UNKNOWN for name, each in value.names.items() if not isinstance(each, Routine)})
-            return [*held, value.of] if isinstance(value, Instance) else held
-        if not isinstance(value, (*SCALARS, Library, ConfigText, _Unknown)):
+            return [*held, value.of] if isinstance(value, ClassInstance) else held
+        if not isinstance(value, (*SCALARS, Library, ConfigJson, _Unknown)):
             self._lost[id(value)] = value
         return []
 

@@ -6,7 +6,7 @@ import sys
 from weakref import WeakKeyDictionary
 
 from . import calls, sites, tls
-from .calls import Call
+from .calls import ObservedCall
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,8 +31,8 @@ class _Observer:
     def __init__(self, patcher: Patcher, aiohttp: Any) -> None:
         self._hook, self._aiohttp = patcher.hook, aiohttp
         # Both are by a connection's protocol.
-        self._waiting: WeakKeyDictionary[Any, Call] = WeakKeyDictionary()
-        self._reading: WeakKeyDictionary[Any, Call] = WeakKeyDictionary()
+        self._waiting: WeakKeyDictionary[Any, ObservedCall] = WeakKeyDictionary()
+        self._reading: WeakKeyDictionary[Any, ObservedCall] = WeakKeyDictionary()
 
     def on_send(self, request: Any, conn: Any) -> None:
         url = str(request.url)
@@ -42,7 +42,7 @@ class _Observer:
         headers = request.headers.items()
         if request.compress:  # we see the body before that
             headers = [header for header in headers if header[0].lower() != "content-encoding"]
-        call = self._waiting[conn.protocol] = Call(self._hook, request.method, url, headers)
+        call = self._waiting[conn.protocol] = ObservedCall(self._hook, request.method, url, headers)
         call.details["direct"] = not request.proxy
         call.details["tls"] = tls.settings_of(conn.transport and conn.transport.get_extra_info("sslcontext"))
         whole = getattr(request.body, "_value", request.body)

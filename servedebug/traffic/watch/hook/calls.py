@@ -40,7 +40,7 @@ _MOST_KINDS = _MOST_OPEN = 4096
 _MOST_TENSORS = 64
 
 _numbers = itertools.count()
-_open: dict[int, Call] = {}
+_open: dict[int, ObservedCall] = {}
 _building = _thread._local()  # its __dict__ has the lines of each tensor of the request that tritonclient is building
 
 if hasattr(os, "register_at_fork"):
@@ -141,7 +141,7 @@ class Body:
         return b"".join(self._pieces)
 
 
-class Call:
+class ObservedCall:
     """Its events are `call`, then `status` if the answer comes in pieces, and `answer`."""
 
     def __init__(self, hook: Hook, method: str, url: str, headers: Iterable[tuple[Any, Any]] = ()) -> None:

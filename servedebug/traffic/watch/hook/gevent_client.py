@@ -6,7 +6,7 @@ import sys
 from weakref import WeakKeyDictionary
 
 from . import calls, tls
-from .calls import Call
+from .calls import ObservedCall
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 
 
 def observe(patcher: Patcher, module: Any) -> None:
-    reading: WeakKeyDictionary[Any, Call] = WeakKeyDictionary()
+    reading: WeakKeyDictionary[Any, ObservedCall] = WeakKeyDictionary()
 
     def on_request(client: Any, method: str, request_uri: str, body: Any = b"", headers: Any = None) -> Finish | None:
         url = calls.url_of(client.ssl, client.host, client.port, request_uri)
         if not calls.is_inference(patcher.hook, method, url):
             return None
-        call = Call(patcher.hook, method, url, [*client.default_headers.items(), *(headers or {}).items()])
+        call = ObservedCall(patcher.hook, method, url, [*client.default_headers.items(), *(headers or {}).items()])
         call.request.add(body)
         call.details["direct"] = not client.use_proxy
         if client.ssl:

@@ -13,7 +13,7 @@ from functools import wraps
 from weakref import WeakKeyDictionary
 
 from . import calls, sites
-from .calls import Call
+from .calls import ObservedCall
 from .patching import hide_own_frames
 
 TYPE_CHECKING = False
@@ -67,7 +67,7 @@ def _on_channel(channel: Any, target: Any, options: Any, credentials: Any, *othe
     return lambda _, error: None if error else _note(_channels, channel._channel, (calls.as_text(target), pems))
 
 
-def _new_call(hook: Hook, channel: Any, method: Any, metadata: Any) -> Call:
+def _new_call(hook: Hook, channel: Any, method: Any, metadata: Any) -> ObservedCall:
     target, pems = _channels.get(id(channel), ("", None))
     if isinstance(channel, str):  # these two were opened before the watch began
         target = channel
@@ -77,12 +77,14 @@ def _new_call(hook: Hook, channel: Any, method: Any, metadata: Any) -> Call:
         if target.startswith(scheme):
             target = target[len(scheme) :]
     texts = [(name, value) for name, value in metadata or () if isinstance(value, str)]
-    call = Call(hook, "POST", f"{'grpc' if pems is None else 'grpcs'}://{target}", texts)
+    call = ObservedCall(hook, "POST", f"{'grpc' if pems is None else 'grpcs'}://{target}", texts)
     call.details.update(rpc=calls.as_text(method), tls=pems)
     return call
 
 
-def _unary_call(hook: Hook, channel: Any, method: Any, metadata: Any, request: Any, serializer: Any) -> Call | None:
+def _unary_call(
+    hook: Hook, channel: Any, method: Any, metadata: Any, request: Any, serializer: Any
+) -> ObservedCall | None:
     name = calls.as_text(method)
     if name not in _UNARY:
         return None
@@ -96,14 +98,14 @@ def _unary_call(hook: Hook, channel: Any, method: Any, metadata: Any, request: A
     return call
 
 
-def _answered(call: Call, response: Any) -> None:
+def _answered(call: ObservedCall, response: Any) -> None:
     call.begin("OK", more_to_come=False)
     if call.wants_answer:
         call.answer.add(response.SerializeToString() if hasattr(response, "SerializeToString") else response)
     call.end()
 
 
-def _refused(call: Call, code: str, details: Any) -> None:
+def _refused(call: ObservedCall, code: str, details: Any) -> None:
     if code == "CANCELLED":
         call.end(calls.PARTIAL)
         return
@@ -113,7 +115,9 @@ def _refused(call: Call, code: str, details: Any) -> None:
 
 
 def observe_blocking(patcher: Patcher, module: Any) -> None:
-    def begun(stub: Any, request: Any, timeout: Any = None, metadata: Any = None, *_: Any, **__: Any) -> Call | None:
+    def begun(
+        stub: Any, request: Any, timeout: Any = None, metadata: Any = None, *_: Any, **__: Any
+    ) -> ObservedCall | None:
         return _unary_call(patcher.hook, stub._channel, stub._method, metadata, request, stub._request_serializer)
 
     def observer_with(on_result: Any) -> Any:
@@ -125,7 +129,7 @@ def observe_blocking(patcher: Patcher, module: Any) -> None:
 
         return on_call
 
-    def when_done(call: Call, future: Any) -> None:
+    def when_done(call: ObservedCall, future: Any) -> None:
         # gRPC wakes the client before it runs the callbacks, so the client may end first.
         call.before_leaving = lambda: _future_done(call, future) if future.done() else None
         future.add_done_callback(lambda done: patcher.safely(_future_done, call, done))
@@ -138,14 +142,14 @@ def observe_blocking(patcher: Patcher, module: Any) -> None:
     _observe_streams(patcher, module._StreamStreamMultiCallable, _blocking_status)
 
 
-def _failed(call: Call, error: Any) -> None:
+def _failed(call: ObservedCall, error: Any) -> None:
     if hasattr(error, "code") and hasattr(error, "details"):
         _refused(call, error.code().name, error.details())
     else:
         call.fail(error)
 
 
-def _future_done(call: Call, future: Any) -> None:
+def _future_done(call: ObservedCall, future: Any) -> None:
     code, details = _blocking_status(future)
     response = future.result() if code == "OK" else None
     with call.lock:

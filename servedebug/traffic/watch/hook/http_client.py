@@ -6,7 +6,7 @@ from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from . import calls, tls
-from .calls import Call
+from .calls import ObservedCall
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class _Sending:
     """`send` gets the head first, and then the body."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: ObservedCall) -> None:
         self.call = call
         self.head_has_begun = self.head_is_sent = False
 
@@ -34,7 +34,7 @@ def observe(patcher: Patcher, module: Any) -> None:
             host, port = connection._tunnel_host, connection._tunnel_port
         whole = calls.url_of(connection.default_port == 443, host, port, url)
         if calls.is_inference(patcher.hook, method, whole):
-            call = Call(patcher.hook, method, whole)
+            call = ObservedCall(patcher.hook, method, whole)
             call.details["direct"] = not (connection._tunnel_host or whole == url)
             sending[connection] = _Sending(call)
 
@@ -98,7 +98,7 @@ def _tls_of(connection: Any) -> dict[str, Any]:
 class _Answer:
     """The bytes under a response, with any chunk framing: urllib3 reads a chunked answer from there directly."""
 
-    def __init__(self, call: Call, response: Any) -> None:
+    def __init__(self, call: ObservedCall, response: Any) -> None:
         self.call, self.is_being_read = call, False
         self._file, self._length, self._is_chunked = response.fp, response.length, response.chunked
         self._last_bytes = b""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from . import calls, sites, tls
-from .calls import Call
+from .calls import ObservedCall
 from .patching import hide_own_frames
 
 TYPE_CHECKING = False
@@ -18,7 +18,7 @@ __tracebackhide__ = True
 class _Tee:
     """Stands for the stream of a request, or with `is_answer`, for that of its response."""
 
-    def __init__(self, patcher: Patcher, call: Call, stream: Any, is_answer: bool) -> None:
+    def __init__(self, patcher: Patcher, call: ObservedCall, stream: Any, is_answer: bool) -> None:
         self._patcher, self._call, self._stream, self._is_answer = patcher, call, stream, is_answer
         self._body = call.answer if is_answer else call.request
 
@@ -69,7 +69,7 @@ def observe(patcher: Patcher, httpx: Any) -> None:
         url = str(request.url)
         if not calls.is_inference(patcher.hook, request.method, url):
             return None
-        call = Call(patcher.hook, request.method, url, request.headers.raw)
+        call = ObservedCall(patcher.hook, request.method, url, request.headers.raw)
         call.details["direct"] = "Proxy" not in type(transport._pool).__name__
         if url.startswith("https"):
             call.details["tls"] = tls.settings_of(getattr(transport._pool, "_ssl_context", None))
