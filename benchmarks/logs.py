@@ -9,22 +9,32 @@ from benchmarks.measure import ratio, side_by_side
 
 LOOP = """
 import re, sys
-wanted = re.compile(r"error|failed|exception|unavailable", re.I)
+wanted = re.compile("ERROR|failed")
 with open(sys.argv[1], errors="replace") as log:
     print(sum(1 for line in log if wanted.search(line)))
 """
-# What Triton logs for a request with --log-verbose=1.
+# What Triton 2.51 logs for an HTTP request with --log-verbose=1.
+INPUT = "[0x0x7f{id:.8}] input: x, type: FP32, original shape: [1,4], batch + shape: [1,4], shape: [4]\\n"
 SOUND = (
-    'http_server.cc:4580] "HTTP request: 2 /v2/models/net/infer"',
-    "model_lifecycle.cc:339] \"GetModel() 'net' version -1\"",
+    'http_server.cc:4599] "HTTP request: 2 /v2/models/net/infer"',
+    'infer_request.cc:132] "[request id: {id}] Setting state from INITIALIZED to INITIALIZED"',
+    'infer_request.cc:905] "[request id: {id}] prepared: [0x0x7f{id:.8}] request id: {id}, model: net, requested '
+    "version: -1, actual version: 1, flags: 0x0, correlation id: 0, batch size: 1, priority: 0, timeout (us): 0\\n"
+    f"original inputs:\\n{INPUT}override inputs:\\ninputs:\\n{INPUT}original requested outputs:\\n"
+    'requested outputs:\\ny\\n"',
     'infer_request.cc:132] "[request id: {id}] Setting state from INITIALIZED to PENDING"',
-    'python_be.cc:1209] "model net, instance net_0, executing 1 requests"',
+    'infer_request.cc:132] "[request id: {id}] Setting state from PENDING to EXECUTING"',
+    'python_be.cc:1310] "model net, instance net_0_0, executing 1 requests"',
     'infer_response.cc:174] "add response output: output: y, type: FP32, shape: [1,{size}]"',
-    'http_server.cc:1353] "HTTP release: size {size}, addr 0x7f{id:.8}"',
+    "http_server.cc:1280] \"HTTP using buffer for: 'y', size: {size}, addr: 0x7f{id:.8}\"",
+    'http_server.cc:1354] "HTTP release: size {size}, addr 0x7f{id:.8}"',
+    'infer_request.cc:132] "[request id: {id}] Setting state from EXECUTING to RELEASED"',
+    'python_be.cc:2369] "TRITONBACKEND_ModelInstanceExecute: model instance name net_0_0 released 1 requests"',
 )
 REFUSED = (
-    "infer_handler.cc:1] \"[request id: {id}] unexpected shape for input 'x' for model 'net'. "
-    'Expected [-1,4], got [1,{size}]"'
+    "http_server.cc:3652] \"[request id: {id}] Infer failed: [request id: {id}] unexpected shape for input 'x' for "
+    "model 'net'. Expected [-1,4], got [1,{size}]. NOTE: Setting a non-zero max_batch_size in the model config "
+    'requires a batch dimension to be prepended to each input shape."'
 )
 NOT_LOADED = (
     "model_lifecycle.cc:654] \"failed to load 'm{size}' version 1: Not found: failed to stat file /m/1/a.onnx\""
@@ -39,8 +49,8 @@ def write_log(path, megabytes, share_refused=0.02):
             number += 1
             lines = [("I", line) for line in SOUND]
             if chance.random() < share_refused:
-                lines.append(("E", REFUSED))
-            if number % (megabytes * 360) == 0:
+                lines.append(("I", REFUSED))
+            if number % (megabytes * 120) == 0:
                 lines.append(("E", NOT_LOADED))
             values = {"id": str(uuid.UUID(int=chance.getrandbits(128))), "size": chance.randrange(5, 999)}
             for level, line in lines:

@@ -70,7 +70,8 @@ def outcomes_in(text: str, kind: str | None) -> list[Outcome]:
         for opening, end in zip(openings, ends):
             rest = line[opening.end() : min(end, opening.end() + _LONGEST_REASON)]
             reason = _STATUS.sub("", _NEXT_ENTRY.split(rest, maxsplit=1)[0]).strip(' ";')
-            if reason != "unloaded":
+            # A bare status may be followed at once by words that name the model.
+            if reason != "unloaded" and (reason or _name(opening) or end == len(line)):
                 by_place[opening.start()] = Outcome(_name(opening), reason, server)
     return [by_place[place] for place in sorted(by_place)]
 

@@ -17,7 +17,7 @@ from servedebug.explain.entries import Entry, Sieve, cleaned, entries_in, every_
 from servedebug.explain.loads import Outcome
 from servedebug.explain.origin import origin_of
 from servedebug.explain.patterns import ECHOES, UNEXPLAINED
-from servedebug.explain.texts import message_of, one_line
+from servedebug.explain.texts import message_of, one_line, unwrapped
 from servedebug.formats.files import without_fence
 from servedebug.transport.credentials import remember_quoted
 
@@ -66,6 +66,11 @@ class Findings(NamedTuple):
     clues: list[Cause]  # for each error that we don't know, what can be said of it
     left_out: int = 0  # entries past the limits
 
+    @property
+    def has_a_cause(self) -> bool:
+        readings = [failure.reading for failure in self.failures]
+        return any(not reading.is_vague and reading.causes[0].code != "success" for reading in readings)
+
 
 @dataclass(eq=False)
 class _Error:
@@ -99,15 +104,27 @@ def read_text(blocks: Iterable[bytes], setting: Setting) -> Findings:
     """A log, or one error as somebody pasted it."""
     blocks = iter(blocks)
     head = next(blocks, b"")
-    log = _Log(setting)
     if len(head) > _LONGEST_PASTE:
-        entries: Iterable[Entry] = entries_in(chain([head], blocks), _sieve())
-    else:
-        entries = list(entries_in([head], every_line))
-        # One error may be wrapped or spread over many lines, so it is read as a whole.
-        if sum(entry.level is not None for entry in entries) < 2:
-            log.add_paste(without_fence(_text(cleaned(head))))
-            return log.findings()
+        return _read_log(entries_in(chain([head], blocks), _sieve()), setting)
+    as_pasted = _read_paste(head, setting)
+    if as_pasted.has_a_cause:
+        return as_pasted
+    joined = _read_paste(unwrapped(cleaned(head).decode(errors="replace")).encode(), setting)
+    return joined if joined.has_a_cause else as_pasted
+
+
+def _read_paste(paste: bytes, setting: Setting) -> Findings:
+    entries = list(entries_in([paste], every_line))
+    if sum(entry.level is not None for entry in entries) > 1:
+        return _read_log(entries, setting)
+    # One error may be spread over many lines, so it is read as a whole.
+    log = _Log(setting)
+    log.add_paste(without_fence(_text(cleaned(paste))))
+    return log.findings()
+
+
+def _read_log(entries: Iterable[Entry], setting: Setting) -> Findings:
+    log = _Log(setting)
     for entry in entries:
         log.add(entry)
     return log.findings()

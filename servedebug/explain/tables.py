@@ -10,6 +10,7 @@ from servedebug.explain.patterns import Pattern
 from servedebug.explain.writers import (
     bentoml,
     clients,
+    cluster,
     devices,
     gateways,
     harmless,
@@ -22,6 +23,7 @@ from servedebug.explain.writers import (
     model_files,
     onnx_runtime,
     openinference,
+    processes,
     python,
     pytorch,
     tensorflow,
@@ -82,7 +84,8 @@ _WITHIN = (
     Table((*model_files.PATTERNS, *language_models.PATTERNS, *onnx_runtime.PATTERNS, *pytorch.PATTERNS), "backend"),
     Table((*tensorflow.PATTERNS, *devices.PATTERNS), "backend"),
     Table(python.PATTERNS, "model-code"),
-    Table(hosts.PATTERNS, "server"),
+    Table((*hosts.PATTERNS, *processes.PATTERNS), "server"),
+    Table(cluster.PATTERNS, "gateway"),
 )
 _AROUND = (Table(clients.PATTERNS, "client"), Table(gateways.PATTERNS, "gateway"), Table(harmless.LOGS, "server"))
 

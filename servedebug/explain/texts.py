@@ -12,8 +12,15 @@ _BLOB = re.compile(r"(?<![\w+/=-])([\w+/=-]{300})[\w+/=-]+")  # a server quotes 
 _ENTITIES = {"&quot;": '"', "&#39;": "'", "&#x27;": "'", "&lt;": "<", "&gt;": ">"}
 _PLAIN_QUOTES = {0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'}
 _PYTHON_FRAME = re.compile(
-    r'^[ |]*File "(?P<file>[^\n"]*)", line (?P<line>\d{1,9})[^\n]*\n(?P<code>(?:(?:[ |]*\|)? {4}[^\n]*\n)*)', re.M
+    r'^[ |]*File "(?P<file>[^\n"]*)", line (?P<line>\d{1,9})[^\n]*\n'
+    # A web page drops the indentation of the code, and may put an empty line before it.
+    r"(?P<code>(?:(?:[ |]*\|)? {4}[^\n]*\n)+|"
+    r'\n? {0,3}(?! |File "|[\w.]+(?: ?:|$))[^\n]+\n(?=\n? *(?:File "|[\w.]+:))|)',
+    re.M,
 )
+_TRACEBACK = "Traceback (most recent call last)"
+# What may follow an exception's text: a line of a log, the end of a code block, or a prompt.
+_AFTER_EXCEPTION = re.compile(r"\n(?:\[?\d{4}-\d\d-\d\d|[IWEF]\d{4} |\d+(?:\.\d+){3} |INFO|WARN|ERROR|```|\$ )")
 # The package rich, which BentoML has used, draws a traceback in a box, with the code around each frame.
 _BOXED_FRAME = re.compile(r"^ *│ (\S+\.py):(\d+) in (\S+) *│ *$", re.M)
 _BOXED_CODE = re.compile(r"^ *[│╰].*\n", re.M)
@@ -23,6 +30,7 @@ _LIBRARY = re.compile(
     r"(?:site|dist)-packages|[/\\][Ll]ib(?:64)?[/\\]python|[/\\]Lib[/\\]|^<|/backends/\w+/|/bin/|server/\w+server/"
 )
 _WEB_SERVER = re.compile(r"\b(?:starlette|uvicorn|fastapi|tornado|flask)[/\\]")
+_CLIENT_LIBRARY = re.compile(r"\b(?:tritonclient|requests|grpc)[/\\]")
 _MODEL_SERVER = re.compile(
     r"\b(?:mlserver\w*|kserve|kfserving|_?bentoml\w*|(?:sklearn|xgb|lgb|huggingface)server)[/\\]|/\d+/model\.py"
 )
@@ -50,18 +58,22 @@ class Message(NamedTuple):
 
 def message_of(text: str) -> Message:
     lines = _COLOUR.sub("", _ends(text, _KEPT_OF_A_TRACEBACK))
-    lines = re.sub(r"\\{1,8}n", "\n", re.sub(r'\\{1,16}"', '"', lines))
+    lines = re.sub(r"\\{1,8}n", "\n", re.sub(r'\\{1,16}"', '"', lines)).translate(_PLAIN_QUOTES)
     if "│" in lines:
         lines = _BOXED_CODE.sub("", _BOXED_FRAME.sub(r'  File "\1", line \2, in \3', lines))
     whole = one_line(_PYTHON_FRAME.sub("", lines))
-    exception = one_line(last_exception(lines) or "").removesuffix('"}').strip()
     of_backend = [Frame(found["file"], int(found["line"])) for found in _BACKEND_FRAME.finditer(whole)]
     of_python = [_frame(found) for found in _PYTHON_FRAME.finditer(lines)]
+    # People often paste only the end of a traceback.
+    exception = last_exception(f"{_TRACEBACK}\n{lines}" if of_python else lines) or ""
+    exception = one_line(_AFTER_EXCEPTION.split(exception)[0]).removesuffix('"}').strip()
     innermost_first = of_backend or of_python[::-1]
     own = next((frame for frame in innermost_first if not _LIBRARY.search(frame.file)), None)
     files = [frame.file for frame in of_python if not _SERVERS_CLIENT.search(frame.file)]
     is_answering = any(map(_WEB_SERVER.search, files))
-    in_server = bool(of_backend) or is_answering or any(map(_MODEL_SERVER.search, files))
+    # A web application that calls a model's server is that server's client.
+    is_serving = is_answering and not any(map(_CLIENT_LIBRARY.search, files))
+    in_server = bool(of_backend) or is_serving or any(map(_MODEL_SERVER.search, files))
     is_at_start = in_server and not is_answering and bool(_START_UP.search(lines))
     return Message(whole, exception, own, in_server, is_at_start, bool(_UNPICKLING.search(lines)))
 
@@ -77,6 +89,13 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def unwrapped(text: str) -> str:
+    """With the lines joined that a terminal broke at its edge, which may be in the middle of a word."""
+    lines = text.split("\n")
+    width = max(map(len, lines))
+    return "".join(line if len(line) == width else f"{line}\n" for line in lines)
+
+
 def _ends(text: str, kept: int) -> str:
     if len(text) <= 2 * kept:
         return text
@@ -84,5 +103,5 @@ def _ends(text: str, kept: int) -> str:
 
 
 def _frame(found: re.Match[str]) -> Frame:
-    code = found["code"].partition("\n")[0].strip(" |")
+    code = found["code"].lstrip("\n").partition("\n")[0].strip(" |")
     return Frame(found["file"], int(found["line"]), code or None)

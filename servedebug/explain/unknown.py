@@ -6,6 +6,7 @@ import shlex
 from servedebug.core.advice import command, either, option, switch
 from servedebug.core.cause import Cause, Writer
 from servedebug.core.text import shorten
+from servedebug.explain.hints import hint_for
 from servedebug.explain.patterns import RELEASES_DIFFER, UNEXPLAINED
 from servedebug.explain.texts import Message
 
@@ -18,7 +19,12 @@ _SLIP_IN_CODE = re.compile(
 _EXCEPTION = re.compile(r"\b[A-Za-z]*(?:Error|Exception|Exit) ?: ")
 _ANSWER = re.compile(
     r"(?:InferenceServerException: \[[\w.]+\]|^\[(?:[45]\d\d|StatusCode\.\w+)\]|[\"']error[\"'] ?: ?[\"']|"
-    r"details ?= ?\"|rpc error: code = \w+ desc =) ?(?P<words>.+?)(?:[\"'] ?\}|\" debug_error_string|\" ?>|$)"
+    r"details ?= ?\"|StatusRuntimeException: \w+:|"
+    r"rpc error: code = \w+ desc =) ?(?P<words>.+?)(?:[\"'] ?\}|\" debug_error_string|\" ?>|$)"
+)
+_BARE_ERROR = re.compile(
+    r"(?:\b[A-Z]\w{0,60}(?:Error|Exception)(?: ?: |\()|what\(\): |Check failed: |"
+    r"\b(?:Invalid argument|INVALID_ARGUMENT|Failed precondition|FAILED_PRECONDITION|Internal|INTERNAL): ).+"
 )
 _GATEWAY = re.compile(r"(?i)\bserver: (?:istio-)?envoy|\bnginx\b|\bawselb\b|\bcloudflare\b|<html")
 _CLIENT_LIBRARY = re.compile(r"tritonclient|tensorflow_serving|InferenceServer|Infer(?:Input|Result)|\bgrpc\b")
@@ -46,7 +52,7 @@ def raised_by_python(text: str) -> bool:
 def blame(text: str) -> str:
     if is_slip_in_code(text):
         return "That is a slip in the code, which no request can mend."
-    return "The text doesn't show whether the model or the data that it got is at fault."
+    return _after_hint(text, "The text doesn't show whether the model or the data that it got is at fault.")
 
 
 def next_step(message: Message) -> str:
@@ -71,8 +77,8 @@ def why_not_loaded(reason: Message) -> Cause:
         if reason.exception:
             help = "No request is involved. Load the model in Python, inside the server's image, to see it fail there."
         message = f"it didn't load, as its start-up code raised {words}"
-        return Cause("model-unavailable", UNEXPLAINED, message, help, writer="model-code")
-    help = f"No request is involved. {command('lint', _REPOSITORY)} checks its files."
+        return Cause("model-unavailable", UNEXPLAINED, message, _after_hint(words, help), writer="model-code")
+    help = _after_hint(words, f"No request is involved. {command('lint', _REPOSITORY)} checks its files.")
     return Cause("model-unavailable", UNEXPLAINED, f"it didn't load: {words}", help, writer="server")
 
 
@@ -89,10 +95,21 @@ def clue_in(message: Message, logged: str | None = None) -> Cause | None:
     if line := _LOG_LINE.match(message.whole):
         logged = line["words"]
     if not logged:
-        return None
+        return _of_unknown_writer(message)
     writer: Writer = "backend" if _BACKEND_FILE.search(message.whole) else "server"
     help = f"The line doesn't show whether a request is at fault. {_WATCH_TRAFFIC}"
     return _clue(writer, f"the {writer} logged: {_words(logged)}", help)
+
+
+def _of_unknown_writer(message: Message) -> Cause | None:
+    """An exception's line, or a status, without what stood around it."""
+    error = _BARE_ERROR.search(message.whole)
+    if error is None:
+        return None
+    help = f"The text doesn't show who raised it. Pass the whole traceback or log to {command('explain')}."
+    if is_slip_in_code(error[0]):
+        help = f"{blame(error[0])} {help}"
+    return _clue(None, f"a program raised {_words(error[0])}", help)
 
 
 def _raised_in_client(message: Message) -> Cause:
@@ -104,8 +121,12 @@ def _raised_in_client(message: Message) -> Cause:
     return _clue("client", f"a Python program raised {words}", f"No server wrote this. {help}")
 
 
-def _clue(writer: Writer, message: str, help: str) -> Cause:
-    return Cause("unchecked", UNEXPLAINED, message, help, writer=writer)
+def _clue(writer: Writer | None, message: str, help: str) -> Cause:
+    return Cause("unchecked", UNEXPLAINED, message, _after_hint(message, help), writer=writer)
+
+
+def _after_hint(words: str, help: str) -> str:
+    return f"{hint_for(words)} {help}".lstrip()
 
 
 def _words(text: str) -> str:

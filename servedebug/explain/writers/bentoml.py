@@ -137,6 +137,79 @@ _FIELDS = (
 )
 
 PATTERNS = (
+    wrapper(
+        r"Cannot connect to unix socket|Service process exited before becoming healthy",
+        Cause(
+            "model-unavailable",
+            None,
+            "the process of a runner or an inner service isn't up: it failed while it started, or it died",
+            "Its own error is earlier in the log. `bentoml serve --debug` prints more.",
+        ),
+        sample="aiohttp.client_exceptions.ClientConnectorError: Cannot connect to unix socket /tmp/tmp1/1.sock "
+        "ssl:default",
+    ),
+    Rows("inputs-disagree")(
+        r"argument lengths for parameters do not match",
+        "a batchable runner got arguments with different numbers of rows, or gave another number than it got",
+        "Give every argument and the result one row for each sample, or set batchable=False.",
+        sample="argument lengths for parameters do not match: (2, 1)",
+    ),
+    Rows("model-failed", MODEL_CODE)(
+        r"return object is not of type `?(?P<want>[\w.]+)",
+        "the API function returns something other than the {want} that its output descriptor takes",
+        "Return a {want}, or change the descriptor. BentoML 1.0.0a2 says this of a right value too, so upgrade that.",
+        sample="bentoml.exceptions.InvalidArgument: return object is not of type `pd.DataFrame`, got type <class "
+        "'list'> instead",
+    ),
+    Rows("missing-input")(
+        r"Missing required arguments in endpoint \S+ (?P<names>.{1,200})|"
+        r"Arguments not found in endpoint \S+ (?P<names_2>.{1,200})",
+        "the client's call doesn't fit the endpoint's parameters: {names}",
+        "Pass each parameter by its name. `servedebug describe` lists them.",
+        sample="Missing required arguments in endpoint classify: ['rows']",
+    ),
+    Rows("model-unavailable", MODEL_CODE)(
+        r"Unable to infer the (?:in|out)put spec for function|API function has extra parameter|"
+        r"API function should only take one or two arguments|When positional-only argument is used, no other|"
+        r"Batch inference function only accept one argument",
+        "BentoML can't make an endpoint from the API function's parameters",
+        "Annotate each with a type that BentoML knows. A batchable or a legacy API takes a single input.",
+        sample="Unable to infer the input spec for function predict, please specify input_spec manually",
+    ),
+    Rows("model-unavailable", MODEL_CODE)(
+        r"Found duplicate name `(?P<name>[^`]{1,200})` in service runners|"
+        r"API (?P<name_2>\S+) is already defined in Service|Reserved API (?:name|route): '(?P<name_3>[^']{1,200})'",
+        'the service can\'t use the name "{name}", which is taken',
+        "Give that runner or API another name.",
+        sample="Found duplicate name `iris` in service runners.",
+    ),
+    Rows("model-unavailable")(
+        r"No service found in the module|Multiple (?:Service instances|services) found in|"
+        r"Failed to get service import origin",
+        "BentoML can't tell which service to serve from that module",
+        "Define the service at the module's top level, and name it, as in `bentoml serve service:NAME`.",
+        sample="No service found in the module 'service'",
+    ),
+    Rows("model-unavailable")(
+        r"Bento '(?P<name>[^']{1,200})' is not found in BentoML store|"
+        r"no Bentos with name '?(?P<name_2>[^'\s]{1,200})|Model (?P<name_3>\S+) not found either locally or remotely",
+        "BentoML's store here has no {name}",
+        "Build or import it as this user, with the same BENTOML_HOME. `bentoml list` shows what is there.",
+        sample="bentoml.exceptions.NotFound: Bento 'iris:latest' is not found in BentoML store",
+    ),
+    Rows("model-unavailable")(
+        r"was saved with module (?P<saved>[\w.]+), (?:not|failed) loading with (?P<used>[\w.]*\w)",
+        "the model was saved with {saved}, and the code loads it with {used}",
+        "Load it with {saved}.",
+        sample="Model iris:1 was saved with module bentoml.sklearn, not loading with bentoml.xgboost.",
+    ),
+    Rows("model-unavailable")(
+        r"is required in order to use (?:the )?module '?(?P<name>[\w.]*\w)|"
+        r"MissingDependencyException: (?P<name_2>.{1,160})",
+        "a package that BentoML needs here isn't installed: {name}",
+        "Install it, and list it among the bento's Python packages.",
+        sample="scikit-learn is required in order to use the module 'bentoml.sklearn', install scikit-learn with pip",
+    ),
     *_FILES,
     *_FIELDS,
     Rows("connection-failed")(

@@ -196,7 +196,7 @@ PATTERNS = (
         "expected TensorProto got TensorProto.",
     ),
     _client(
-        r"Descriptors can ?not be created directly|Couldn't build proto file into descriptor pool|"
+        r"Descriptors can ?not (?:not )?be created directly|Couldn't build proto file into descriptor pool|"
         r"generated code in \S+ depends on grpcio|Detected (?:incompatible|mismatched) Protobuf",
         "the client's generated gRPC code doesn't fit the installed protobuf or grpcio, or is loaded twice",
         "Upgrade the client's package together with protobuf and grpcio, and import only one copy of the messages.",
@@ -288,5 +288,50 @@ PATTERNS = (
         "Put http:// before the host.",
         cause="scheme",
         sample="InvalidSchema: No connection adapters were found for '127.0.0.1:57691'",
+    ),
+    Rows("wrong-count")(
+        r"Too many elements provided\. (?:Needed|Takes) at most (?P<want>\d+), but (?:received|got) (?P<got>\d+)",
+        "make_tensor_proto() was given {got} values, and a shape that holds {want}",
+        "Leave shape= out, or resize the data to the model's shape first.",
+        sample="ValueError: Too many elements provided. Takes at most 784, but got 2352.",
+    ),
+    Rows("wrong-value-type")(
+        r"Expected binary or unicode string, got|Expected (?P<want>u?int\d+|float\d+|string|"
+        r"bool),(?: but)? got .{1,200} of type",
+        "make_tensor_proto() got values of another type than its dtype {want}, or of mixed types",
+        "Build a NumPy array of the signature's type first, and pass that.",
+        sample="TypeError: Expected float32, but got abc of type 'str'.",
+    ),
+    Rows("ragged-rows")(
+        r"Argument must be a dense tensor|Expected values .{0,200} to be a dense tensor|"
+        r"Can't convert non-rectangular Python sequence to Tensor",
+        "the client's rows differ in length, so they make no tensor",
+        "Pad them to one length.",
+        sample="ValueError: Can't convert non-rectangular Python sequence to Tensor.",
+    ),
+    Rows("too-large")(
+        r"Cannot create a tensor proto whose content is larger than 2GB",
+        "the tensor is larger than the 2 GB that a protobuf message holds",
+        "Send it in several requests.",
+        sample="ValueError: Cannot create a tensor proto whose content is larger than 2GB.",
+    ),
+    Rows("connection-failed", "client")(
+        r"Assignment not allowed to (?:composite|repeated|message|map)|Direct assignment of submessage not allowed",
+        "the client assigns to a field of the request that is a message or a list",
+        "Write request.inputs[NAME].CopyFrom(tensor), request.model_spec.version.value = 1, or extend() for a list.",
+        sample="ValueError: Direct assignment of submessage not allowed",
+    ),
+    Rows("connection-failed", "client")(
+        r"has no attribute 'beta_create_\w+'|No module named '?grpc\.beta|cannot import name '?implementations'?",
+        "the client uses gRPC's beta API, which the installed packages no longer have",
+        "Use prediction_service_pb2_grpc.PredictionServiceStub(grpc.insecure_channel(address)).",
+        sample="AttributeError: module 'tensorflow_serving.apis.prediction_service_pb2' has no attribute "
+        "'beta_create_PredictionService_stub'",
+    ),
+    Rows("wrong-url", "other-service")(
+        r"Exception deserializing response|Failed to parse server response",
+        "the client can't read the gRPC answer with its own .proto files: they are of another server or release",
+        "Generate the client from the server's own .proto files, or install the client of its release.",
+        sample="[StatusCode.INTERNAL] Exception deserializing response!",
     ),
 )

@@ -3,8 +3,10 @@
 from servedebug.core.advice import command, option
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
+    RELEASES_DIFFER,
     SHAPE,
     Rows,
+    wrapper,
 )
 
 _shape = Rows("wrong-shape")
@@ -121,5 +123,57 @@ PATTERNS = (
         "Free the GPU or limit each model's share, and send fewer rows.",
         Cause("model-unavailable", None, "the CUDA libraries don't fit the driver", "Use an image that supports it."),
         sample="Failed to get convolution algorithm. This is probably because cuDNN failed to initialize",
+    ),
+    Rows("model-unavailable", RELEASES_DIFFER)(
+        r"Loaded runtime CuDNN library: (?P<got>[\d.]*\d).{0,40}compiled with:? (?P<want>[\d.]*\d)|"
+        r"cuDNN version incompatibility: PyTorch was compiled against (?P<want_2>\([\d, ]+\)) but found runtime "
+        r"version (?P<got_2>\([\d, ]+\))",
+        "the framework was built for cuDNN {want}, and loads {got}",
+        "Use the vendor's image as it is, or remove the other cuDNN from LD_LIBRARY_PATH.",
+        sample="Loaded runtime CuDNN library: 7.0.5 but source was compiled with: 7.1.4.",
+    ),
+    Rows("model-unavailable", RELEASES_DIFFER)(
+        r"The NVIDIA driver on your system is too old|kernel version [\d.]+ does not match DSO version",
+        "the NVIDIA driver doesn't fit the CUDA that the framework was built for",
+        "Upgrade the driver and restart, or use a build for an older CUDA.",
+        sample="RuntimeError: The NVIDIA driver on your system is too old (found version 11040).",
+    ),
+    Rows("model-unavailable", RELEASES_DIFFER)(
+        r"which is not (?:yet )?supported (?:in this version of the|by this) container|"
+        r"No supported GPU\(s\) detected to run this container|"
+        r"is not compatible with the current PyTorch installation",
+        "the image's libraries weren't built for this GPU, which is newer or older than they are",
+        "Use an image whose release notes list the GPU's compute capability.",
+        sample="ERROR: No supported GPU(s) detected to run this container",
+    ),
+    Rows("model-failed", "out-of-memory")(
+        r"Blas (?:[SxD]?GEMM|xGEMMBatched) launch failed|using StreamExecutor without BLAS support|"
+        r"failed to create cublas handle",
+        "cuBLAS couldn't start or run, most often as the GPU's memory is taken",
+        "Look at nvidia-smi for other processes. Set TF_FORCE_GPU_ALLOW_GROWTH=true, or lower the batch size.",
+        sample="Blas GEMM launch failed : a.shape=(1, 10), b.shape=(10, 2), m=1, n=2, k=10",
+    ),
+    _shape(
+        r"CUDNN_STATUS_(?:BAD_PARAM|NOT_SUPPORTED)|CUDA error: invalid configuration argument",
+        "a GPU kernel refuses a tensor's size: most often one that is empty, too small for a layer, or very large",
+        "Check for a size of 0 in the inputs and between the steps. On the CPU, the same request gives a "
+        "plainer error.",
+        sample="CUDNN failure 3: CUDNN_STATUS_BAD_PARAM ; GPU=0",
+    ),
+    Rows("model-unavailable")(
+        r"all CUDA-capable devices are busy or unavailable|CUDA-capable device\(s\) is/are busy or unavailable",
+        "another process holds the GPU in exclusive mode, or the GPU needs a reset",
+        "Look at nvidia-smi, and set the compute mode to DEFAULT.",
+        sample="CUDA error: all CUDA-capable devices are busy or unavailable",
+    ),
+    wrapper(
+        r"unable to create TensorRT context",
+        Cause(
+            "model-unavailable",
+            "out-of-memory",
+            "TensorRT read the engine and couldn't prepare it to run, most often for lack of GPU memory",
+            "The TensorRT line before it has the reason. Use fewer instances, or smaller maximum shapes.",
+        ),
+        sample="Internal: unable to create TensorRT context",
     ),
 )

@@ -235,7 +235,7 @@ _SOCKETS = (
     _connection(
         r"[Cc]onnection reset by peer|Remote end closed connection|Empty reply from server|Server returned nothing|"
         r"Socket closed|Broken pipe|"
-        r"Stream removed|HTTPConnectionClosed|Server disconnected|ECONNRESET|GOAWAY received|Connection aborted",
+        r"Stream removed|HTTPConnectionClosed|Server ?[Dd]isconnected|ECONNRESET|GOAWAY received|Connection aborted",
         "the server closed the connection: it crashed, the port speaks another protocol, or the body is too large",
         f"Look in its log. {_ASK}",
         cause="connection-lost",

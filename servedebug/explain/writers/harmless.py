@@ -67,4 +67,30 @@ LINES = (
         sample="Unable to allocate pinned system memory, pinned memory pool will not be available: CUDA driver "
         "version is insufficient for CUDA runtime version",
     ),
+    Rows("success", "no-gpu")(
+        r"failed to get (?:power limit|power usage|energy consumption|utilization) for GPU",
+        "this line is no failure: the GPU doesn't report that metric, and the server goes on",
+        "--allow-gpu-metrics=false silences it.",
+        sample="failed to get power limit for GPU 1, NVML_ERROR Not Supported",
+    ),
+    _success(
+        r"getaddrinfo: address family for nodename not supported|no version information available \(required by|"
+        r"successful NUMA node read from SysFS had negative value|This TensorFlow binary is optimized|"
+        r"Your CPU supports instructions that this TensorFlow binary|NET_LOG: Entering the event loop",
+        "this line is no failure: a library remarks on the machine, and goes on",
+        "If a model didn't load or a request failed, pass the whole log, or the client's error.",
+        sample="[warn] getaddrinfo: address family for nodename not supported",
+    ),
+    _success(
+        r"Allocation of (?P<size>\d+) exceeds 10% of (?:free )?system memory",
+        "this line is only a warning: TensorFlow took {size} bytes for one tensor",
+        "If that is more than you meant, check the input's shape, and send fewer rows.",
+        sample="Allocation of 1495971127 exceeds 10% of system memory.",
+    ),
+    _success(
+        r"All attempts to get a Google authentication bearer token failed",
+        "this line is a warning: TensorFlow has no Google credentials, and goes on without",
+        "For a private bucket, set GOOGLE_APPLICATION_CREDENTIALS to a key that may read it.",
+        sample="All attempts to get a Google authentication bearer token failed, returning an empty token.",
+    ),
 )

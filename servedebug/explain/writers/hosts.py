@@ -71,4 +71,45 @@ PATTERNS = (
         "Keep one client, and don't make one for each request. Raise the limit with --ulimit nofile=65535.",
         sample="Error from accept() call: Too many open files",
     ),
+    _host(
+        r"compiled to use (?P<name>\w+) instructions, but these aren't available|"
+        r"built for CPUs supporting at least the (?P<name_2>\w+) instruction set",
+        "the server was built for processors with {name}, which this one, or its virtual machine, lacks",
+        "Use another machine, pass the host's CPU through to the virtual machine, or build the server without {name}.",
+        sample="The TensorFlow library was compiled to use AVX instructions, but these aren't available on your "
+        "machine.",
+    ),
+    Rows("launch-mount")(
+        r"docker: invalid reference format",
+        "Docker took a part of the command for the image's name: a path has a space, or a variable or line "
+        "break is wrong",
+        'Quote the mount, as -v "$(pwd)/models:/models", and put nothing after a backslash that ends a line.',
+        sample="docker: invalid reference format.",
+    ),
+    _host(
+        r"Unable to locate package tensorflow-model-server",
+        "apt doesn't know TF Serving's package source, which has builds for x86-64 only",
+        "Add that source and its key, and run apt-get update, or use the tensorflow/serving image.",
+        sample="E: Unable to locate package tensorflow-model-server",
+    ),
+    _host(
+        r"Could not connect to the endpoint URL|An error occurred \(40[34]\) when calling the (?:Head|Get|List)|"
+        r"Curl returned error code \d+",
+        "the model can't be fetched from the object store: its address, the path or the credentials are wrong",
+        "Check the endpoint, the region, whether it uses HTTPS, and that the key may list and read the path.",
+        sample="botocore.exceptions.EndpointConnectionError: Could not connect to the endpoint URL: "
+        '"https://store:9000/models"',
+    ),
+    _host(
+        r"(?P<path>[^\s:;\"]{1,300}); Permission denied",
+        "the server's user isn't allowed to read {path}",
+        "Make the model's files readable and its folders searchable, as chmod -R a+rX does.",
+        sample="Permission denied: /models/churn/1/saved_model.pb; Permission denied",
+    ),
+    _host(
+        r"Unable to set NUMA memory policy",
+        "the container isn't allowed to set the NUMA policy that --host-policy asks for",
+        "Start it with --cap-add SYS_NICE, or leave the policy out.",
+        sample="Internal: Unable to set NUMA memory policy: Operation not permitted",
+    ),
 )

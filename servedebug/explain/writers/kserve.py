@@ -15,6 +15,34 @@ _envelope = Rows("wrong-envelope")
 _unavailable = Rows("model-unavailable")
 
 PATTERNS = (
+    Rows("wrong-header")(
+        r"Cloud Event Exceptions: |Failed to decode or parse binary json cloudevent",
+        "the request has ce- headers, so KServe reads it as a CloudEvent, and it isn't a whole one",
+        "Send ce-specversion, ce-id, ce-source and ce-type with a JSON body, or none of them.",
+        sample="Cloud Event Exceptions: Missing required attributes: {'source'}",
+    ),
+    Rows("launch-flag")(
+        r"error: (?:unrecognized arguments|the following arguments are required|"
+        r"argument \S+ conflicting option strings?): (?P<name>--(?:model_\w+|predictor_\w+|protocol|http_port))|"
+        r"conflicting option strings?: (?P<name_2>--(?:model_name|predictor_host|protocol))",
+        "the model's script and KServe disagree about the flag {name}",
+        "Build the parser with parents=[kserve.model_server.parser], add only flags that it lacks, and call "
+        "parse_known_args().",
+        sample="argparse.ArgumentError: argument --model_name: conflicting option string: --model_name",
+    ),
+    _unavailable(
+        r"Local path (?P<path>\S+) does not exist",
+        "the storage initializer finds nothing at {path}",
+        "Write pvc://CLAIM/FOLDER, with the folder as it lies inside the volume.",
+        sample="RuntimeError: Local path /mnt/pvc/repo/sklearn does not exist.",
+    ),
+    _unavailable(
+        r"No such file or directory: '/mnt/models/?'",
+        "nothing put the model at /mnt/models: KServe's storage initializer didn't run",
+        "Check that the pod has that init container. It isn't added without a storageUri, or in a namespace "
+        "with the label control-plane, such as KServe's own.",
+        sample="FileNotFoundError: [Errno 2] No such file or directory: '/mnt/models'",
+    ),
     _slip(
         r"\b(?P<method>predict|preprocess|postprocess|explain)\(\) (?:takes 2 positional arguments but 3 were given|"
         r"got an unexpected keyword argument '(?:response_)?headers')",

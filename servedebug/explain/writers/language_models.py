@@ -208,4 +208,35 @@ PATTERNS = (
         "Find the first error in the server's log, and restart the model.",
         sample="Background loop has errored already.",
     ),
+    Rows("model-unavailable", RELEASES_DIFFER)(
+        r"Assertion failed: sizeof\(T\) <= remaining_buffer_size",
+        "the TensorRT-LLM that writes a message and the one that reads it differ in release",
+        "Build the engine, and take the backend and its model templates, from one release of TensorRT-LLM.",
+        sample="[TensorRT-LLM][ERROR] Assertion failed: sizeof(T) <= remaining_buffer_size",
+    ),
+    Rows("model-unavailable", RELEASES_DIFFER)(
+        r"EngineArgs\.__init__\(\) got an unexpected keyword argument '(?P<name>\w+)'",
+        "model.json sets \"{name}\", which the server's release of vLLM doesn't have",
+        "Remove it, or use an image whose vLLM has it.",
+        sample="TypeError: AsyncEngineArgs.__init__() got an unexpected keyword argument 'disable_log_requests'",
+    ),
+    _setup(
+        r"Bfloat16 is only supported on GPUs with compute capability|FlashAttention only supports Ampere|"
+        r"Unsupported data type, pre SM 80 GPUs do not support",
+        "the model uses bfloat16 or kernels that need an Ampere GPU or a newer one",
+        "Load or build it as float16, and without those kernels.",
+        sample="ValueError: Bfloat16 is only supported on GPUs with compute capability of at least 8.0.",
+    ),
+    _setup(
+        r"There are not enough slots available in the system|has detected an attempt to run as root",
+        "mpirun refuses to start the server's processes",
+        "Pass it --allow-run-as-root and --oversubscribe, with -n equal to the engine's world size.",
+        sample="There are not enough slots available in the system to satisfy the 4 slots that were requested",
+    ),
+    _failed(
+        r"NCCL (?:error|failure|WARN).{0,160}(?:unhandled system error|unhandled cuda error|invalid usage)",
+        "NCCL can't connect the GPUs: /dev/shm is too small, or the ranks don't each have a GPU of their own",
+        "Start the container with --shm-size=2g or more and every GPU. NCCL_DEBUG=INFO prints the reason.",
+        sample="RuntimeError: NCCL error: unhandled system error (run with NCCL_DEBUG=INFO for details)",
+    ),
 )

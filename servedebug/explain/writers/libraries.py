@@ -1,6 +1,7 @@
 """A model's Python code or pickle, and the releases of the libraries that the server has."""
 
 from servedebug.explain.patterns import (
+    MODEL_CODE,
     RELEASES_DIFFER,
     Rows,
 )
@@ -10,6 +11,76 @@ _host = Rows("model-unavailable")
 _AS_TRAINED = "Serve it with the releases that trained it, or train and save it again with the server's."
 
 PATTERNS = (
+    _releases(
+        r"module 'tensorflow' has no attribute '(?P<name>contrib|app|flags|placeholder|Session|gfile|GraphDef|"
+        r"logging)'|No module named 'tensorflow\.(?P<name_2>contrib)",
+        "the code uses tf.{name} from TensorFlow 1, and TensorFlow 2 is installed",
+        "Write tf.make_tensor_proto() for tf.contrib.util's, and tf.compat.v1 for the rest, or install "
+        "TensorFlow 1.15.",
+        sample="AttributeError: module 'tensorflow' has no attribute 'contrib'",
+    ),
+    Rows("model-failed", MODEL_CODE)(
+        r"'(?P<kind>dict|collections\.OrderedDict|numpy\.ndarray|str|tuple|_UserObject|"
+        r"AutoTrackable)' object has no attribute '(?P<name>predict(?:_proba)?|eval)'",
+        "what was loaded is a {kind}, and not a model that has {name}()",
+        "Save the whole model. For weights alone, build the model and load them into it; for a SavedModel, call"
+        " a signature.",
+        sample="AttributeError: 'collections.OrderedDict' object has no attribute 'eval'",
+    ),
+    Rows("model-failed", MODEL_CODE)(
+        r"instance is not fitted yet|need to call fit or load_model beforehand",
+        "the estimator that was saved had not been trained",
+        "Save the object that fit() was called on, such as a search's best_estimator_.",
+        sample="sklearn.exceptions.NotFittedError: This SVC instance is not fitted yet.",
+    ),
+    _host(
+        r"We couldn't connect to 'https://huggingface\.co'|does not appear to have a file named (?P<name>[\w.]*\w)",
+        "transformers finds no model files {name} at that path, and can't download them",
+        "Save the model and its tokenizer with save_pretrained() into the repository, and load them by their "
+        "absolute path.",
+        sample="OSError: /models/bert/1 does not appear to have a file named config.json.",
+    ),
+    Rows("model-unavailable", MODEL_CODE)(
+        r"attempted relative import (?:with no known parent|beyond top-level) package",
+        "the model's file is loaded by itself, and not as part of a package, so `from . import` can't work",
+        "Import the file beside it by its plain name.",
+        sample="ImportError: attempted relative import with no known parent package",
+    ),
+    _host(
+        r"No module named '(?P<name>_ctypes|_sqlite3|_lzma|_bz2|_ssl)'",
+        "Python doesn't find its own {name}: it was built without it, or another Python's library is on the path",
+        "Use a full build of the Python that the server's stub was built for, and unset PYTHONHOME and PYTHONPATH.",
+        sample="ModuleNotFoundError: No module named '_ctypes'",
+    ),
+    _releases(
+        r"unexpected keyword argument 'serialized_options'|cannot import name '(?:builder|"
+        r"runtime_version)' from 'google\.protobuf|This program requires version \S+ of the Protocol Buffer runtime",
+        "the code was generated for a newer protobuf than the installed one",
+        "Upgrade protobuf, or generate the code again with the installed release.",
+        sample="ImportError: cannot import name 'builder' from 'google.protobuf.internal'",
+    ),
+    _releases(
+        r"TypeError: '(?:type|ABCMeta)' object is not subscriptable|unsupported operand type\(s\) for \|: '(?:type|"
+        r"\w*Meta|types\.GenericAlias)' and",
+        "the code has type annotations such as list[int] or X | None, which need a newer Python than the one "
+        "that runs it",
+        "Use a newer image, or put `from __future__ import annotations` at the top of the file.",
+        sample="TypeError: unsupported operand type(s) for |: 'type' and 'NoneType'",
+    ),
+    _releases(
+        r"RuntimeError: Numpy is not available|_ARRAY_API not found|module compiled against API version 0x",
+        "a library was built for another release of NumPy than the installed one, most often for NumPy 1 beside"
+        " NumPy 2",
+        "Install 'numpy<2', or upgrade that library.",
+        sample="RuntimeError: Numpy is not available",
+    ),
+    _releases(
+        r"operator torchvision::\w+ does not exist|Couldn't load custom C\+\+ ops|"
+        r"PyTorch and torch\w+ were compiled with different CUDA",
+        "the installed torch and torchvision don't belong together",
+        "Install both in one command, as the pair that PyTorch publishes for one release of CUDA.",
+        sample="RuntimeError: operator torchvision::nms does not exist",
+    ),
     _releases(
         r"Trying to unpickle estimator \w+ from version (?P<saved>\d[\w.]*\w) when using version "
         r"(?P<served>\d[\w.]*\w)",
@@ -69,7 +140,7 @@ PATTERNS = (
     ),
     _releases(
         r"module '(?P<package>numpy|torch|tensorflow|keras|bentoml|kserve|mlserver|tensorrt|PIL\.Image|pydantic|"
-        r"mlflow|transformers)[\w.]*' "
+        r"mlflow|transformers)(?:\.[\w.]+)?' "
         r"has no attribute '(?P<name>\w+)'|`np\.(?P<name_2>\w+)` was removed in the (?P<package_2>NumPy)",
         "the installed release of {package} has no {name}: the code was written for another",
         "Install the release that the code was written for, or use the name that replaced it.",

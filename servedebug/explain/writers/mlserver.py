@@ -156,4 +156,30 @@ PATTERNS = (
         "the model's own code raised {kind}: {words}",
         sample="Unexpected <class 'KeyError'>: 'age'",
     ),
+    Rows("wrong-envelope")(
+        r"Model only supports a single input tensor \((?P<count>\d+) were received",
+        "the runtime takes one tensor, and got {count}",
+        'Send the features as one input. For columns, set "content_type": "pd" on the request, with a newer MLServer.',
+        sample="SKLearnModel only supports a single input tensor (4 were received)",
+    ),
+    _slip(
+        r"predict\(\) method not implemented|returned no predictions after inference",
+        "the model's class has no predict() of its own, or that returns nothing",
+        "Define `async def predict(self, payload)` in the class that model-settings.json names, and return the "
+        "response.",
+        sample="NotImplementedError: predict() method not implemented",
+    ),
+    _unavailable(
+        r"validation errors? for (?:Model)?Settings (?P<name>\w+)",
+        "MLServer can't use \"{name}\" in its settings: it is missing, or names a class that can't be imported",
+        "Give model-settings.json a name, and an implementation as module.Class, whose package is installed.",
+        sample="1 validation error for ModelSettings implementation field required",
+    ),
+    Rows("wrong-envelope")(
+        r"MICROSERVICE_BAD_DATA",
+        "Seldon's own protocol can't read the body",
+        'Send {{"data": {{"ndarray": [[...]]}}}}, or "jsonData", with Content-Type: application/json.',
+        sample='{"status":{"code":-1,"info":"Invalid request data type: '
+        'None","reason":"MICROSERVICE_BAD_DATA","status":1}}',
+    ),
 )

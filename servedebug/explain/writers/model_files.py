@@ -119,6 +119,26 @@ _ONNX = (
         sample="InvalidGraph: [ONNXRuntimeError] : 10 : INVALID_GRAPH : This is an invalid model. "
         "Type Error: Type 'tensor(int64)' of input parameter (x) of operator (Sigmoid) in node () is invalid.",
     ),
+    _file(
+        r"\[ShapeInferenceError\] (?P<words>.{1,200})|\[TypeInferenceError\] (?P<words_2>.{1,200})",
+        "the ONNX graph contradicts itself in its shapes or types: {words}",
+        "Export it again, and check it with onnx.checker.check_model(path, full_check=True).",
+        sample="Node (Concat_1) Op (Concat) [ShapeInferenceError] Can't merge shape info.",
+    ),
+    Rows("missing-file")(
+        r"Deserialize tensor (?P<name>\S+) failed|model_path must not be empty",
+        "the ONNX file keeps its weights in other files, which the server doesn't find",
+        "Put them beside it under their own names, or make model.onnx a folder that holds model.onnx and them.",
+        sample="onnx runtime error 1: Deserialize tensor onnx::MatMul_1 failed.",
+    ),
+    Rows("model-unavailable", RELEASES_DIFFER)(
+        r"The requested API version \[(?P<want>\d+)\] is not available|"
+        r"The given version \[(?P<want_2>\d+)\] is not supported, only version",
+        "the backend was built for ONNX Runtime 1.{want}, and loads an older libonnxruntime.so",
+        "Use the library that came with the backend.",
+        sample="The requested API version [17] is not available, only API versions [1, 16] are supported in this "
+        "build.",
+    ),
 )
 
 _PYTORCH = (
@@ -148,9 +168,34 @@ _PYTORCH = (
         cause=RELEASES_DIFFER,
         sample="Attempted to read a PyTorch file with version 11, but the maximum supported version for reading is 10.",
     ),
+    Rows("bad-model-file", RELEASES_DIFFER)(
+        r"[Aa]rguments for call are not valid",
+        "the TorchScript file calls an operator as another release of PyTorch defines it",
+        "Export it with the server's release of PyTorch.",
+        sample="Arguments for call are not valid. The following variants are available: aten::div.Tensor",
+    ),
+    Rows("missing-model-file")(
+        r"open file failed(?: because of errno \d+ on fopen: [^,]{0,60})?, file path: (?P<path>[^\s\"]{1,300})|"
+        r"Error while opening file: no such file",
+        "PyTorch can't open the model's file {path}",
+        "Check that it exists, as model.pt in the version's folder, and that the server's user may read it.",
+        sample="failed to load model 'net': open file failed, file path: /models/net/1/model.pt",
+    ),
 )
 
 _TENSORRT = (
+    Rows("bad-model-file", RELEASES_DIFFER)(
+        r"Platform specific tag mismatch detected|safeVersionRead == safeSerializationVersion",
+        "the engine was built on another platform, or by another release of TensorRT, than the server's",
+        "Build it on the server's machine, in the tensorrt image with the same tag as the server's.",
+        sample="Serialization assertion safeVersionRead == safeSerializationVersion failed.Version tag does not match.",
+    ),
+    _file(
+        r"Size specified in header does not match archive size",
+        "the engine file is cut short, or has other bytes around it",
+        "Copy it again, or build it with trtexec --saveEngine, which writes the engine alone.",
+        sample="Size specified in header does not match archive size",
+    ),
     _file(
         r"expecting library version (?P<served>\d[\d.]*\d),? got (?P<built>\d[\d.]*\d)",
         "the engine was built with TensorRT {built}, and the server has the TensorRT release {served}",
@@ -292,7 +337,7 @@ _TENSORFLOW = (
     ),
     Rows("missing-model-file")(
         r"Failed to find any matching files for \S*variables|variables\.(?:index|data-\S+);? No such file|"
-        r"not an sstable|Read less bytes than requested",
+        r"(?:not|too short to be) an sstable|Read less bytes than requested",
         "the SavedModel's variables are absent or cut short",
         "Copy the whole folder. Copy it under another name and then rename it, so that it isn't loaded half-way.",
         sample="Failed to find any matching files for /models/churn/1/variables/variables",
@@ -312,6 +357,40 @@ _TENSORFLOW = (
         "Export the model again, with every table and variable kept as an attribute of the saved object.",
         cause="export",
         sample="Table not initialized.",
+    ),
+    _file(
+        r"Checksum does not match: stored|Assign requires shapes of both tensors to match|"
+        r"Restoring from checkpoint failed",
+        "the variables folder is damaged, or belongs to another export than saved_model.pb",
+        "Copy the whole export again, under a temporary name, and rename it to its version when it is complete.",
+        sample="Data loss: Checksum does not match: stored 1 vs. calculated on the restored bytes 2",
+    ),
+    Rows("bad-model-file", RELEASES_DIFFER)(
+        r"NodeDef missing attrs? '(?P<name>[^']{1,100})' from Op|"
+        r"XlaCallModuleOp with version (?P<name_2>\d+) is not supported",
+        "the model was exported by another release of TensorFlow than the server's, whose ops differ ({name})",
+        "Use a server of the release that exported it.",
+        sample="NodeDef missing attr 'dilations' from Op<name=Conv2D>",
+    ),
+    Rows("missing-file")(
+        r"(?P<path>[^\s:;\"]{1,300}); No such file or directory.{0,80}(?:InitializeTable|ReadFile|node )",
+        "the graph reads {path}, a path from the machine that exported it",
+        "Export the file as an asset, with tf.saved_model.Asset, and copy the assets folder with the model.",
+        sample="Not found: /tmp/vocab.txt; No such file or directory [[{{node InitializeTableFromTextFileV2}}]]",
+    ),
+    Rows("bad-model-file", RELEASES_DIFFER)(
+        r"File format not supported: filepath=|Invalid filepath extension for saving",
+        "Keras 3 reads and writes only .keras and .h5 files, and the code gives it a SavedModel's folder",
+        "Write one with model.export(path), and read one with tf.saved_model.load() or keras.layers.TFSMLayer.",
+        sample="ValueError: File format not supported: filepath=models/1. Keras 3 only supports V3 `.keras` files",
+    ),
+    _file(
+        r"Unknown (?:layer|loss function|metric function|activation function): '?(?P<name>\w+)|"
+        r"Could not locate (?:class|function) '(?P<name_2>\w+)'",
+        "the Keras model uses {name}, which isn't registered where it is loaded",
+        "Import it there and pass it in custom_objects, or serve an export, which needs no Python classes.",
+        sample="ValueError: Unknown layer: 'KerasLayer'. Please ensure you are using a "
+        "`keras.utils.custom_object_scope`",
     ),
 )
 

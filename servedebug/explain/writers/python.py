@@ -4,6 +4,7 @@ from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     MODEL_CODE,
+    RELEASES_DIFFER,
     Rows,
     pattern,
 )
@@ -210,5 +211,66 @@ PATTERNS = (
         "the tokenizer got bytes, an array or a nested list, where it takes strings",
         "In the model, flatten the input and call decode() on each element.",
         sample="TypeError: TextInputSequence must be str",
+    ),
+    _shape(
+        r"could not broadcast input array from shape (?P<got>\([\d, ]*\)) into shape (?P<want>\([\d, ]*\))",
+        "the code copies an array of {got} into a place for {want}",
+        "Resize or transpose the data first, and check the batch dimension.",
+        sample="ValueError: could not broadcast input array from shape (3,224,224) into shape (224,224,3)",
+    ),
+    Rows("inputs-disagree")(
+        r"all input arrays must have the same shape|"
+        r"all the input array dimensions (?:except )?for the concatenation axis must match|"
+        r"all the input arrays must have same number of dimensions",
+        "the code joins arrays of different shapes, such as the images or texts of one batch",
+        "Resize or pad them to one shape first.",
+        sample="ValueError: all input arrays must have the same shape",
+    ),
+    Rows("wrong-count", "empty")(
+        r"need at least one array to (?:concatenate|stack)|zero-size array to reduction operation|"
+        r"attempt to get arg(?:max|min) of an empty sequence|expects a non-empty TensorList",
+        "the code got nothing to work on: an empty input, or a step before it that found nothing",
+        "Handle the empty case, as a picture with no detections gives it.",
+        sample="ValueError: need at least one array to concatenate",
+    ),
+    _type(
+        r"ufunc '\w+' (?:not supported for the input types|did not contain a loop with signature)",
+        "the code computes on an array of strings or objects",
+        "Send numbers with a numeric type, or convert them with astype(float).",
+        sample="TypeError: ufunc 'isnan' not supported for the input types",
+    ),
+    Rows("model-failed", MODEL_CODE)(
+        r"a bytes-like object is required, not 'str'|'(?:numpy\.)?bytes_?' object has no attribute 'encode'|"
+        r"'(?:numpy\.)?str_?' object has no attribute 'decode'|cannot use a string pattern on a bytes-like object|"
+        r"can only concatenate str \(not \"bytes\"\)|can't concat str to bytes",
+        "the code mixes bytes and text; a server hands a model its strings as bytes",
+        "Call decode() once on each string that comes in, and encode() on each that goes out.",
+        sample="TypeError: a bytes-like object is required, not 'str'",
+    ),
+    _shape(
+        r"Invalid number of channels in input image|Bad number of channels",
+        "OpenCV got an image with another number of channels: grey, RGBA, channels-first, or with a batch dimension",
+        "Pass it one image at a time, as [height, width, 3].",
+        sample="error: (-2:Unspecified error) in function 'CvtHelper' > Invalid number of channels in input image:",
+    ),
+    Rows("model-failed", MODEL_CODE)(
+        r"Expected Ptr<cv::UMat> for argument|is not a numpy array, neither a scalar|"
+        r"src data type = \w+ is not supported",
+        "OpenCV got something other than a NumPy array of a type that it takes",
+        "Pass it a contiguous array of uint8 or float32. Decode a file's bytes with cv2.imdecode() first.",
+        sample="error: (-5:Bad argument) in function 'resize' > Overload resolution failed: > - src is not a numpy "
+        "array, neither a scalar",
+    ),
+    _type(
+        r"Not supported type for data\.<class '(?P<kind>[\w.]+)'>|can not initialize DMatrix from (?P<kind_2>\w+)",
+        "XGBoost got a {kind}, and takes a table of numbers",
+        "Convert it with np.asarray() or pd.DataFrame(), with one row for each sample.",
+        sample="TypeError: Not supported type for data.<class 'xgboost.core.DMatrix'>",
+    ),
+    Rows("model-failed", RELEASES_DIFFER)(
+        r"Invalid type for: `(?P<name>\w+)`, expecting one of the",
+        "XGBoost got its parameter {name} in a type that this release refuses; the server sets it, and not the request",
+        "Upgrade the serving runtime, or pass {name} as a number.",
+        sample="json_utils.h:46: Invalid type for: `nthread`, expecting one of the: {``Integer`}, got: `String`",
     ),
 )

@@ -168,4 +168,45 @@ PATTERNS = (
         "Declare and send the input in the weights' type. PyTorch's Float is FP32, Half FP16 and Double FP64.",
         sample="RuntimeError: mat1 and mat2 must have the same dtype, but got Double and Float",
     ),
+    Rows("model-failed", MODEL_CODE)(
+        r"Global alloc not supported yet|nvrtc: error: |nvrtc compilation failed",
+        "PyTorch failed to compile fused kernels for the model, which it does after the first few calls",
+        'In config.pbtxt, set the parameter DISABLE_OPTIMIZED_EXECUTION to "true", or use a newer image.',
+        sample="PyTorch execute failure: Global alloc not supported yet",
+    ),
+    Rows("model-failed", MODEL_CODE)(
+        r"but expected (?:it|them) to be on GPU|are not at the same device|"
+        r"indices should be either on cpu or on the same device",
+        "the model mixes tensors on the CPU and on a GPU, as when tracing fixed a tensor's device",
+        "Trace it on the device that serves it, and make new tensors with device=x.device.",
+        sample="RuntimeError: indices should be either on cpu or on the same device as the indexed tensor (cpu)",
+    ),
+    Rows("model-failed", MODEL_CODE)(
+        r"received an invalid combination of arguments - got \(numpy\.ndarray|must be Tensor, not numpy\.ndarray|"
+        r"'numpy\.ndarray' object has no attribute '(?:to|cuda|cpu|dim|unsqueeze|permute|detach|float|device)'",
+        "the code gives PyTorch a NumPy array, where it takes a tensor",
+        "Convert it with torch.from_numpy(array).",
+        sample="TypeError: linear(): argument 'input' (position 1) must be Tensor, not numpy.ndarray",
+    ),
+    Rows("model-failed", MODEL_CODE)(
+        r"'(?P<kind>Tensor|list|tuple|dict)' object has no attribute '(?P<name>astype|tobytes|dtype)'|"
+        r"expected np\.ndarray \(got (?P<kind_2>\w+)\)",
+        "the code uses a {kind} as if it were a NumPy array",
+        "Convert it first, with np.asarray(value), or tensor.detach().cpu().numpy() for a PyTorch tensor.",
+        sample="AttributeError: 'list' object has no attribute 'astype'",
+    ),
+    Rows("wrong-dtype")(
+        r"can't convert np\.ndarray of type numpy\.(?P<got>\w+)|"
+        r"Failed to convert a NumPy array to a Tensor \(Unsupported object type (?P<got_2>[\w.]+)",
+        "the model got an array of {got}: strings, mixed columns, or rows of different lengths",
+        "Send numbers in rows of one length, or convert them with astype(np.float32) before the model.",
+        sample="TypeError: can't convert np.ndarray of type numpy.object_. The only supported types are: float64, "
+        "float32",
+    ),
+    Rows("model-failed", MODEL_CODE)(
+        r"view size is not compatible with input tensor's size and stride",
+        "the model calls view() on a tensor that isn't contiguous",
+        "Call reshape() in its place.",
+        sample="RuntimeError: view size is not compatible with input tensor's size and stride",
+    ),
 )

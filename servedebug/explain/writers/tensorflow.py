@@ -114,9 +114,129 @@ _SHAPES = (
         _DISAGREE,
         sample="Expected input_shape to be a vector; got shape: [1,2] [[{{node SparseReduceSum}}]]",
     ),
+    Rows("wrong-shape")(
+        r"Input shape axis \d+ must equal (?P<want>\d+), got shape (?P<got>\[[\d, ]*\])",
+        "an op splits a dimension of {want}, and got {got}; where it splits an input's shape, that input's rank"
+        " is wrong",
+        "Check for a batch dimension too many or too few.",
+        sample="Input shape axis 0 must equal 4, got shape [5] [[{{node Preprocessor/unstack}}]]",
+    ),
 )
 
 _VALUES = (
+    Rows("model-failed", "export")(
+        r"is not an element of this graph",
+        "the Python code runs a TensorFlow 1 model in another graph or thread than the one that loaded it",
+        "Keep the graph and session from loading, and predict inside `with graph.as_default():`.",
+        sample='ValueError: Tensor Tensor("Reshape:0", shape=(4096,), dtype=float32) is not an element of this graph.',
+    ),
+    Rows("invalid-text")(
+        r"Unquoted fields cannot have quotes|Quote inside a string has to be escaped",
+        "the model parses a CSV line, and the text has a quote or a line break outside a quoted field",
+        "Send one line for each instance, with no line break at its end.",
+        sample="Unquoted fields cannot have quotes/CRLFs inside",
+    ),
+    Rows("wrong-feature", "missing")(
+        r"Feature list '(?P<tensor>[^']{1,200})' is required but could not be found",
+        'the required feature list "{tensor}" is missing',
+        "Send a serialized tf.SequenceExample, with it under feature_lists.",
+        sample="Name: <unknown>, Feature list 'tokens' is required but could not be found.",
+    ),
+    Rows("wrong-shape")(
+        r"Could not find matching (?:concrete )?function to call loaded from the SavedModel|"
+        r"Python inputs incompatible with input_signature",
+        "the SavedModel is called with another type or shape than it was traced with",
+        'Compare the tensor under "Got" with the options that follow, and cast or reshape it to one of them.',
+        sample="ValueError: Could not find matching function to call loaded from the SavedModel. Got: Positional "
+        "arguments (3 total):",
+    ),
+    Rows("wrong-dtype")(
+        r"Value for attr '\w+' of (?P<got>\w+) is not in the list of allowed values",
+        "an op got {got}, a type that it doesn't take",
+        "Cast the tensor before that op. If the model runs where it was exported, the server's TensorFlow is older.",
+        sample="Value for attr 'T' of uint8 is not in the list of allowed values: half, float, double",
+    ),
+    Rows("wrong-dtype")(
+        r"was expected to be an? (?P<want>\w+) tensor but is an? (?P<got>\w+) tensor|"
+        r"Expected input \S+ to be (?P<want_2>\w+) but get (?P<got_2>\w+)",
+        "a tensor is {got}, where the model takes {want}",
+        "Cast the input to the type in the signature. NumPy's defaults are float64 and int64.",
+        sample="cannot compute MatMul as input #1(zero-based) was expected to be a float tensor but is a double tensor",
+    ),
+    Rows("inputs-disagree")(
+        r"Inconsistent shapes: saw|Tried to set a tensor with incompatible shape at a list index|"
+        r"TensorArray has inconsistent shapes",
+        "the graph stacks the samples of a batch, and they differ in size, as decoded images do",
+        "Send samples of one size, or one a request, or resize them inside the mapped function.",
+        sample="TensorArray has inconsistent shapes. Index 0 has shape: [2,3] but index 1 has shape: [4,3]",
+    ),
+    Rows("wrong-count", "empty")(
+        r"Tried to stack elements of an empty list|TensorArray has size zero|Reduction axis \d+ is empty in shape",
+        "an op got a tensor with no rows: an empty input, or a step that found nothing",
+        "Send at least one value in each input, or handle the empty case in the model.",
+        sample="Tried to stack elements of an empty list with non-fully-defined element_shape: [?,3]",
+    ),
+    Rows("wrong-shape")(
+        r"sequence_length\(\d+\) <= (?P<limit>\d+)",
+        "the CTC decoder was told a sequence length above the {limit} steps that the input gives",
+        "Resize the input to the width that the model was exported for, or export the length as computed from "
+        "the input.",
+        sample="OP_REQUIRES failed at ctc_decoder_ops.cc:288 : Failed precondition: sequence_length(0) <= 128",
+    ),
+    Rows("model-failed", "export")(
+        r"is not among the platforms required by the module",
+        "the JAX function was exported for another kind of device than the server has",
+        'Export it with native_serialization_platforms naming the server\'s, such as ("cpu", "cuda").',
+        sample="The current platform CPU is not among the platforms required by the module: [CUDA]",
+    ),
+    Rows("model-failed", "export")(
+        r"Trying to access resource .{0,300}located (?:in|on) device",
+        "the graph was exported for one device, and its variables or tables lie on another",
+        "Export it without device placements, and keep lookups out of a function with jit_compile=True.",
+        sample="Trying to access resource kernel located in device /job:localhost/replica:0/task:0/device:CPU:0 from "
+        "device /job:localhost/replica:0/task:0/device:GPU:0",
+    ),
+    Rows("model-failed", "export")(
+        r"Must specify at least one target to fetch or execute",
+        "the signature has no outputs",
+        "Export it again with its outputs, and check it with `servedebug describe`.",
+        sample="Must specify at least one target to fetch or execute.",
+    ),
+    Rows("model-failed", "export")(
+        r"Endpoint \"[^\"]{1,200}\" fed more than once",
+        "two inputs of the signature are the same tensor of the graph",
+        "Export again with a placeholder for each input.",
+        sample='Endpoint "x:0" fed more than once.',
+    ),
+    Rows("model-failed", "export")(
+        r"Retval\[\d+\] (?:does not have value|has already been set)",
+        "the output lies on a branch of the graph that didn't run, as when a training switch is left in it",
+        "Export in inference mode, and name an output that comes after the branches have merged.",
+        sample="Retval[0] does not have value",
+    ),
+    Rows("model-failed", "export")(
+        r"Table already initialized|the iterator has not been initialized|End of sequence.{0,80}IteratorGetNext",
+        "the export kept the training's input pipeline, or sets up a table on every call",
+        "Export a graph that reads from placeholders, with its tables' initialiser as the main_op and not in "
+        "the signature.",
+        sample="GetNext() failed because the iterator has not been initialized.",
+    ),
+    Rows("model-failed", "export")(
+        r"Container localhost does not exist|Could not find resource: localhost/",
+        "the export has variables that it never restores, as when it was saved from another session than the model's",
+        "Export from the session that holds the weights, or with model.export(), and copy the variables folder "
+        "with it.",
+        sample="OP_REQUIRES failed at resource_variable_ops.cc:485 : Not found: Container localhost does not exist. "
+        "(Could not find resource: localhost/embedding_3/embeddings)",
+    ),
+    Rows("wrong-shape", "scalar")(
+        r"(?:contents|input|filename)`? must be scalar,? (?:but )?got shape (?P<got>\[[\d, ]*\])|"
+        r"Shape must be rank 0 but is rank 1 for .{0,30}Decode",
+        "the graph decodes one image from a single string, and got a list of them {got}",
+        'Send a scalar, with shape=[] or under "inputs", or export the decoder inside tf.map_fn so that it '
+        "takes a batch.",
+        sample="contents must be scalar, got shape [1] [[Node: DecodeJpeg = DecodeJpeg[channels=3]]]",
+    ),
     _failed(
         r"indices(?:\[[\d, ]*\])? = -1 is not in \[0, (?P<size>\d+)\)",
         "an unknown string reached a lookup, which gives -1 for a word or category that isn't in its vocabulary",
@@ -281,6 +401,11 @@ _VALUES = (
         "an assertion in the model refuses the request: {words}",
         f"{command('check', option('--spec', 'MODEL'))} follows the request through the graph, and names the input.",
         sample="assertion failed: [Condition x == y did not hold element-wise:] [[{{node Assert}}]]",
+    ),
+    unexplained(
+        r"OP_REQUIRES failed at (?P<file>\w+\.(?:cc|h)):\d+ ?: (?P<words>.{1,300})",
+        "an op of TensorFlow's {file} failed: {words}",
+        sample="OP_REQUIRES failed at segment_reduction_ops.cc:115 : Invalid argument: segment ids are not increasing",
     ),
     unexplained(
         r"(?:^|(?<=[\"{])|(?<=: ))(?P<words>[^\"{]{1,300}) \[\[(?:\{\{function_node [^}]*\}\})?(?:\{\{node|Node:) "

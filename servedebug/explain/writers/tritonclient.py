@@ -140,4 +140,23 @@ PATTERNS = (
         "Write np.float32 or np.int64 there.",
         sample="TypeError: 'torch.dtype' object is not callable",
     ),
+    _slip(
+        r"This socket is already used by another greenlet|InferenceServerException\('c_void_p\(",
+        "one client is used by several threads, greenlets or workers at once, and it isn't safe for that",
+        "Make a client in each of them.",
+        sample="gevent.exceptions.ConcurrentObjectUseError: This socket is already used by another greenlet",
+    ),
+    _slip(
+        r"Cannot invoke RPC(?: on closed channel|: Channel closed)|Cannot use closed channel|Channel is closed\.",
+        "the program calls through a gRPC client that it has closed, as leaving its `with` block does",
+        "Keep the client open until every answer has come.",
+        sample="ValueError: Cannot invoke RPC on closed channel!",
+    ),
+    _slip(
+        r"Monkey-patching ssl after ssl has already been imported|gevent.{0,400}maximum recursion depth exceeded",
+        "gevent, on which the HTTP client is built, patched ssl after another library had imported it",
+        "Call gevent.monkey.patch_all() before any other import, or use the gRPC or the aio client.",
+        sample="MonkeyPatchWarning: Monkey-patching ssl after ssl has already been imported may lead to errors, "
+        "including RecursionError",
+    ),
 )

@@ -12,6 +12,27 @@ from servedebug.explain.writers.tfserving.bodies import DESCRIBE
 _unavailable = Rows("model-unavailable")
 
 _LOADING = (
+    Rows("wrong-layout")(
+        r"Could not find base path (?P<path>[A-Z]:[/\\][^\"]{0,200}?) for servable",
+        "the server in the container was given the Windows path {path}; Git Bash rewrites /models so",
+        "Give the path inside the container, and set MSYS_NO_PATHCONV=1 in Git Bash.",
+        sample="Could not find base path C:/Program Files/Git/models/churn for servable churn",
+    ),
+    Rows("wrong-layout")(
+        r"Could not find base path /mnt/models for servable",
+        "nothing put the model at /mnt/models: KServe's storage initializer didn't run, or fetched nothing",
+        "Check that the pod has that init container. It isn't added in a namespace with the label "
+        "control-plane, such as KServe's own.",
+        sample="Could not find base path /mnt/models for servable flowers",
+    ),
+    Rows("wrong-layout")(
+        r"Could not find base path (?P<path>(?:s3|gs|hdfs)://[^\s\"]*)",
+        "the server can't read {path}: the path is wrong, the credentials or the endpoint are, or its build "
+        "lacks that file system",
+        "Check the bucket's name, and the store's variables, such as AWS_REGION and S3_ENDPOINT, or CLASSPATH "
+        "for HDFS. Today's stock server reads neither S3 nor HDFS, so copy the model to a volume.",
+        sample="Could not find base path s3://mybucket/key for servable churn",
+    ),
     Rows("no-version")(
         r"No versions of servable (?P<model>\S+) found under base path|Unable to find a numerical version path",
         "the base path has no numbered version folder",
@@ -136,6 +157,27 @@ _LOADING = (
 )
 
 _REQUESTS = (
+    Rows("inputs-disagree", "server-batching")(
+        r"Tensors in a single batch have different shapes other than first dimension|"
+        r"Got empty tensor in batch of non-empty tensors",
+        "the server joined requests into a batch, and their inputs differ in size",
+        "Set pad_variable_length_inputs: true in the batching parameters, or send inputs of one size.",
+        sample="Tensors in a single batch have different shapes other than first dimension and padding is turned off.",
+    ),
+    Rows("inputs-disagree", "server-batching")(
+        r"Batched output tensor's 0th dimension does not equal",
+        "with --enable_batching every output needs one row for each input row, and an output of this model has "
+        "other rows",
+        "Export every output with the batch as its first dimension, or start the server without --enable_batching.",
+        sample="Batched output tensor's 0th dimension does not equal the sum of the 0th dimension sizes of the input "
+        "tensors",
+    ),
+    Rows("wrong-url")(
+        r"Malformed request: GET /v1/models/[\w.-]+(?:/versions/\d+)?(?:/metadata)?(?=[\s\"]|$)",
+        "that URL is right for a model's status or metadata, which an older TF Serving doesn't offer over REST",
+        "Upgrade to 1.12 or later. To predict, POST to /v1/models/NAME:predict.",
+        sample="Malformed request: GET /v1/models/half_plus_two",
+    ),
     Rows("no-serving-signature", "export")(
         r"signature method_name to be [^\"]{1,200}?\. Was: ?(?:$|[\"'>]|at io\.grpc)",
         "the signature was exported without a method_name, which no request can mend",

@@ -171,6 +171,19 @@ _PYTHON = (
         'Add parameters {{ key: "{name}" value: {{ string_value: "..." }} }}.',
         sample="model configuration is missing the parameter tokenizer_dir",
     ),
+    wrapper(
+        r"Failed to initialize (?:Python )?stub|stub process exited unexpectedly|__pthread_mutex_lock: Assertion|"
+        r"boost::interprocess::lock_exception",
+        Cause(
+            "model-unavailable",
+            None,
+            "the process that runs model.py died or didn't start; with a packed environment, its Python often isn't"
+            " the stub's",
+            "Use the Python of the server's image, or build the stub from the server's own release. Raise "
+            "--shm-size too.",
+        ),
+        sample="Internal: Failed to initialize stub, stub process exited unexpectedly: net_0",
+    ),
 )
 
 _OUTPUTS = (
@@ -213,7 +226,8 @@ PATTERNS = (
         r"(?P<torch>PyTorch execute failure)|(?P<onnx>onnx runtime error \d+)|Error when running inference|"
         r"Error generating stream|Encountered (?:an )?error (?:for|in|when) [\w ]{1,40}|"
         r"\[TensorRT-LLM\]\[ERROR\] Assertion failed): "
-        r"(?:The following operation failed.*(?=RuntimeError))?(?P<words>.{0,400}?)(?: At: |\"?\}|$|(?<=.{400}))",
+        r"(?:The following operation failed.*(?=RuntimeError)|Traceback \(most recent call last\): )?"
+        r"(?P<words>.{0,400}?)(?: At: |\"?\}|$|(?<=.{400}))",
         _raised,
         last_resort=True,
         sample="Failed to process the request(s) for model 'slips_0', message: ZeroDivisionError: division by zero",

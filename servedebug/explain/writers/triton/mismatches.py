@@ -109,6 +109,14 @@ _SHAPES = (
         sample="model configuration specified invalid shape for input 'x' for model net. "
         "Error details: model expected the shape of dimension 0 to be between 1 and 4 but received 8",
     ),
+    _mismatch(
+        r"dims (?P<want>\[[-\d, ]*\]) don't match configuration dims (?P<got>\[[-\d, ]*\])",
+        "a tensor is {want} in the model file and {got} in config.pbtxt, to which a max_batch_size above 0 adds"
+        " a dimension",
+        "Leave the batch dimension out of dims. For a tensor that has no other, write dims: [1] with reshape {{"
+        " shape: [] }}.",
+        sample="tensor 'scores' dims [-1] don't match configuration dims [-1]",
+    ),
 )
 
 _NAMES_AND_TYPES = (
@@ -186,6 +194,12 @@ _NAMES_AND_TYPES = (
         'is_shape_tensor or is_non_linear_format_io of "{tensor}" isn\'t what the TensorRT engine has',
         "Set it the other way, or leave the tensor out, so that the server fills it in.",
         sample="'sizes' is incorrectly specified as a shape tensor.",
+    ),
+    Rows("config-tensor")(
+        r"(?:in|out)put '(?P<tensor>[^']{1,200})' has already appeared as an input or output",
+        'config.pbtxt lists "{tensor}" twice',
+        "List each tensor once.",
+        sample="input 'x' has already appeared as an input or output for net",
     ),
 )
 

@@ -169,6 +169,18 @@ _SERVER = (
         "provided to resolve ambiguity.",
     ),
     wrapper(
+        r"Signal \((?:11|6)\) received.{0,3000}?/backends/(?P<name>\w+)/",
+        Cause(
+            "model-failed",
+            None,
+            "the server crashed while its {name} backend ran: a fault in native code, or in what a model gave it",
+            "Start it with --log-verbose=1 to see the last request or model. Check that the model's outputs fit its "
+            "config, and try a newer release.",
+        ),
+        sample="Signal (11) received. 6# 0x00007F72F40C2026 in "
+        "/opt/tritonserver/backends/tensorflow2/libtriton_tensorflow2.so",
+    ),
+    wrapper(
         r"Signal \((?:11|6)\) received|Segmentation fault",
         Cause(
             "model-failed",

@@ -210,6 +210,26 @@ _SETTINGS = (
         "Define the module's class in model.py, and install torch where the server runs.",
         sample="Cannot find a subclass of torch.nn.Module",
     ),
+    Rows("config-scheduling")(
+        r"which will prevent scheduling of one or more model instances|"
+        r"is present as both global and device-specific resource",
+        "the rate limiter's resources don't fit what the models' instance groups ask for",
+        "Raise --rate-limit-resource to the largest count, and make each resource global in every model or in none.",
+        sample='Resource count for "R1" is limited to 2 which will prevent scheduling of one or more model instances',
+    ),
+    _setting(
+        r"graph (?:lower bound )?spec expects (?P<words>.{1,160})",
+        "a CUDA graph_spec in config.pbtxt is wrong: it needs {words}",
+        "Give each spec a batch size that the model allows, and a full shape for every input.",
+        sample="graph spec expects 'batch_size' to be 0 if 'max_batch_size' is 0",
+    ),
+    Rows("launch-flag")(
+        r"Expect the model repository contains only a single model if default model is not specified|"
+        r"Expect the default model '[^']{1,200}' is loaded",
+        "on Vertex AI, Triton must know which model answers the predict route",
+        "Name a model that loads in --vertex-ai-default-model.",
+        sample="Expect the model repository contains only a single model if default model is not specified",
+    ),
 )
 
 _CALLS = (

@@ -117,6 +117,12 @@ _PERF_ANALYZER = (
         ),
         sample="Failed to retrieve results from inference request.",
     ),
+    Rows("invalid-parameter")(
+        r"Failed to obtain stable measurement|No valid requests recorded within time interval",
+        "perf_analyzer's windows of time are too short for this model, or its latency varies too much",
+        "Pass --measurement-mode count_windows, or raise --measurement-interval or --stability-percentage.",
+        sample="Failed to obtain stable measurement within 10 measurement windows for concurrency 1.",
+    ),
 )
 
 PATTERNS = (*_DALI, *_PYTRITON, *_PERF_ANALYZER)
