@@ -255,3 +255,10 @@ def test_a_table_of_rankings_holds_every_class_and_every_other_output(tmp_path):
 def test_a_numpy_file_never_holds_logits_where_probabilities_were_asked_for(tmp_path):
     done = cli("decode", "--softmax", "-o", tmp_path / "a.npy", stdin=ANSWER)
     assert done.code == 2 and "--softmax" in done.err and not (tmp_path / "a.npy").exists()
+
+
+@pytest.mark.parametrize("suffix", ["json", "jsonl", "csv", "parquet", "npz"])
+def test_a_whole_number_past_64_bits_comes_back(suffix, tmp_path):
+    hashes = [2**127 + 1, -(2**63) - 1]
+    servedebug.decode(json.dumps({"predictions": hashes}), out=tmp_path / f"a.{suffix}")
+    assert servedebug.decode(tmp_path / f"a.{suffix}")["predictions"].tolist() == hashes

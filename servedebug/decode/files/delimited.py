@@ -25,10 +25,10 @@ from servedebug.core.values import Array
 from servedebug.decode.files import table
 from servedebug.decode.joining import concatenated
 from servedebug.formats.files import refuse_legacy, text_of
-from servedebug.formats.json.strict import json_line, restored
+from servedebug.formats.json.strict import json_line, parsed_exactly, restored
 
 _CELLS_AT_ONCE = 1 << 18
-_INTEGER = r"-?(?:0|[1-9][0-9]{0,19})"
+_INTEGER = r"-?(?:0|[1-9][0-9]{0,999})"
 _FLOAT = r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|inf)|nan"
 _COMPLEX = rf"\((?:{_FLOAT})[-+](?:{_FLOAT})j\)"
 _BYTES = r"base64:(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
@@ -227,7 +227,7 @@ def _row_at(text: str, position: int, delimiter: str) -> tuple[list[str] | None,
 def _output(group: table.Group, rows: list[list[str]], as_json: bool, signature: Signature | None) -> Output:
     start, stop = group.start, group.stop
     cells = list(chain.from_iterable(row[start:stop] for row in rows))
-    items = [restored(orjson.loads(_unquoted(cell))) for cell in cells] if as_json else _values_of(cells)
+    items = [restored(parsed_exactly(_unquoted(cell))) for cell in cells] if as_json else _values_of(cells)
     return table.output_of_items(group.name, items, (len(rows), *group.row_shape), signature)
 
 
@@ -235,7 +235,7 @@ def _values_of(cells: list[str]) -> list[Any]:
     joined = ",".join(cells)
     if not joined.encode().translate(None, b"-+.,0123456789eE"):  # plain numbers, which JSON's parser reads at once
         with suppress(ValueError):
-            numbers: list[Any] = orjson.loads(f"[{joined}]")
+            numbers: list[Any] = parsed_exactly(f"[{joined}]")
             if len(numbers) == len(cells):
                 return numbers
     return list(map(_value_of, cells))

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
-import orjson
 
 from servedebug.core import dtypes
 from servedebug.core.binary import fewest_digits
@@ -18,7 +17,7 @@ from servedebug.decode.files import table
 from servedebug.decode.joining import UNEVEN
 from servedebug.formats.arrays import objects_of
 from servedebug.formats.json.nested import flattened
-from servedebug.formats.json.strict import CONSTANTS, json_line, restored
+from servedebug.formats.json.strict import CONSTANTS, json_line, parsed_exactly, restored
 from servedebug.transport.credentials import scrub_document
 
 ROW = "row"  # the first key of each line, by which such a file is told from a server's responses
@@ -57,7 +56,7 @@ def _fits_rows(output: Output) -> bool:
 
 
 def _lines(data: bytes) -> Iterator[Any]:
-    return (orjson.loads(line) for line in data.splitlines() if line.strip())
+    return (parsed_exactly(line) for line in data.splitlines() if line.strip())
 
 
 def read_rows(data: bytes, signature: Signature | None) -> Result:
@@ -82,7 +81,7 @@ def column_of(name: str, items: list[Any], signature: Signature | None) -> Outpu
 
 def read_documents(data: bytes, signature: Signature | None) -> Result | None:
     try:
-        documents = [orjson.loads(data)]
+        documents = [parsed_exactly(data)]
     except ValueError:
         if not data.partition(b"\n")[2].startswith(b"{"):
             return None  # one document that is damaged, which the reader of any JSON will place

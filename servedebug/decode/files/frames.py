@@ -6,7 +6,6 @@ from math import prod
 from typing import Any, BinaryIO
 
 import numpy as np
-import orjson
 
 from servedebug.core.binary import as_bytes
 from servedebug.core.errors import UsageError, unreadable
@@ -15,7 +14,7 @@ from servedebug.core.output import Kept, Output
 from servedebug.core.result import Result
 from servedebug.core.values import Array, object_array
 from servedebug.decode.files import documents, table
-from servedebug.formats.json.strict import json_line, restored
+from servedebug.formats.json.strict import json_line, parsed_exactly, restored
 from servedebug.servers.outputs import text_or_bytes
 
 _MOST_COLUMNS = 4096  # an output with more values a row, such as a picture, gets one column of lists
@@ -130,7 +129,7 @@ def read_parquet(data: bytes, signature: Signature | None) -> Result:
         layout = (schema.metadata or {}).get(_LAYOUT)
         if layout is None:
             return _by_headings(whole, signature)
-        return _by_layout(whole, orjson.loads(layout), schema)
+        return _by_layout(whole, parsed_exactly(layout), schema)
     except (pyarrow.ArrowException, OSError) as error:
         raise unreadable(f"the response isn't a whole Parquet file ({str(error)[:80]}). Save it again.") from None
 
@@ -165,7 +164,7 @@ def _values(column: Any) -> Array:
 
 def _as_declared(values: Array, dtype: str) -> Array:
     if dtype == "object":
-        return object_array([restored(orjson.loads(item)) for item in values])
+        return object_array([restored(parsed_exactly(item)) for item in values])
     if dtype == "bytes":
         return object_array(list(map(text_or_bytes, values)))
     if dtype.startswith("complex"):

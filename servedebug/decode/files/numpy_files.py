@@ -8,7 +8,6 @@ import io
 from typing import IO, Any, BinaryIO
 
 import numpy as np
-import orjson
 
 from servedebug.core import dtypes, limits
 from servedebug.core.advice import option
@@ -21,7 +20,7 @@ from servedebug.core.text import listing, quote
 from servedebug.core.values import Array, object_array
 from servedebug.decode.files import documents
 from servedebug.decode.files.table import refuse_repeated_names
-from servedebug.formats.json.strict import json_line
+from servedebug.formats.json.strict import json_line, parsed_exactly
 from servedebug.servers.outputs import text_or_bytes
 
 _PIECE = limits.MIB  # padded strings are written and read this many bytes at a time
@@ -146,7 +145,7 @@ def _read_member(member: IO[bytes], filename: str, is_compressed: bool) -> Outpu
     from servedebug.formats.arrays import read_arrays
 
     if filename.endswith(".json"):
-        return documents.output_of(orjson.loads(member.read()))
+        return documents.output_of(parsed_exactly(member.read()))
     name = filename.removesuffix(".npy")
     if not is_compressed:
         return _output(name, read_arrays(member.read(), "the response")[None])

@@ -9,6 +9,9 @@ from typing import Any
 from servedebug.core.advice import for_command_line
 
 CONSTANTS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+# This turns each digit into 0, and whatever may stand before a whole number into a space.
+_OUTLINE = bytes.maketrans(b"123456789[,:-\n\t", b"000000000      ")
+_LONG_INTEGER = b" " + b"0" * 19
 
 
 def strict(value: Any) -> Any:
@@ -39,6 +42,16 @@ def json_line(document: Any) -> str:
     if text is None or "\\ud" in text or "\\ufdd0" in text:
         text = json.dumps(strict(document), allow_nan=False, default=str)
     return text.replace("##[", "#\\u0023[")  # GitHub's runner acts on ##[ anywhere in a line
+
+
+def parsed_exactly(text: bytes | str) -> Any:
+    """orjson is the faster, but it reads a whole number of more than 64 bits as a float."""
+    import orjson
+
+    data = text.encode(errors="replace") if isinstance(text, str) else text
+    if _LONG_INTEGER in b" " + data.translate(_OUTLINE):
+        return json.loads(data)
+    return orjson.loads(data)
 
 
 def restored(value: Any) -> Any:
