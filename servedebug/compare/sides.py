@@ -18,6 +18,7 @@ from servedebug.core.output import Output
 from servedebug.core.payload import Data, Payload
 from servedebug.core.result import Result
 from servedebug.core.shapes import fits
+from servedebug.core.shown import quoted_in_error
 from servedebug.core.text import quote
 from servedebug.core.values import Array
 from servedebug.core.wire import Wire
@@ -92,7 +93,7 @@ class Served:
         self.mismatches += [finding for finding in result.mismatches if (finding.tensor, finding.cause) not in known]
         if not result.ok:
             failure = BrokenAnswer if result.error is None else RequestError
-            raise failure(f"{self.name} gave no answer to {case.payload.label}.\n\n{result}")
+            raise failure(f"{self.name} gave no answer to {case.payload.label}.\n\n{quoted_in_error(result)}")
         return result.outputs
 
     def label(self, case: Case) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pkgutil import resolve_name
 from typing import ClassVar
 
+from servedebug.core.advice import either
+
 _RENDER = "servedebug.render"
 _MOST_LINES, _LONGEST_LINE = 40, 300
 
@@ -20,9 +22,11 @@ class Shown:
         return bool(getattr(self, "ok", True))
 
     def __str__(self) -> str:
-        safety = resolve_name(f"{_RENDER}.safety")
-        with safety.in_pythons_terms():
-            return str(safety.plain_text(resolve_name(f"{_RENDER}.{self.renderer}")(self)))
+        with resolve_name(f"{_RENDER}.safety").in_pythons_terms():
+            return self._text()
+
+    def _text(self) -> str:
+        return str(resolve_name(f"{_RENDER}.safety").plain_text(resolve_name(f"{_RENDER}.{self.renderer}")(self)))
 
     def __repr__(self) -> str:
         """The same, cut to what fits a notebook's cell."""
@@ -31,6 +35,11 @@ class Shown:
         if len(lines) > _MOST_LINES:
             shown.append(f"... and {len(lines) - _MOST_LINES:,} more lines, which print() shows")
         return "\n".join(shown)
+
+
+def quoted_in_error(result: Shown) -> str:
+    """A result's text, for an error that a user of the command line may read as well."""
+    return either(result._text(), str(result))
 
 
 class Pictured(Shown):

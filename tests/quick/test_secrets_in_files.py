@@ -161,3 +161,11 @@ def test_fix_keeps_the_rest_of_a_url_as_the_shell_reads_it():
     fixed = cli("fix", "-", "--spec", TRITON_MODELS / "iris", stdin=script).out
     ran = subprocess.run(["sh"], input=f'API_KEY=k; curl() {{ echo "$1"; }}\n{fixed}', capture_output=True, text=True)
     assert ran.stdout == "127.0.0.1:9/v2/models/iris/infer?api_key=k&code=US\n"
+
+
+def test_a_failed_side_of_compare_shows_no_secret_and_advises_a_command(write):
+    error = f"Failed to process the request(s) for model 'm_0', message: OSError: {SECRET} At: m/1/model.py(8): run"
+    request = write("request.json", json.dumps(json.loads(IRIS) | {"parameters": {"api_key": SECRET}}))
+    with answering(lambda call: (500, {}, json.dumps({"error": error}).encode())) as mock:
+        done = cli("compare", "iris", "iris", "--spec", TRITON_MODELS, "--url", mock.url, "--payload", request)
+    assert "`servedebug send " in done.err and "REDACTED" in done.err and SECRET not in done.err
