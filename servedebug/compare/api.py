@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
-from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from servedebug.compare.comparing import Question, Side, comparisons
-from servedebug.compare.differences import Limits
-from servedebug.compare.outputs import Criteria
+from servedebug.compare.outputs import criteria_of
 from servedebug.compare.result import Comparison
 from servedebug.compare.sides import Local, Saved, Served, output_of, saved_request
 from servedebug.compare.traces import of_traces
-from servedebug.core.advice import option, switch
+from servedebug.core.advice import switch
 from servedebug.core.errors import RequestError, UsageError, unreadable
 from servedebug.core.model import Model
 from servedebug.core.options import Options, RequestKeywords, needs_run, options_from
@@ -91,20 +88,6 @@ def compare(
                 outcome = comparison
     assert outcome is not None
     return outcome
-
-
-def criteria_of(
-    rtol: float | None, atol: float | None, min_cosine: float | None, same_top: int | None, output: str | Sequence[str]
-) -> Criteria:
-    for flag, value in (("--rtol", rtol), ("--atol", atol)):
-        if value is not None and not (isinstance(value, Real) and 0 <= value < math.inf):
-            raise UsageError(f"{option(flag)} must be a number from 0 up, such as 1e-3.")
-    if min_cosine is not None and not (isinstance(min_cosine, Real) and -1 <= min_cosine <= 1):
-        raise UsageError(f"{option('--min-cosine')} must be a number from -1 to 1, such as 0.99.")
-    if same_top is not None and not (isinstance(same_top, Integral) and same_top >= 1):
-        raise UsageError(f"{option('--same-top')} must be a whole number from 1 up, such as 5.")
-    names = (output,) if isinstance(output, str) else tuple(output)
-    return Criteria(Limits(rtol, atol, min_cosine, same_top and int(same_top)), names)
 
 
 class _Given(NamedTuple):

@@ -91,6 +91,8 @@ def _other_order(a: Array, b: Array, typical: Tolerance) -> Cause | None:
     elif _same_slices(a, b, -1, tight):
         message = "columns"
         help = "Look for classes that are numbered differently, as when labels are sorted on one side only."
+        if a.ndim > 2:
+            help += " In a picture or a mask, look for a flip or a shift."
     else:
         message, help = "values", "Look for a sort or a reshape on one side only."
     # Values that already agree nearly as well where they stand haven't moved.

@@ -1,6 +1,6 @@
 """Get each side's answer to a payload, and compare them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
@@ -13,16 +13,15 @@ from servedebug.check.pipeline import Pipeline
 from servedebug.compare import samples, search
 from servedebug.compare.alone import against_itself
 from servedebug.compare.causes import ignores_input
-from servedebug.compare.outputs import Criteria, compared, with_cause
-from servedebug.compare.pairing import chosen_pairs
+from servedebug.compare.outputs import Criteria, of_answers, said_of, with_cause
 from servedebug.compare.result import Comparison, OutputComparison
 from servedebug.compare.sides import BrokenAnswer, Saved, Served, inputs_of, needs_splitting
 from servedebug.core.advice import marked, option, public, switch
 from servedebug.core.errors import RequestError, UsageError
-from servedebug.core.findings import Finding, faults_in, has_errors
+from servedebug.core.findings import Finding, faults_in
 from servedebug.core.output import Output
 from servedebug.core.payload import Payload
-from servedebug.core.text import listing, plural
+from servedebug.core.text import plural
 from servedebug.diagnosis.tokens import is_companion
 
 Side = Saved | Served
@@ -30,11 +29,6 @@ _LEFT_ALONE = (
     "this is a sequence model, whose state a repeated or made-up request would change, so nothing was sent. "
     f"Compare two sides on a {option('--payload')} of your own, without {switch('--find-cause')}."
 )
-_CLEARED = (
-    "That clears the model and the server, for this request. If your program still gets wrong answers, look at what "
-    "it sends: `servedebug watch --save-all --save DIR COMMAND` keeps each request, which compare takes as a side."
-)
-_SAME_INPUTS = "That clears the client. If the answer is still wrong, compare the answers to this request."
 
 
 class Question(NamedTuple):
@@ -134,7 +128,7 @@ def _of_payload(question: Question, payload: Payload) -> Comparison:
     if payload.one_of_many:
         comparison.payload = f"{payload.label} #{payload.index}"
     for side in cases:
-        comparison.findings += _said_of(side.name, side.mismatches) if question.b else side.mismatches
+        comparison.findings += said_of(side.name, side.mismatches) if question.b else side.mismatches
     comparison.findings += _findings(cases)
     if not comparison.ok or faults_in(comparison.findings):
         comparison.help = None
@@ -159,10 +153,6 @@ def _label(side: Side, cases: dict[Served, Case]) -> str:
     return side.label if isinstance(side, Saved) else side.label(cases[side])
 
 
-def _said_of(name: str, mismatches: Iterable[Finding]) -> list[Finding]:
-    return [replace(finding, message=f"in {name}, {marked(finding.message)}") for finding in mismatches]
-
-
 def _answer(side: Side, cases: dict[Served, Case], retries: int | None = None) -> Saved:
     if isinstance(side, Saved):
         return side
@@ -175,27 +165,6 @@ def _findings(cases: dict[Served, Case]) -> list[Finding]:
         (finding.code, finding.message): finding for side, case in cases.items() for finding in side.findings(case)
     }
     return list(distinct.values())
-
-
-def of_answers(a: Saved, b: Saved, payload: str | None, criteria: Criteria, same_request: bool = False) -> Comparison:
-    """`same_request` says that both are models' answers to this very payload."""
-    mismatches = _said_of("A", a.mismatches) + _said_of("B", b.mismatches)
-    if has_errors(mismatches):
-        return Comparison(a.label, b.label, payload, [], findings=mismatches)
-    for side in (a, b):
-        if not side.outputs:
-            raise RequestError(f"the answer of {side.label} has no outputs, so there is nothing to compare.")
-    pairs = chosen_pairs(a.outputs, b.outputs, criteria.names)
-    outputs = compared(pairs, b.outputs, criteria.limits, same_request)
-    comparison = Comparison(a.label, b.label, payload, outputs, findings=mismatches)
-    comparison.of_inputs = a.is_request or b.is_request
-    if comparison.ok and not comparison.findings and not any(output.help for output in comparison.outputs):
-        comparison.help = _SAME_INPUTS if comparison.of_inputs else _CLEARED
-    used = {pair.b.name for pair in pairs if pair.b}
-    extra = [output.name for output in b.outputs if output.name not in used]
-    if extra and not criteria.names:
-        comparison.notes.append(f"not compared, as A has nothing to pair them with: B's {listing(extra)}")
-    return comparison
 
 
 def _with_search(question: Question, cases: dict[Served, Case], payload: Payload) -> Comparison:

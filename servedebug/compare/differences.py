@@ -169,6 +169,9 @@ def measure(a: Array, b: Array, tolerance: Tolerance) -> Gap:
         differing = [place for place in unequal.tolist() if as_bytes(a[place]) != as_bytes(b[place])]
         return Gap(len(differing), unravel(differing[0], shape) if differing else None)
 
+    if a.dtype == b.dtype and (a == b).all() and np.isfinite(a).any():  # Most saved answers are simply equal.
+        return Gap(0, max_abs=0.0, max_rel=0.0)
+
     absolute, relative, first_broken = _Peak(), _Peak(), _Peak()
     beyond = not_finite = 0
     any_finite = False

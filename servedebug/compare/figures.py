@@ -1,8 +1,7 @@
 """One output on both sides: its figures, whether it agrees, and what the figures alone suggest."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from servedebug.core.text import plural, quote, shape_text
 _SLIGHT = 0.01  # of the largest value
 _LITTLE_NOISE, _MUCH_NOISE, _UNRELATED = 0.25, 0.5, 1.0  # as `Likeness.noise` measures it
 _SHORTEST_VECTOR = 8  # The cosine of fewer values says little.
+_USUAL_COSINES = (0.99, 0.98, 0.95, 0.9)
 _MOST_ROWS_LISTED, _MOST_SHOWN = 100, 3
 _TOLERANCES = f"{option('--rtol')} or {option('--atol')}"
 
@@ -41,21 +41,28 @@ class _Verdict(NamedTuple):
 
 def measured(a: Output, b: Output, limits: Limits, same_request: bool = False) -> OutputComparison:
     """The figures and the verdict, with no cause yet. `same_request` says that two models were given one payload."""
-    named = OutputComparison(name=a.name, paired_with=b.name, ok=False, message="", arrays=(a.data, b.data))
-    if not differences.comparable(a.data, b.data):
+    arrays = a.data, b.data
+    if not differences.comparable(*arrays):
         message = f"it is {a.dtype} {shape_text(a.shape)} in A, and {b.dtype} {shape_text(b.shape)} in B"
         help = f"Check that both answers are to the same request, and that {command('diff')} finds no change."
-        return replace(named, message=message, help=help)
+        return OutputComparison(name=a.name, paired_with=b.name, ok=False, message=message, help=help, arrays=arrays)
 
     figures = _figures(a, b, limits)
-    gap, tolerance, likeness, top = figures.gap, figures.tolerance, figures.likeness, figures.top
+    gap, likeness, top = figures.gap, figures.likeness, figures.top
     by_rows = _by_rows(figures, limits)
     verdict = by_rows or _by_values(a, b, figures, limits, same_request)
     if verdict.ok and a.non_finite:
         help = f"Both sides have NaN or infinity in {plural(a.non_finite, 'place')}. Look at the request's scaling."
         verdict = verdict._replace(help=help)
-    found = replace(
-        named,
+    row_figures: dict[str, Any] = {}
+    if likeness:
+        row_figures.update(min_cosine=likeness.lowest, mean_cosine=likeness.mean)
+    if top:
+        changed = tuple(top.rows[:_MOST_ROWS_LISTED].tolist())
+        row_figures.update(top_agrees=not changed, top_changed=len(top.rows), top_changed_rows=changed)
+    return OutputComparison(
+        name=a.name,
+        paired_with=b.name,
         ok=verdict.ok,
         message=verdict.message,
         help=verdict.help,
@@ -65,17 +72,13 @@ def measured(a: Output, b: Output, limits: Limits, same_request: bool = False) -
         total=a.data.size,
         worst_index=gap.worst_index,
         worst_rel_index=gap.worst_rel_index,
-        rtol=tolerance.rtol,
-        atol=tolerance.atol,
+        rtol=figures.tolerance.rtol,
+        atol=figures.tolerance.atol,
         overlap=figures.overlap,
         details=(*_value_lines(a, b, figures, counted=by_rows is None), *_row_lines(figures, limits)),
+        arrays=arrays,
+        **row_figures,
     )
-    if likeness:
-        found = replace(found, min_cosine=likeness.lowest, mean_cosine=likeness.mean)
-    if top:
-        changed = top.rows[:_MOST_ROWS_LISTED].tolist()
-        found = replace(found, top_agrees=not changed, top_changed=len(top.rows), top_changed_rows=tuple(changed))
-    return found
 
 
 def _figures(a: Output, b: Output, limits: Limits) -> _Figures:
@@ -93,7 +96,7 @@ def _figures(a: Output, b: Output, limits: Limits) -> _Figures:
     if overlap is not None:
         table = table._replace(are_scores=False)
     if gap.max_abs == 0:  # Most saved answers are equal, and then so is every row.
-        unchanged = rows.changed_ranks(table._replace(a=table.a[:0], b=table.b[:0])) if table.are_scores else None
+        unchanged = rows.NO_CHANGE if table.are_scores else None
         return _Figures(gap, tolerance, table, Likeness(np.ones(len(table.a)), 0.0), unchanged, overlap, hidden)
     top = rows.changed_ranks(table) if table.are_scores else None
     return _Figures(gap, tolerance, table, rows.likeness(table), top, overlap, hidden)
@@ -144,10 +147,11 @@ def _by_values(a: Output, b: Output, figures: _Figures, limits: Limits, same_req
         return _Verdict(False, message, f"If values so small don't matter, pass {allow}.")
     if figures.gap.mismatched:
         return _suggestion(a, figures, same_request)
-    if figures.table and figures.top and not limits.has_tolerance and rows.flips(figures.table, figures.top):
+    needs_same_class = figures.gap.max_abs and not limits.has_tolerance
+    if needs_same_class and figures.table and figures.top and rows.flips(figures.table, figures.top):
         help = f"Two classes all but tie there, so rounding picks the winner. If that is harmless, pass {_TOLERANCES}."
         return _Verdict(False, "the values are close, but the top class isn't the same", help)
-    if figures.gap.max_abs and not limits.has_tolerance and rows.crosses_a_half(a, b):
+    if needs_same_class and rows.crosses_a_half(a, b):
         help = f"A threshold of 0.5 gives the other class there. If that is harmless, pass {_TOLERANCES}."
         return _Verdict(False, "the values are close, but one is on the other side of 0.5", help)
     return _Verdict(True, f"{plural(a.data.size, 'value')}, {_within(figures.tolerance)}")
@@ -191,8 +195,10 @@ def _suggestion(a: Output, figures: _Figures, same_request: bool) -> _Verdict:
 def _how_to_allow(figures: _Figures) -> str:
     if figures.table is None or (figures.table.a.shape[1] < _SHORTEST_VECTOR and not figures.table.are_scores):
         return f"raise {_TOLERANCES}"
-    cosine = option("--min-cosine", "0.99")
-    if figures.table.are_scores:
+    assert figures.likeness is not None
+    lowest = figures.likeness.lowest
+    cosine = option("--min-cosine", next((str(limit) for limit in _USUAL_COSINES if limit <= lowest), "X"))
+    if figures.top and not figures.top.rows.size:
         return f"decide by {option('--same-top', '1')} or {cosine}"
     return f"decide by {cosine}"
 
@@ -231,7 +237,7 @@ def _value_lines(a: Output, b: Output, figures: _Figures, counted: bool) -> Iter
             yield f"first: {place}"
         else:
             yield f"largest absolute difference: {gap.max_abs:.4g} {place}"
-    if gap.worst_rel_index is not None and counted:
+    if gap.worst_rel_index is not None and counted and figures.overlap is None:
         yield f"largest relative difference: {gap.max_rel:.4g} at {list(gap.worst_rel_index)}"
     if a.shape != b.shape:
         yield f"shape: {shape_text(a.shape)} and {shape_text(b.shape)}, which differ only in axes of size 1"

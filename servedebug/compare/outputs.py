@@ -1,18 +1,29 @@
 """Two answers, set side by side an output at a time."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from numbers import Integral, Real
 from typing import NamedTuple
 
 from servedebug.compare import differences
 from servedebug.compare.causes import cause_of
 from servedebug.compare.differences import Limits
 from servedebug.compare.figures import measured
-from servedebug.compare.pairing import Pair
-from servedebug.compare.result import Cause, OutputComparison
-from servedebug.core.advice import option
+from servedebug.compare.pairing import Pair, chosen_pairs
+from servedebug.compare.result import Cause, Comparison, OutputComparison
+from servedebug.compare.sides import Saved
+from servedebug.core.advice import marked, option
+from servedebug.core.errors import RequestError, UsageError
+from servedebug.core.findings import Finding, has_errors
 from servedebug.core.output import Output
 from servedebug.core.text import listing, quote, shape_text
+
+_CLEARED = (
+    "That clears the model and the server, for this request. If your program still gets wrong answers, look at what "
+    "it sends: `servedebug watch --save-all --save DIR COMMAND` keeps each request, which compare takes as a side."
+)
+_SAME_INPUTS = "That clears the client. If the answer is still wrong, compare the answers to this request."
 
 
 class Criteria(NamedTuple):
@@ -20,6 +31,45 @@ class Criteria(NamedTuple):
 
     limits: Limits
     names: tuple[str, ...] = ()  # none means every output
+
+
+def criteria_of(
+    rtol: float | None, atol: float | None, min_cosine: float | None, same_top: int | None, output: str | Sequence[str]
+) -> Criteria:
+    for flag, value in (("--rtol", rtol), ("--atol", atol)):
+        if value is not None and not (isinstance(value, Real) and 0 <= value < math.inf):
+            raise UsageError(f"{option(flag)} must be a number from 0 up, such as 1e-3.")
+    if min_cosine is not None and not (isinstance(min_cosine, Real) and -1 <= min_cosine <= 1):
+        raise UsageError(f"{option('--min-cosine')} must be a number from -1 to 1, such as 0.99.")
+    if same_top is not None and not (isinstance(same_top, Integral) and same_top >= 1):
+        raise UsageError(f"{option('--same-top')} must be a whole number from 1 up, such as 5.")
+    names = (output,) if isinstance(output, str) else tuple(output)
+    return Criteria(Limits(rtol, atol, min_cosine, same_top and int(same_top)), names)
+
+
+def of_answers(a: Saved, b: Saved, payload: str | None, criteria: Criteria, same_request: bool = False) -> Comparison:
+    """`same_request` says that both are models' answers to this very payload."""
+    mismatches = said_of("A", a.mismatches) + said_of("B", b.mismatches)
+    if has_errors(mismatches):
+        return Comparison(a.label, b.label, payload, [], findings=mismatches)
+    for side in (a, b):
+        if not side.outputs:
+            raise RequestError(f"the answer of {side.label} has no outputs, so there is nothing to compare.")
+    pairs = chosen_pairs(a.outputs, b.outputs, criteria.names)
+    outputs = compared(pairs, b.outputs, criteria.limits, same_request)
+    comparison = Comparison(a.label, b.label, payload, outputs, findings=mismatches)
+    comparison.of_inputs = a.is_request or b.is_request
+    if comparison.ok and not comparison.findings and not any(output.help for output in comparison.outputs):
+        comparison.help = _SAME_INPUTS if comparison.of_inputs else _CLEARED
+    used = {pair.b.name for pair in pairs if pair.b}
+    extra = [output.name for output in b.outputs if output.name not in used]
+    if extra and not criteria.names:
+        comparison.notes.append(f"not compared, as A has nothing to pair them with: B's {listing(extra)}")
+    return comparison
+
+
+def said_of(name: str, mismatches: Iterable[Finding]) -> list[Finding]:
+    return [replace(finding, message=f"in {name}, {marked(finding.message)}") for finding in mismatches]
 
 
 def compared(

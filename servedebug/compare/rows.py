@@ -92,6 +92,9 @@ class Ranks(NamedTuple):
     b: Array
 
 
+NO_CHANGE = Ranks(np.empty(0, np.intp), np.empty((0, 1), np.intp), np.empty((0, 1), np.intp))
+
+
 def changed_ranks(rows: Rows, best: int = 1) -> Ranks:
     """The rows that don't have the same `best` classes in the same order."""
     ours, theirs = _best(rows.a, best), _best(rows.b, best)

@@ -5,8 +5,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from servedebug.compare.comparing import of_answers
-from servedebug.compare.outputs import Criteria
+from servedebug.compare.outputs import Criteria, of_answers
 from servedebug.compare.result import Comparison, OutputComparison
 from servedebug.compare.sides import Saved
 from servedebug.core.advice import option

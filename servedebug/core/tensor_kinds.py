@@ -9,7 +9,8 @@ import numpy as np
 from servedebug.core.values import Array
 
 _BLOCK = 65_536  # values, few enough that their float64 copies stay in the processor's cache
-_NAMED_AS_VECTORS = re.compile(r"embed|hidden|feature|pool|box|vector|state", re.I)
+_NAMED_AS_VECTORS = re.compile(r"embed|hidden|feature|pool|box|vector|state|audio|wav|spectro", re.I)
+_NAMED_AS_SCORES = re.compile(r"logit|prob|score", re.I)
 _NAMED_AS_MASK = re.compile(r"mask|seg|class|label", re.I)
 _SMALLEST_MAP = 4  # pixels a side
 MOST_CLASSES = 256
@@ -40,7 +41,9 @@ def row_width(shape: tuple[int, ...]) -> int | None:
 
 
 def are_vectors(name: str, rows: Array) -> bool:
-    """Whether these rows are evidently embeddings or features, whose largest value names no class."""
+    """Whether these rows are evidently embeddings, features or sound, whose largest value names no class."""
+    if _NAMED_AS_SCORES.search(name):
+        return False
     if _NAMED_AS_VECTORS.search(name):
         return True
     first = rows[:16].astype(np.float64)

@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 import zlib
+from functools import lru_cache
 from math import prod
 from typing import IO, Any
 
@@ -16,11 +17,18 @@ from servedebug.core.values import Array, object_array
 _MALFORMED = (ValueError, EOFError, OSError, TypeError, SyntaxError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
+@lru_cache(64)
+def _parsed(header: bytes, is_version_1: bool) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Parsing takes longer than reading a small array, and a folder of saved answers repeats a few headers."""
+    parse = np.lib.format.read_array_header_1_0 if is_version_1 else np.lib.format.read_array_header_2_0
+    return parse(io.BytesIO(header))
+
+
 def _read(file: IO[bytes], label: str, whole: bytes | None = None) -> Array:
     """Given the file's `whole` bytes, the array is a view of them."""
-    npy = np.lib.format
-    header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, fortran, dtype = header(file)
+    is_version_1 = np.lib.format.read_magic(file) == (1, 0)
+    length = file.read(2 if is_version_1 else 4)
+    shape, fortran, dtype = _parsed(length + file.read(int.from_bytes(length, "little")), is_version_1)
     if dtype.hasobject:
         raise unreadable(
             f"{label} holds pickled objects, which could run code. Save plain arrays; for text, use astype(str)."

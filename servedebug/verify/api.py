@@ -8,9 +8,8 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from servedebug.compare.api import criteria_of
 from servedebug.compare.differences import Limits
-from servedebug.compare.outputs import Criteria
+from servedebug.compare.outputs import Criteria, criteria_of
 from servedebug.core.advice import option, switch
 from servedebug.core.errors import UsageError
 from servedebug.core.options import FileKeywords, Options, options_from
@@ -18,7 +17,6 @@ from servedebug.core.progress import tracked
 from servedebug.formats.writing import refuse_unwritable, will_write, write_atomically
 from servedebug.verify.result import TestResult, TestResults
 from servedebug.verify.saved import saved_tests
-from servedebug.verify.smoke import smoke_tests, subjects_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -78,5 +76,7 @@ test.__test__ = False  # type: ignore[attr-defined]  # pytest would collect it f
 
 
 def _smoke_tests(options: Options) -> Generator[TestResult, None, None]:
+    from servedebug.verify.smoke import smoke_tests, subjects_of  # Making up examples takes many more modules.
+
     for subject in tracked(subjects_of(options), "models"):
         yield from smoke_tests(subject, options)

@@ -5,10 +5,8 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
-from servedebug.compare.comparing import of_answers
-from servedebug.compare.outputs import Criteria
+from servedebug.compare.outputs import Criteria, of_answers
 from servedebug.compare.result import Comparison
 from servedebug.compare.sides import Saved, Served
 from servedebug.core.advice import marked, switch
@@ -18,8 +16,9 @@ from servedebug.core.output import Output
 from servedebug.core.progress import progress
 from servedebug.core.result import Result
 from servedebug.core.text import listing, plural, quote
-from servedebug.decode.api import decode
-from servedebug.formats.files import suffix_of
+from servedebug.core.wire import Reply
+from servedebug.decode.replies import decode_saved
+from servedebug.formats.files import read_bytes, suffix_of
 from servedebug.inputs import images
 from servedebug.running.runner import CannotRun
 from servedebug.target.resolver import Resolver
@@ -137,7 +136,7 @@ def _answered(path: str, side: Served, test: TestResult) -> tuple[TestResult, li
 def _compared(expected: str, outputs: list[Output], criteria: Criteria, test: TestResult, update: bool) -> TestResult:
     accept = f"If the change is intended, run this again with {_UPDATE}."
     try:
-        saved = Saved(expected, decode(Path(expected)).outputs)
+        saved = Saved(expected, decode_saved(Reply(read_bytes(expected)), None, None).outputs)
         # A model without any of the outputs that --output names is compared in all of its own.
         known = {output.name for output in (*saved.outputs, *outputs)}
         criteria = criteria._replace(names=tuple(name for name in criteria.names if name in known))

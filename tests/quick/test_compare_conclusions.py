@@ -94,7 +94,14 @@ def test_a_tiny_row_is_named_and_the_atol_that_is_offered_allows_it():
 
 def test_coarse_quantisation_is_told_from_other_weights():
     a = normal(6, 64)
-    assert "resembles A" in only(a, a + normal(6, 64, seed=1) * 0.3).message
+    b = a + normal(6, 64, seed=1) * 0.3
+    found = only(a, b)
+    assert "resembles A" in found.message and "--min-cosine 0.9." in found.help and only(a, b, min_cosine=0.9)
+
+
+@pytest.mark.parametrize(("name", "has_classes"), [("box_scores", True), ("boxes", False), ("waveform", False)])
+def test_the_name_says_whether_a_row_has_a_top_class(name, has_classes):
+    assert (only({name: normal(2, 40)}, {name: normal(2, 40)}).top_agrees is not None) == has_classes
 
 
 def test_a_tie_and_a_vector_have_no_top_class_to_flip():

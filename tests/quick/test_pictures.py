@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import servedebug
-from servedebug.render.pictures.colours import NOT_FINITE, RED, class_colour
-from servedebug.render.pictures.painters import SIDE
+from servedebug.render.pictures.colours import BLUE, NOT_FINITE, RED, Extent, class_colour
+from servedebug.render.pictures.painters import SIDE, painter_for
 from tests.support.cli import cli
 from tests.support.mocks import answering
 from tests.support.pictures import SCALINGS, model_taking, photo_path, pixels_of
@@ -133,3 +133,18 @@ def test_a_notebook_gets_the_table_as_text_and_the_picture():
     html = answer(**{"<script>": np.float32([[1, 2]])})._repr_html_()
     assert "&lt;script&gt;" in html and "<script>" not in html and 'src="data:image/png;base64,' in html
     assert "<img" not in servedebug.decode('{"error": "out of memory"}')._repr_html_()
+
+
+@pytest.mark.parametrize(("peak", "colour"), [(9, RED), (-9, BLUE)])
+def test_a_lone_peak_shows_in_a_heat_map_that_is_wider_than_its_tile(peak, colour):
+    quiet = np.zeros((84, 8400), np.float32)
+    quiet[0, 0] = -peak
+    loud = quiet.copy()
+    loud[41, 4001] = peak
+    assert count_of(colour, answer(hidden=loud).to_png()) > count_of(colour, answer(hidden=quiet).to_png())
+
+
+def test_each_picture_of_a_batch_has_its_own_range():
+    batch = np.float32([CAT > 99, (CAT > 99) * 255])
+    painter = painter_for("image", [batch], [Extent.of(batch)], True, [])
+    assert [painter.label(0, each) for each in (0, 1)] == ["picture 0: 0 to 1", "picture 1: 0 to 255"]

@@ -40,6 +40,10 @@ class Painter(ABC):
     @abstractmethod
     def difference(self, sample: int) -> Image.Image: ...
 
+    def label(self, side: int, sample: int) -> str:
+        """What tells a tile from the others of its side."""
+        return f"{self.noun} {sample}" if self.count > 1 else ""
+
     def caption(self, side: int) -> str | None:
         """What was done to the values to show them."""
         return None
@@ -118,6 +122,12 @@ def distance(a: Array, b: Array) -> Array:
     return np.where((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)), 0, np.abs(theirs - ours))
 
 
+def _by_cell(pick: np.ufunc, plane: Array, down: int, across: int) -> Array:
+    """The least or the greatest value in each cell of a grid over [H, W]."""
+    columns = pick.reduceat(plane, np.arange(0, plane.shape[1], across), axis=1)
+    return pick.reduceat(columns, np.arange(0, len(plane), down), axis=0)
+
+
 def _peaks(a: Array, b: Array, height: int, width: int) -> Array:
     """The largest distance in each cell of a grid over [H, W, ...], so that one wrong value still shows."""
     down, across = (-(-size // most) for size, most in zip(a.shape, (height, width)))
@@ -126,8 +136,7 @@ def _peaks(a: Array, b: Array, height: int, width: int) -> Array:
         rows = slice(part.start * down, part.stop * down)
         block = distance(a[rows], b[rows])
         block = block.reshape(*block.shape[:2], -1).max(axis=2)
-        block = np.maximum.reduceat(block, np.arange(0, len(block), down), axis=0)
-        lines.append(np.maximum.reduceat(block, np.arange(0, block.shape[1], across), axis=1))
+        lines.append(_by_cell(np.maximum, block, down, across))
     return np.concatenate(lines)
 
 
@@ -156,6 +165,13 @@ class Photos(Painter):
         step = -(-max(self._layout.height, self._layout.width) // SIDE)
         cells = (-(-size // step) for size in (self._layout.height, self._layout.width))
         return _as_tile(self.differences.paint(_peaks(self.sides[0][sample], self.sides[1][sample], *cells)))
+
+    def label(self, side: int, sample: int) -> str:
+        """A batch is drawn with one scaling, so only its own range shows which picture has another."""
+        if self.count == 1:
+            return ""
+        extent = Extent.of(self.sides[side][sample])
+        return f"{self.noun} {sample}: {figure(extent.low)} to {figure(extent.high)}"
 
     def caption(self, side: int) -> str:
         order = {1: "grey", 3: "RGB", 4: "RGB without the fourth channel"}[self._layout.channels]
@@ -313,11 +329,10 @@ class HeatMaps(Painter):
         self._steps = -(-height // self._size[1]), -(-width // self._size[0])
 
     def tile(self, side: int, sample: int) -> Image.Image:
-        whole, (down, across) = self.sides[side][sample], self._steps
-        values = whole[::down, ::across].astype(np.float64)
-        if self.extents[side].not_finite:  # It must show even if it lies between the values that are drawn.
-            rows, columns = np.nonzero(~np.isfinite(whole))
-            values[rows // down, columns // across] = np.nan
+        # Each cell shows its value farthest from zero, so that a lone peak or NaN isn't lost between two pixels.
+        whole = self.sides[side][sample]
+        low, high = (_by_cell(pick, whole, *self._steps).astype(np.float64) for pick in (np.minimum, np.maximum))
+        values = np.where(-low > high, low, high)
         return Image.fromarray(self._ramp.paint(values)).resize(self._size, Image.Resampling.NEAREST)
 
     def difference(self, sample: int) -> Image.Image:
@@ -328,8 +343,9 @@ class HeatMaps(Painter):
     def caption(self, side: int) -> str:
         _, height, width = self.sides[0].shape
         text = f"drawn as a heat map of {height:,} down by {width:,} across"
-        thinned = [f"one {noun} in {step:,}" for noun, step in zip(("row", "column"), self._steps) if step > 1]
-        return f"{text}, showing {' and '.join(thinned)}" if thinned else text
+        if self._steps == (1, 1):
+            return text
+        return f"{text}, showing the value farthest from 0 in each {self._steps[0]:,} by {self._steps[1]:,}"
 
     def legend(self) -> Legend:
         return self._ramp.legend() + super().legend()

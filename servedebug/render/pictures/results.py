@@ -82,7 +82,7 @@ def _of_tensor(tensor: Output, is_input: bool) -> Section:
     extent = Extent.of(array)
     painter = painter_for(tensor.name, [array], [extent], is_input, _labels(tensor))
     samples = range(min(painter.count, _MOST_SAMPLES))
-    tiles = [Tile(painter.tile(0, each), f"{painter.noun} {each}" if painter.count > 1 else "") for each in samples]
+    tiles = [Tile(painter.tile(0, each), painter.label(0, each)) for each in samples]
     captions = [_joined(extent.words(array.size), painter.caption(0))]
     if tensor.data.dtype.kind == "c":
         captions.append("These are the magnitudes of complex numbers.")
@@ -145,7 +145,10 @@ def _of_comparison(comparison: Comparison) -> Iterator[Section]:
         else:
             for side, array in zip("AB", (a, b)):
                 dtype = array.dtype.name if array.dtype.kind in "biufc" else "bytes"
-                yield _of_tensor(Output(f"{output.name} in {side}", dtype, array), comparison.of_inputs)
+                section = _of_tensor(Output(f"{output.name} in {side}", dtype, array), comparison.of_inputs)
+                if side == "B":
+                    section.captions.append(f"It {_verdict(output)}")
+                yield section
 
 
 def _side_by_side(output: OutputComparison, a: Array, b: Array, comparison: Comparison) -> Section:
@@ -159,8 +162,10 @@ def _side_by_side(output: OutputComparison, a: Array, b: Array, comparison: Comp
 
     rows = []
     for sample in samples:
-        which = f", {painter.noun} {sample}" if painter.count > 1 else ""
-        tiles = [Tile(painter.tile(side, sample), name + which) for side, name in enumerate("AB")]
+        tiles = [
+            Tile(painter.tile(side, sample), _joined(name, painter.label(side, sample)))
+            for side, name in enumerate("AB")
+        ]
         rows.append([*tiles, Tile(painter.difference(sample), "difference")])
     sources = comparison.a, comparison.b or comparison.a
     captions = [
@@ -172,5 +177,9 @@ def _side_by_side(output: OutputComparison, a: Array, b: Array, comparison: Comp
     legend = painter.legend()
     if not isinstance(painter, (Masks, Bars)):
         legend += painter.differences.legend("difference: ")
-    title = f"{output.name} {shape_text(a.shape)} {'agrees' if output.ok else 'differs'}: {output.message}"
+    title = f"{output.name} {shape_text(a.shape)} {_verdict(output)}"
     return Section(title, captions, rows, legend)
+
+
+def _verdict(output: OutputComparison) -> str:
+    return f"{'agrees' if output.ok else 'differs'}: {output.message}"
