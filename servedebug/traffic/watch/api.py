@@ -138,7 +138,7 @@ class Watch(Calls):
                 context = copy_context()
         else:
             context = copy_context()
-        self._backlog = Backlog(self._ready_session, context)
+        self._backlog = Backlog(self._ready_session, context, is_sparing=self._outcome.is_of_a_command)
         return self._backlog
 
     def _made_session(self) -> Session:
@@ -157,9 +157,9 @@ class Watch(Calls):
         session.report = self._report
         return session
 
-    def _end(self, backlog: Backlog, hurry: bool) -> None:
+    def _end(self, backlog: Backlog) -> None:
         try:
-            backlog.finish(hurry)
+            backlog.finish()
             self._made_session().summarise(backlog.turned_away)
         finally:
             shutil.rmtree(self._folder, ignore_errors=True)
@@ -191,7 +191,7 @@ class Watch(Calls):
             is_reached = launching.word_from_hook(self._folder, "reached") is not None
             failure = launching.word_from_hook(self._folder, "failed")
         finally:
-            self._end(backlog, hurry=True)
+            self._end(backlog)
         if failure and self._outcome.count:
             self._tell(f"{paint('warning', 'not seen')}: one Python process, where the hook failed: {inert(failure)}.")
         elif failure or not is_reached:
@@ -230,7 +230,7 @@ class Watch(Calls):
         for seen in self._assembler.close():
             self._backlog.offer(seen)
         with in_pythons_terms():
-            self._end(self._backlog, hurry=False)
+            self._end(self._backlog)
             if not self._outcome.count:
                 self._tell(self._no_call_text("the block"))
             self._own_exit_code(is_reached=True)

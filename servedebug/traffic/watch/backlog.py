@@ -1,6 +1,5 @@
 """What waits for diagnosis, which runs in a thread of its own so that the client never waits for it."""
 
-import math
 import queue
 import threading
 import time
@@ -16,8 +15,8 @@ from servedebug.traffic.watch.events import Seen
 _MOST_WAITING, _MOST_WAITING_BYTES = 20_000, 128 * MIB
 _MOST_KINDS = 10_000
 _LONGEST_LAG_SECONDS = 2.0
-# Once the client has ended, a kind of call that has had this many checks gets more only for a share of its run time.
-_ENOUGH_OF_A_KIND, _DRAIN_SHARE = 250, 0.05
+# A kind of call that has had this many checks gets more only while checking takes under this share of the time.
+_ENOUGH_OF_A_KIND, _BUSIEST_SHARE = 200, 0.2
 _IDLE_SECONDS = 1.0
 
 
@@ -29,14 +28,16 @@ class Handler(Protocol):
 class Backlog:
     """When it falls behind, a call that is like one already checked is only counted."""
 
-    def __init__(self, make_handler: Callable[[], Handler], context: Context) -> None:
+    def __init__(self, make_handler: Callable[[], Handler], context: Context, is_sparing: bool) -> None:
         self.turned_away: Counter[str] = Counter()  # by status, the calls for which there was no room at all
         self._make_handler = make_handler
         self._waiting: queue.Queue[tuple[float, Seen] | None] = queue.Queue()
         self._lock = threading.Lock()
         self._bytes = 0
         self._checked_kinds: Counter[Hashable] = Counter()
-        self._started, self._hurry_at = time.monotonic(), math.inf
+        self._is_sparing = is_sparing  # it leaves the machine to a client that is busy
+        self._started = time.monotonic()
+        self._seconds_checking = 0.0
         self._error: Exception | None = None
         self._thread = threading.Thread(target=context.run, args=[self._work], daemon=True)
         self._thread.start()
@@ -60,10 +61,7 @@ class Backlog:
         if self._thread.is_alive():
             self._waiting.join()
 
-    def finish(self, hurry: bool) -> None:
-        if hurry:
-            now = time.monotonic()
-            self._hurry_at = now + (now - self._started) * _DRAIN_SHARE
+    def finish(self) -> None:
         self._waiting.put(None)
         self._thread.join()
         if self._error:
@@ -80,13 +78,18 @@ class Backlog:
             arrived, seen = item
             try:
                 if handler:
-                    handler.handle(self._skipped_if_late(seen, arrived))
+                    self._handle(handler, self._skipped_if_late(seen, arrived))
             except Exception as error:
                 self._error = self._error or error
             with self._lock:
                 self._bytes -= getattr(seen, "size", 0)
             self._waiting.task_done()
         self._waiting.task_done()
+
+    def _handle(self, handler: Handler, seen: Seen) -> None:
+        began = time.thread_time()
+        handler.handle(seen)
+        self._seconds_checking += time.thread_time() - began
 
     def _next(self, handler: Handler | None) -> tuple[float, Seen] | None:
         try:
@@ -105,7 +108,8 @@ class Backlog:
         now = time.monotonic()
         checked = self._checked_kinds[kind]
         is_late = now - arrived > _LONGEST_LAG_SECONDS
-        if (checked and is_late) or (checked >= _ENOUGH_OF_A_KIND and now > self._hurry_at):
+        is_busy = self._is_sparing and self._seconds_checking > (arrived - self._started) * _BUSIEST_SHARE
+        if (checked and is_late) or (checked >= _ENOUGH_OF_A_KIND and is_busy):
             return seen._replace(skipped=True)
         if checked or len(self._checked_kinds) < _MOST_KINDS:
             self._checked_kinds[kind] += 1
