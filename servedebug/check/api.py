@@ -90,7 +90,7 @@ def _reports_in(pipeline: Pipeline, path: str | None, try_fix: bool) -> Iterator
     payloads = pipeline.payloads_with_progress(path)
     for payload in payloads:
         if payload.form == "jsonl":
-            from servedebug.check.patterns import reports_of_log
+            from servedebug.check.log_patterns import reports_of_log
 
             yield from reports_of_log(pipeline, chain([payload], payloads))
         elif try_fix:

@@ -16,7 +16,7 @@ def in_its_cell(finding: Finding, payload: Payload, request: Request | None) -> 
     if tensor is None or not tensor.shape or tensor.name in data.columns or tensor.name in data.set_later:
         return finding
     if request.signature and tensor.name in request.signature.ragged_by_input():
-        return finding  # its values are a list column's, one row's after another's
+        return finding  # a list column is sent flat, so a value's place doesn't give its row
     width = prod(tensor.shape[1:])
     row, place = divmod(finding.element, width or 1)
     other_inputs = {other.label for other in request.tensors if other is not tensor}

@@ -136,7 +136,7 @@ def _with_echoes(
     swapped = {name for finding in found if finding.cause == "swapped" for name in finding.tensors}
     for cast in earlier:
         if cast.code in _ABOUT_TYPES and cast.tensor in swapped:
-            continue  # it is the type of another input
+            continue  # its data is meant for another input, so its type is no fault of its own
         if cast.severity == "error" and cast.code in _ABOUT_TYPES:
             echoes = [finding for finding in found if finding.tensor == cast.tensor and finding.code in _ABOUT_TYPES]
             all_echoes += echoes

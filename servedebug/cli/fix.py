@@ -162,7 +162,7 @@ def _replace(terminal: Terminal, payload: Payload, case: Case, result: Prepared)
 
 def _print_diff(terminal: Terminal, label: str, old: bytes, new: bytes) -> None:
     from servedebug.formats.files import decode_text
-    from servedebug.render.changes import diff_text
+    from servedebug.render.unified_diff import diff_text
 
     if text := diff_text(decode_text(old).splitlines(), decode_text(new).splitlines(), label):
         terminal.verbatim(text)

@@ -41,7 +41,7 @@ _MIXES_ROWS = Cause(
 def against_itself(side: Served, case: Case, criteria: Criteria) -> tuple[list[OutputComparison], list[str]]:
     """Each output's first failed check, or else its last. Then notes on what wasn't checked."""
     first, second = side.ask(case), side.ask(case)
-    if not first:  # With no signature to hold it against, nothing has said so yet.
+    if not first:  # Without a signature, no earlier check has reported an empty answer.
         raise RequestError(f"the answer of {side.label(case)} has no outputs, so there is nothing to compare.")
     found = {}
     for once, again in chosen_pairs(first, second, criteria.names):

@@ -165,7 +165,8 @@ def _computed_in_half(sides: _Sides, whole: _Whole) -> Iterator[_Guess]:
     def fits(values: Array, dtype: str) -> bool:
         return np.allclose(narrowed(values, dtype), values.reshape(-1), rtol=2e-7, atol=0)
 
-    if not np.ptp(sides.result) or is_whole(sides.result * 16):  # Any type holds such values as votes out of 8.
+    # Multiples of 1/16, such as shares of 8 votes, fit any float type, so they show no loss of precision.
+    if not np.ptp(sides.result) or is_whole(sides.result * 16):
         return
     for dtype, most_drift in (("bfloat16", 0.1), ("float16", 0.02)):
         if not fits(sides.result, dtype) or fits(sides.source, dtype):
@@ -202,7 +203,8 @@ def _ignored_input(whole: _Whole) -> Cause | None:
     if count < 2:
         return None
     for source, result, varied, constant in ((whole.a, whole.b, "A", "B"), (whole.b, whole.a, "B", "A")):
-        if count < 8 and source.size == count and is_whole(source):  # A few samples may share a class.
+        # A few rows of class numbers may be equal by chance.
+        if count < 8 and source.size == count and is_whole(source):
             continue
         if rows_are_alike(result, 1e-6) and not rows_are_alike(source, whole.sample.slack):
             return ignores_input(constant, f"its {count:,} rows are all the same, and {varied}'s differ")

@@ -221,7 +221,8 @@ class ModelList(NamedTuple):
         return {"schema": SNAPSHOT_SCHEMA, **self._asdict(), "models": models, "described": described}
 
 
-def _outline(specs: tuple[TensorSpec, ...], most: int = 6) -> str:
+def _outline(specs: tuple[TensorSpec, ...]) -> str:
+    most = 6
     shown = ", ".join(f"{shorten(spec.name)} {spec.dtype} {shape_text(spec.shape)}" for spec in specs[:most])
     return f"{shown} and {len(specs) - most} more" if len(specs) > most else shown or "unknown"
 

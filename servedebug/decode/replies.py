@@ -82,7 +82,7 @@ def _from_pasted_text(reply: Reply, server: Server | None, signature: Signature 
 
 
 def _is_a_service(server: Server | None) -> bool:
-    """Whether it may answer with anything."""
+    """Whether the server is one whose answers may be any JSON or text."""
     return server is not None and server.single_model
 
 

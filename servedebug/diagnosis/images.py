@@ -150,7 +150,8 @@ def _is_normalized_unscaled(planes: Array) -> bool:
         pixels = (planes[:, 0].T * deviation + mean).T
         if pixels.min() < -0.05 or pixels.max() > 255.05:
             continue
-        # A 10-bit picture spans as much. Whole pixels tell ours apart, or after resizing, black that lies just under 0.
+        # A 10-bit picture has the same range, so ask for more evidence: undoing the scaling gives whole pixels, or
+        # black lies just under 0, as it does in a resized picture.
         are_whole = np.abs(pixels - np.round(pixels)).max() < 0.05
         if (are_whole or planes.min() < -1 / 3) and _are_pixels(pixels):
             return True

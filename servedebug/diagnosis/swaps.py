@@ -69,13 +69,14 @@ def _report(request: Request, ring: list[Tensor]) -> None:
         message = f"{listing(names)} seem to be swapped: each has what the next one takes"
         help = "Give each one's data to the next, and the last one's to the first."
 
-    # Each takes the next one's name, so the last steps aside first.
+    # Each tensor takes the next one's name. The last gets a spare name meanwhile, so that no two share one.
     renames = [Change(names[-1], "rename", (_SPARE_NAME,))]
     renames += [Change(names[place - 1], "rename", (names[place],)) for place in reversed(range(1, len(names)))]
     renames.append(Change(_SPARE_NAME, "rename", (names[0],)))
 
     mend = repair(f"exchanged the data of {listing(names)}", *renames, safe=False)
-    is_misnamed = any(tensor.spec and tensor.name != tensor.spec.name for tensor in ring)  # that is mended first
+    # A wrong name must be repaired before the swap can be.
+    is_misnamed = any(tensor.spec and tensor.name != tensor.spec.name for tensor in ring)
     request.add(
         "wrong-shape",
         request.rules.shape,

@@ -62,7 +62,8 @@ def read_arrays(data: bytes, label: str) -> dict[str | None, Array]:
             limits.DECOMPRESSED.enforce(compressed, f"{label}, decompressed,")
             arrays: dict[str | None, Array] = {}
             for name in archive.namelist():
-                if name.endswith(".json"):  # our own files hold so the strings that NumPy's would change
+                # Our own .npz files hold as JSON any strings that a NumPy array would change.
+                if name.endswith(".json"):
                     arrays[name.removesuffix(".json")] = objects_of(json.load(archive.open(name)))
                 else:
                     arrays[name.removesuffix(".npy")] = _read(archive.open(name), label)

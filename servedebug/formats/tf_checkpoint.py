@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from servedebug.formats.proto.classes import Messages, parse_binary
+from servedebug.formats.proto.varints import LONGEST_VARINT, read_varint
 
 _FOOTER_BYTES = 48
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
@@ -38,7 +39,7 @@ def _messages() -> Messages:
 
 def _entries(data: bytes) -> Iterator[tuple[int, bytes]]:
     footer = io.BytesIO(data[-_FOOTER_BYTES:])
-    _place(footer)  # that of a block which TensorFlow leaves empty
+    _place(footer)  # skip the place of the meta index, which TensorFlow leaves empty
     end_of_last = 0
     for _, handle in _block(data, *_place(footer)):
         start, end = _place(io.BytesIO(handle))
@@ -69,13 +70,10 @@ def _place(stream: io.BytesIO) -> tuple[int, int]:
 
 
 def _number(stream: io.BytesIO) -> int:
-    """Seven bits a byte, lowest first."""
-    number = 0
-    for shift in range(0, 70, 7):
-        byte = stream.read(1)
-        if not byte:
-            break
-        number |= (byte[0] & 0x7F) << shift
-        if byte[0] < 0x80:
-            return number
-    raise ValueError("a number has no end")
+    start = stream.tell()
+    found = read_varint(stream.read(LONGEST_VARINT), 0)
+    if found is None:
+        raise ValueError("a number has no end")
+    number, size = found
+    stream.seek(start + size)
+    return number

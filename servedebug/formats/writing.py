@@ -103,7 +103,7 @@ def _is_a_models_file(folder: str, path: str) -> bool:
 
 
 def _is_named_in_config(file: Path) -> bool:
-    """As a file of labels is."""
+    """Whether the config.pbtxt beside it names it, as it does a file of labels."""
     with suppress(OSError):
         return os.fsencode(f'"{file.name}"') in (file.parent / "config.pbtxt").read_bytes()
     return False

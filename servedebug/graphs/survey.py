@@ -147,7 +147,7 @@ class _Survey:
                     int(each) for failure in trace.failures for each in failure.sizes if 1 < each <= _LARGEST_NAMED
                 }
                 more = sorted(named - set(candidates))[: _MOST_CANDIDATES - len(candidates)]
-                # They go before the long ones, so that the example stays small. The loop has yet to reach them.
+                # Sort these in among the sizes that are yet to be tried, so that the example stays small.
                 place = max(len(_USUAL_SIZES), candidates.index(size) + 1)
                 candidates[place:] = sorted(candidates[place:] + more)
             elif None in counts:

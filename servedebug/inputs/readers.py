@@ -38,7 +38,8 @@ def _from_text(read: Callable[[str, str], list[Payload]], data: bytes, label: st
     text = files.without_fence(files.plain_line_ends(files.text_of(data, options.charset)))
     if files.first_undecoded(text) is None:
         return read(text, label)
-    # Text in a legacy encoding does no harm in a comment. It is unused if other letters give the same requests.
+    # Text in a legacy encoding does no harm where it isn't sent, as in a comment. To find out whether it is sent,
+    # read the file again with other letters in its place.
     payloads = read(text, label)
     if _contents(payloads) != _contents(read(re.sub(r"[^\0-\x7f]", "x", text), label)):
         files.refuse_legacy(text, label)

@@ -174,7 +174,7 @@ def with_places(mismatches: Sequence[Finding], answer: Answer) -> list[Finding]:
 
 
 def _own_frames(failure: RunFailure) -> list[Frame]:
-    """Those in the repository."""
+    """The frames of the repository's own code, without those of libraries."""
     root = os.path.join(os.path.dirname(failure.folder or ""), "")
     inside = [frame for frame in failure.frames if frame.file.startswith(root)]
     return [frame for frame in inside if not _LIBRARY.search(frame.file, len(root))]
@@ -186,7 +186,7 @@ def _source(frame: Frame) -> str:
 
 
 def _shown(path: str) -> str:
-    """From the working directory, if it lies below that."""
+    """The path from the working directory, if the file lies below that."""
     return path.removeprefix(os.path.join(os.getcwd(), ""))
 
 

@@ -90,7 +90,7 @@ class InChild:
         self._scratch.cleanup()
 
     def discard(self) -> None:
-        """For one that never got a model."""
+        """End a child that was started ahead and never got a model."""
         self._child.process.kill()
         self.close()
 

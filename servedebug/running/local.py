@@ -95,7 +95,7 @@ class LocalModel:
         """`review` holds the result against the signature. Raises CannotRun where only a real server could answer."""
         with self._turn:
             if self.model.file and not self.model.load_failure:
-                self.host.runner(self.model.file).load()  # that isn't the answer's time
+                self.host.runner(self.model.file).load()  # loading doesn't count towards the answer's time
             started = time.perf_counter()
             answer = self._run(request)
             seconds = time.perf_counter() - started

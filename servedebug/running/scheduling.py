@@ -114,7 +114,8 @@ def _wrong_tensor(model: Model, inputs: Sequence[RunTensor]) -> str | None:
         if not fits(shape, spec.shape):
             note = _BATCH_NOTE if model.max_batch_size else ""
             return f"unexpected shape {which}. Expected {_listed(spec.shape or ())}, got {_listed(shape)}. {note}"
-        if model.max_batch_size and shape[0] == 0 and prod(shape[1:]):  # the server takes no rows for one
+        # The server treats a batch of no rows as a batch of one, and then misses that row's values.
+        if model.max_batch_size and shape[0] == 0 and prod(shape[1:]):
             if tensor.dtype == "bytes":
                 return f"expected {prod(shape[1:])} string elements for inference input '{tensor.name}', got 0"
             return f"input byte size mismatch {which}. Expected {prod(shape[1:]) * dtypes.SIZES[tensor.dtype]}, got 0"

@@ -123,7 +123,8 @@ def _lined_up(part: Result, chunk: Chunk, earlier: list[Result]) -> Result:
     faults = faults or _differences(part.outputs, chunk.stop - chunk.start, earlier[0].outputs if earlier else None)
     if not faults:
         return part
-    known = {(finding.tensor, finding.cause): finding for finding in part.mismatches}  # these may have a line of code
+    # The answer's own mismatches are preferred, as they may point at a line of the model's code.
+    known = {(finding.tensor, finding.cause): finding for finding in part.mismatches}
     findings = [replace(known.get((each.tensor, each.cause), each), effect=Effect.RUNS_WRONG) for each in faults]
     error = "the answer can't be lined up with the rows that were sent"
     return Result(error=error, status=part.status, findings=findings)

@@ -129,7 +129,7 @@ def _follow(result: Trace, case: Case, ensemble: TracedModel) -> None:
 
 
 def _refuse_what_keeps_state(ensemble: TracedModel) -> None:
-    """Before anything is sent."""
+    """Every step is looked at first, so that nothing has been sent when one is refused."""
     for count, part in enumerate(_parts_of(ensemble)):
         if count == _MOST_STEPS:
             raise UsageError(f"the ensemble has more than {_MOST_STEPS:,} steps. Trace an inner one.", "over-limit")

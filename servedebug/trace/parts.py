@@ -59,7 +59,7 @@ class OnDisk(NamedTuple):
 
     def call(self, query: Query) -> Called:
         if self.model.file:
-            self.host.runner(self.model.file).load()  # that isn't the step's time
+            self.host.runner(self.model.file).load()  # loading doesn't count towards the step's time
         started = time.perf_counter()
         answer = self.host.infer(self.served, query)
         seconds = time.perf_counter() - started

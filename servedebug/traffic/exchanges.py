@@ -70,7 +70,7 @@ class Exchange(NamedTuple):
         return self.reply.header("grpc-status") or str(self.reply.status or "stream")
 
     def without_body(self) -> "Exchange":
-        """A refusal can still be explained."""
+        """The exchange without the request's body. Its refusal can still be explained."""
         lighter = self._replace(wire=self.wire._replace(body=b""), has_body=False)
         if self.reply.status == 200 and self.ending == WHOLE and len(self.reply.body) > MIB:
             return lighter._replace(reply=self.reply._replace(body=b""), ending=PARTIAL)

@@ -14,7 +14,7 @@ _MOST_KEPT, _MOST_KEPT_BYTES = 2000, 64 * MIB
 
 class StreamMessage(NamedTuple):
     id: str
-    model: str  # an error names none
+    model: str  # empty if the message is an error
     error: str
     response: bytes
 

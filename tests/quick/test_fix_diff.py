@@ -5,8 +5,8 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from servedebug.render.changes import diff_text
 from servedebug.render.safety import plain_text
+from servedebug.render.unified_diff import diff_text
 
 LINES = st.lists(st.sampled_from(["0,", "1,", "],", "["]), max_size=40)
 

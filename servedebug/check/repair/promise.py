@@ -61,7 +61,7 @@ def _repaired(pipeline: Pipeline, case: Case, faults: list[Finding], unsafe: boo
 
 
 def _file_of(payload: Payload) -> list[str]:
-    """Nothing for a request that options alone made."""
+    """The PAYLOAD argument for `fix`. A request that options alone made has none."""
     label = payload.label
     if payload.form == "inputs":
         return []

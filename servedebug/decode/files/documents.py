@@ -68,7 +68,7 @@ def read_rows(data: bytes, signature: Signature | None) -> Result:
 
 
 def column_of(name: str, items: list[Any], signature: Signature | None) -> Output:
-    """Lists of one length become an axis."""
+    """The values as an array, in which lists that all have one length become an axis."""
     shape: Shape = (len(items),)
     while items and all(isinstance(item, list) and len(item) == len(items[0]) for item in items):
         shape += (len(items[0]),)

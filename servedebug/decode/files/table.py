@@ -84,7 +84,7 @@ def _beside_rankings(output: Output, samples: Array, taken: Sequence[str]) -> Ou
     data = np.atleast_1d(output.data)
     if samples.max(initial=0) + 1 == len(data) and data.size:
         data = data[samples]
-    elif data.size:  # It isn't one a sample, so each row gets all of it.
+    elif data.size:  # The output has no row for each sample, so each row of the table gets all of it.
         ELEMENTS.enforce(data.size * len(samples), f"{quote(output.name)}, in each row of the table,")
         data = np.broadcast_to(output.data, (len(samples), *output.shape))
     else:

@@ -34,8 +34,8 @@ class Number:
 _LEAVES = {Number, str, bool, type(None)}
 
 
-def load_literal(text: str, last_wins: bool = False) -> Any:
-    hook = partial(make_object, last_wins=last_wins)
+def load_literal(text: str) -> Any:
+    hook = partial(make_object, last_wins=False)
     return json.loads(text, parse_int=Number, parse_float=Number, parse_constant=Number, object_pairs_hook=hook)
 
 

@@ -97,8 +97,8 @@ def read_onnx(path: str) -> OnnxModel:
         return _read(file, path)
 
 
-def parse_onnx(data: bytes, label: str = "the model") -> OnnxModel:
-    return _read(io.BytesIO(data), label)
+def parse_onnx(data: bytes) -> OnnxModel:
+    return _read(io.BytesIO(data), "the model")
 
 
 def _read(file: BinaryIO, label: str) -> OnnxModel:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 from servedebug.core import limits
+from servedebug.formats.proto.varints import LONGEST_VARINT, read_varint, write_varint
 
 SMALL = 2048  # bytes: a message up to this size is copied without a look inside
 LONGEST_LIST = 256 * 1024  # bytes: position ids and label tables are kept up to this size
@@ -81,7 +82,7 @@ class _Outliner:
             child = _CHILDREN[kind].get(field.number)
             if child and field.wire_type == _LENGTH and field.end - field.content > SMALL:
                 content = self.message(child, field.content, field.end, depth + 1)
-                pieces += [_tag(field.number, _LENGTH), _varint(len(content)), content]
+                pieces += [_tag(field.number, _LENGTH), write_varint(len(content)), content]
             else:
                 pieces.append(self._copy(field.start, field.end))
         return b"".join(pieces)
@@ -131,12 +132,9 @@ class _Outliner:
 
     def _number(self, head: bytes, place: int) -> tuple[int, int]:
         """The varint at `place`, and the place after it."""
-        value = 0
-        for count, byte in enumerate(head[place : place + 10]):
-            value |= (byte & 0x7F) << (7 * count)
-            if byte < 0x80:
-                return value, place + count + 1
-        if len(head) < place + 10:
+        if found := read_varint(head, place):
+            return found
+        if len(head) < place + LONGEST_VARINT:
             raise CutShort(self._size + 1)
         raise Malformed
 
@@ -148,18 +146,9 @@ class _Outliner:
         return self._file.read(end - start)
 
 
-def _varint(value: int) -> bytes:
-    encoded = bytearray()
-    while value >= 0x80:
-        encoded.append(value & 0x7F | 0x80)
-        value >>= 7
-    encoded.append(value)
-    return bytes(encoded)
-
-
 def _tag(number: int, wire_type: int) -> bytes:
-    return _varint(number << 3 | wire_type)
+    return write_varint(number << 3 | wire_type)
 
 
 def _left_out() -> bytes:
-    return _tag(LEFT_OUT, _VARINT) + _varint(1)
+    return _tag(LEFT_OUT, _VARINT) + write_varint(1)

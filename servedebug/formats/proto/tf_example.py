@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from servedebug.formats.proto.classes import Messages, parse_binary
+from servedebug.formats.proto.varints import read_varint
 
 EXAMPLE_MESSAGES = {
     "BytesList": "value=1:bytes[]",
@@ -71,12 +72,8 @@ def is_framed(data: bytes, depth: int = 0) -> bool:
 
 def _varint(data: bytes, position: int) -> tuple[int, int]:
     """Its low 32 bits, and the position after it, which is past the data's end if it is cut short."""
-    number = 0
-    for place, byte in enumerate(data[position : position + 10]):
-        number |= (byte & 127) << 7 * place
-        if byte < 128:
-            return number & 0xFFFFFFFF, position + place + 1
-    return 0, len(data) + 1
+    number, end = read_varint(data, position) or (0, len(data) + 1)
+    return number & 0xFFFFFFFF, end
 
 
 def _natural_dtype(kinds: set[type]) -> str:

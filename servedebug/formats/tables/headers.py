@@ -57,7 +57,7 @@ def _is_text_above_numbers(name: str, cells: list[str]) -> bool:
 
 
 def _judge_rising_numbers(first: Row, numbers: list[str], under: list[str], text_above_numbers: bool) -> FirstRow:
-    """Years and wavelengths name columns too."""
+    """A first row of rising numbers may be a header, as years and wavelengths name columns too."""
     if len(numbers) < 2:
         return FirstRow(False)
     are_years = all(map(_YEAR.fullmatch, numbers)) and not any(_YEAR.fullmatch(cell[:4]) for cell in under)

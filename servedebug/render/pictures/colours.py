@@ -51,7 +51,7 @@ class Extent(NamedTuple):
 
 
 def figure(value: float) -> str:
-    """Ids are written in full."""
+    """A number as short text. A whole number keeps all its digits, as it may be an id."""
     if np.isfinite(value) and value == round(value) and abs(value) < 1e15:
         return str(round(value))
     return number(float(value))

@@ -102,9 +102,9 @@ def _is_photo_shaped(layout: Layout) -> bool:
     return shorter >= 8 and longer <= 4 * shorter
 
 
-def _thinned(plane: Array, most: int = 2 * SIDE) -> Array:
+def _thinned(plane: Array) -> Array:
     """Every nth pixel of [H, W, ...], where there are many more than a tile shows."""
-    step = max(max(plane.shape[:2]) // most, 1)
+    step = max(max(plane.shape[:2]) // (2 * SIDE), 1)
     return plane[::step, ::step]
 
 

@@ -52,7 +52,7 @@ def allow_either_rank(request: Request, tensors: list[Tensor]) -> None:
     request.signature = signature._replace(inputs=tuple(inputs))
 
 
-def report_several_inputs(request: Request, reading: str, effect: Effect = Effect.RISKY) -> None:
+def report_several_inputs(request: Request, reading: str) -> None:
     """Several inputs without `pd`. `reading` says what the usual runtime does with them."""
     message = f"the request has {len(request.tensors)} inputs, and {reading}"
     if not all(is_column(tensor.shape) for tensor in request.tensors):
@@ -62,7 +62,7 @@ def report_several_inputs(request: Request, reading: str, effect: Effect = Effec
     is_named = CONTENT_TYPE in request.parameters
     request.add(
         "invalid-parameter",
-        effect,
+        Effect.RISKY,
         message,
         'For a table, send "parameters": {"content_type": "pd"}. A runtime that reads each input itself needs none.',
         cause="columns-need-pd",

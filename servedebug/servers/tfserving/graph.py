@@ -220,7 +220,7 @@ class SavedGraph:
 
 
 def _trial_shape(shape: Shape | None) -> Dims:
-    """That of a request with one example."""
+    """The shape that a request with one example has."""
     return (1,) if shape is None else tuple(map(abs, shape))
 
 

@@ -13,6 +13,7 @@ from servedebug.core.limits import ELEMENTS
 from servedebug.core.request import Feed
 from servedebug.core.text import quote
 from servedebug.core.values import Array, object_array
+from servedebug.formats.proto.varints import read_varint
 from servedebug.servers.arrays import typed_array
 from servedebug.servers.tfserving.datatypes import NUMBER_OF, dtype_of
 
@@ -47,12 +48,11 @@ def content_strings(content: bytes, count: int) -> Array | None:
     """All the lengths as varints, then all the strings."""
     lengths, position = [], 0
     for _ in range(min(count, len(content))):
-        length, shift = 0, 0
-        while position < len(content) and shift < 35:
-            byte, position = content[position], position + 1
-            length, shift = length | (byte & 127) << shift, shift + 7
-            if byte < 128:
-                break
+        found = read_varint(content[position : position + 5], 0)  # TensorFlow reads a length of 32 bits
+        if found is None:
+            return None
+        length, size = found
+        position += size
         lengths.append(length)
     if len(lengths) != count or position + sum(lengths) != len(content):
         return None

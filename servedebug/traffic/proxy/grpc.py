@@ -19,7 +19,7 @@ from servedebug.traffic.exchanges import (
     StreamAnswer,
     credentials_in,
 )
-from servedebug.traffic.proxy.backlog import WorkerQueue
+from servedebug.traffic.proxy.worker_queue import WorkerQueue
 from servedebug.transport.failures import http_status
 from servedebug.transport.grpc import channel_arguments
 from servedebug.transport.link import Link

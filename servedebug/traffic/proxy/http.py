@@ -26,7 +26,7 @@ from servedebug.traffic.exchanges import (
     Exchange,
     credentials_in,
 )
-from servedebug.traffic.proxy.backlog import WorkerQueue
+from servedebug.traffic.proxy.worker_queue import WorkerQueue
 from servedebug.transport.link import Link, Settings
 
 _HOP_BY_HOP = {

@@ -4,7 +4,6 @@ import asyncio
 import re
 import signal
 from contextlib import suppress
-from importlib import import_module
 
 from servedebug.core.errors import ServerError, UsageError
 from servedebug.core.options import Options
@@ -14,8 +13,8 @@ from servedebug.target import discovery
 from servedebug.target.naming import name_target
 from servedebug.traffic.diagnosing import Setup, refuse_unusable
 from servedebug.traffic.exchanges import Screen
-from servedebug.traffic.proxy.backlog import WorkerQueue
 from servedebug.traffic.proxy.worker import Assignment, work
+from servedebug.traffic.proxy.worker_queue import WorkerQueue
 from servedebug.transport.link import Link
 
 _LOOPBACK = re.compile(r"localhost|127(\.[0-9]+){3}|::1")
@@ -59,9 +58,14 @@ def serve(options: Options, listen: str, save: str | None, save_all: bool, scree
 
 
 async def _forward(link: Link, backlog: WorkerQueue, host: str, port: int, terminal: Screen) -> None:
+    if link.address.grpc:
+        from servedebug.traffic.proxy.grpc import start
+    else:
+        from servedebug.traffic.proxy.http import start
+
     protocol = "grpc" if link.address.grpc else "http"
     try:
-        bound, stop = await import_module(f"servedebug.traffic.proxy.{protocol}").start(link, backlog, host, port)
+        bound, stop = await start(link, backlog, host, port)
     except OSError as error:
         raise UsageError(f"can't listen on {host}:{port}: {error.strerror}. Pick another --listen.") from None
     # The child inherits this, so that an early Ctrl-C can't interrupt its imports.

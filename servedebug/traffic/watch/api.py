@@ -125,7 +125,7 @@ class Watch(Calls):
         options = self._home.shared_options
         to_verify = (options.ignore, options.spec, options.server, options.server_version, self._save, self._save_all)
         if self._for_python or any(to_verify):
-            self._made_session()  # otherwise its imports can run while the client starts
+            self._made_session()  # with nothing to verify, it is made later, while the client starts
         if self._report_path:
             try:
                 self._report = open(self._report_path, "w", encoding="utf-8")  # noqa: SIM115

@@ -150,7 +150,7 @@ class Assembler:
 
     def _access(self, scheme: str, netloc: str, headers: list[tuple[str, str]], tls: dict[str, Any]) -> Access:
         kept = credentials_in(headers)
-        for name, value in headers:  # a gateway may route by it
+        for name, value in headers:  # a gateway may route by the Host header
             if name.lower() == "host" and value.partition(":")[0] != netloc.partition(":")[0]:
                 kept["Host"] = value
         files = {name: typed(tls[name], str) for name in _TLS_FILES if tls.get(name)}

@@ -30,7 +30,7 @@ def observe(patcher: Patcher, aiohttp: Any) -> None:
 class _Observer:
     def __init__(self, patcher: Patcher, aiohttp: Any) -> None:
         self._hook, self._aiohttp = patcher.hook, aiohttp
-        # Both are by a connection's protocol.
+        # The key of both is a connection's protocol object.
         self._waiting: WeakKeyDictionary[Any, ObservedCall] = WeakKeyDictionary()
         self._reading: WeakKeyDictionary[Any, ObservedCall] = WeakKeyDictionary()
 
@@ -40,7 +40,7 @@ class _Observer:
         if not calls.is_inference(self._hook, request.method, url):
             return
         headers = request.headers.items()
-        if request.compress:  # we see the body before that
+        if request.compress:  # we see the body before it is compressed
             headers = [header for header in headers if header[0].lower() != "content-encoding"]
         call = self._waiting[conn.protocol] = ObservedCall(self._hook, request.method, url, headers)
         call.details["direct"] = not request.proxy

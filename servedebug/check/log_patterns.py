@@ -26,7 +26,8 @@ from servedebug.transport.credentials import remember_body
 
 _MOST_PATTERNS = 64
 _LONGEST_LINE = 20_000  # beyond it, reading the numbers takes most of the time anyway
-_FIRST_LEARNT = 20  # a short log would only lose by compiling patterns
+# Patterns are compiled only from this line of a log on, as they would make a short log slower.
+_FIRST_LEARNT = 20
 _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*"|[\w.+-]+|\s+|.')
 
 _FLOAT = rb"-?(?:0|[1-9][0-9]{0,5})(?:\.[0-9]{1,20}(?:e-0?[0-9])?)?"
@@ -116,7 +117,7 @@ def _can_stand_for_others(case: Case) -> bool:
     if request.form not in ("entries", "rows", "columns") or request.partial or case.target.error:
         return False
     if request.signature and request.signature.ragged_columns():
-        return False  # whether offsets fit hangs on each of them
+        return False  # a ragged column's offsets must be checked on every line
     return all(finding.code in _ABOUT_THE_FORM or finding.cause in _ABOUT_AXES for finding in case.findings)
 
 
