@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -72,7 +72,7 @@ class Cells:
 
     def numbers(self, place: int, integers: bool = False) -> Array | list[Any]:
         if (place, integers) not in self._numbers:
-            self._numbers[place, integers] = numbers_in(self.texts(place), self.lines, self.decimal, integers)
+            self._numbers[place, integers] = numbers_in(list(self.texts(place)), self.lines, self.decimal, integers)
         return self._numbers[place, integers]
 
 
@@ -94,7 +94,7 @@ class TypedCells(Cells):
 
     def texts(self, place: int) -> Sequence[str]:
         column = self._records[str(place)]
-        return column.tolist() if column.dtype == object else self.columns[place]
+        return cast(Sequence[str], column) if column.dtype == object else self.columns[place]
 
     def numbers(self, place: int, integers: bool = False) -> Array | list[Any]:
         column = self._records[str(place)]

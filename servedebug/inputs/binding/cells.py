@@ -12,7 +12,7 @@ from servedebug.core.findings import Effect, Finding
 from servedebug.core.model import TensorSpec
 from servedebug.core.payload import Tabular
 from servedebug.core.text import quote
-from servedebug.core.values import EXACT_FLOAT, object_array
+from servedebug.core.values import EXACT_FLOAT
 from servedebug.formats.json.literal import plain
 from servedebug.formats.tables.delimited import Table
 from servedebug.formats.tables.numbers import CellError
@@ -45,7 +45,7 @@ def column_values(binding: Binding, table: Tabular, index: int, spec: TensorSpec
             _report_cell(binding, error, table.names[index], spec)
     texts = table.texts(index)
     table.refuse_if_legacy(texts)
-    return object_array(list(texts))
+    return np.asarray(texts, object)
 
 
 def _report_cell(binding: Binding, error: CellError, column: str, spec: TensorSpec) -> None:

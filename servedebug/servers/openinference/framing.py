@@ -4,7 +4,7 @@ import json
 import struct
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -39,8 +39,8 @@ def binary_size(entry: Any) -> Any:
 
 def join_strings(strings: Iterable[Any]) -> bytes:
     """Each after its length."""
-    items = list(strings)
-    return b"".join(_joined(items[start : start + _AT_A_TIME]) for start in range(0, len(items), _AT_A_TIME))
+    items = iter(strings)
+    return b"".join(map(_joined, iter(lambda: list(islice(items, _AT_A_TIME)), [])))
 
 
 def _joined(strings: list[Any]) -> bytes:
@@ -82,5 +82,5 @@ def leaves_of(data: Any) -> list[Any]:
 
 def to_bytes(array: Array, dtype: str) -> bytes:
     if dtype == "bytes":
-        return join_strings(array.reshape(-1).tolist())
+        return join_strings(array.reshape(-1))
     return pack(array, dtype)
