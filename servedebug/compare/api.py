@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from servedebug.compare.comparing import Question, Side, comparisons
 from servedebug.compare.outputs import criteria_of
 from servedebug.compare.result import Comparison
-from servedebug.compare.sides import Local, Saved, Served, output_of, saved_request
+from servedebug.compare.sides import LocalSide, SavedSide, Served, output_of, saved_request
 from servedebug.compare.traces import of_traces
 from servedebug.core.advice import switch
 from servedebug.core.errors import RequestError, UsageError, unreadable
@@ -115,7 +115,7 @@ def _sides_of(a: _Given, b: _Given, options: Options, run: bool, resources: Exit
         sides = _side("A", a.given, ours, run, resources), _side("B", b.given, theirs, run, resources)
     if not run and (options.python or options.pdb):
         raise needs_run()
-    if run and not any(isinstance(each, Local) for each in sides):
+    if run and not any(isinstance(each, LocalSide) for each in sides):
         raise UsageError(f"{switch('--run')} is for a side that is a model on disk, and neither is. Drop it.")
     return sides
 
@@ -151,17 +151,17 @@ def _side(name: str, given: Any, options: Options, run: bool, resources: ExitSta
             raise UsageError(
                 f"{path} is a model on disk. Pass {switch('--run')} to run it here, or give the served model's URL."
             )
-        return Local(name, options._replace(spec=path), resources)
+        return LocalSide(name, options._replace(spec=path), resources)
     if path != "-" and not os.path.exists(path):
         raise unreadable(f"{path} doesn't exist. Check the path.")
     return _saved_side(path, given, options)
 
 
-def _saved_side(label: str, answer: Any, options: Options) -> Saved:
+def _saved_side(label: str, answer: Any, options: Options) -> SavedSide:
     if _is_array(answer):
-        return Saved(label, [output_of("output", _plain(answer))])
+        return SavedSide(label, [output_of("output", _plain(answer))])
     if isinstance(answer, Mapping) and answer and all(map(_is_array, answer.values())):
-        return Saved(label, [output_of(str(name), _plain(value)) for name, value in answer.items()])
+        return SavedSide(label, [output_of(str(name), _plain(value)) for name, value in answer.items()])
     result = answer
     if not isinstance(result, Result):
         try:
@@ -175,7 +175,7 @@ def _saved_side(label: str, answer: Any, options: Options) -> Saved:
         raise RequestError(f"{label} holds an error, not an answer.\n\n{result}")
     # An array from the user's own code is no server's answer, and needn't have the signature's names or types.
     is_reference = label.lower().endswith((".npy", ".npz"))
-    return Saved(label, result.outputs, mismatches=() if is_reference else tuple(result.mismatches))
+    return SavedSide(label, result.outputs, mismatches=() if is_reference else tuple(result.mismatches))
 
 
 def _is_array(value: Any) -> bool:

@@ -15,7 +15,7 @@ from servedebug.compare.alone import against_itself
 from servedebug.compare.causes import ignores_input
 from servedebug.compare.outputs import Criteria, of_answers, said_of, with_cause
 from servedebug.compare.result import Comparison, OutputComparison
-from servedebug.compare.sides import BrokenAnswer, Saved, Served, inputs_of, needs_splitting
+from servedebug.compare.sides import BrokenAnswer, SavedSide, Served, inputs_of, needs_splitting
 from servedebug.core.advice import marked, option, public, switch
 from servedebug.core.errors import RequestError, UsageError
 from servedebug.core.findings import Finding, faults_in
@@ -24,7 +24,7 @@ from servedebug.core.payload import Payload
 from servedebug.core.text import plural
 from servedebug.diagnosis.tokens import is_companion
 
-Side = Saved | Served
+Side = SavedSide | Served
 _LEFT_ALONE = (
     "this is a sequence model, whose state a repeated or made-up request would change, so nothing was sent. "
     f"Compare two sides on a {option('--payload')} of your own, without {switch('--find-cause')}."
@@ -48,11 +48,11 @@ def comparisons(question: Question) -> Iterator[Comparison]:
     """One for each payload."""
     _refuse_pointless(question)
     a, b = question.a, question.b
-    if isinstance(a, Saved) and isinstance(b, Saved):
+    if isinstance(a, SavedSide) and isinstance(b, SavedSide):
         yield of_answers(a, b, None, question.criteria)
         return
 
-    has_saved_side = isinstance(a, Saved) or isinstance(b, Saved)
+    has_saved_side = isinstance(a, SavedSide) or isinstance(b, SavedSide)
     if question.read_payloads is None:
         yield _of_example(question, has_saved_side)
         return
@@ -150,13 +150,13 @@ def _of_cases(question: Question, cases: dict[Served, Case], payload: Payload, i
 
 
 def _label(side: Side, cases: dict[Served, Case]) -> str:
-    return side.label if isinstance(side, Saved) else side.label(cases[side])
+    return side.label if isinstance(side, SavedSide) else side.label(cases[side])
 
 
-def _answer(side: Side, cases: dict[Served, Case], retries: int | None = None) -> Saved:
-    if isinstance(side, Saved):
+def _answer(side: Side, cases: dict[Served, Case], retries: int | None = None) -> SavedSide:
+    if isinstance(side, SavedSide):
         return side
-    return Saved(side.label(cases[side]), side.ask(cases[side], retries))
+    return SavedSide(side.label(cases[side]), side.ask(cases[side], retries))
 
 
 def _findings(cases: dict[Served, Case]) -> list[Finding]:
@@ -199,7 +199,7 @@ def _without_advice(output: OutputComparison) -> OutputComparison:
 
 
 def _look_for_ignored_input(
-    comparison: Comparison, question: Question, cases: dict[Served, Case], answers: list[Saved]
+    comparison: Comparison, question: Question, cases: dict[Served, Case], answers: list[SavedSide]
 ) -> None:
     """One row can't show that an answer never changes, so an unexplained difference costs each model a request more."""
     if all(output.ok or output.cause or output.max_abs is None for output in comparison.outputs):

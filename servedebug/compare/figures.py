@@ -8,7 +8,7 @@ import numpy as np
 from servedebug.compare import differences, rows
 from servedebug.compare.differences import Gap, Limits, Tolerance
 from servedebug.compare.result import OutputComparison
-from servedebug.compare.rows import Likeness, Ranks, Rows
+from servedebug.compare.rows import Likeness, PairedRows, Ranks
 from servedebug.compare.small_values import Hidden, hidden_differences
 from servedebug.core.advice import command, option, switch
 from servedebug.core.output import Output
@@ -26,7 +26,7 @@ _TOLERANCES = f"{option('--rtol')} or {option('--atol')}"
 class _Figures(NamedTuple):
     gap: Gap
     tolerance: Tolerance
-    table: Rows | None
+    table: PairedRows | None
     likeness: Likeness | None
     top: Ranks | None
     overlap: dict[int, float] | None
@@ -119,7 +119,7 @@ def _by_rows(figures: _Figures, limits: Limits) -> _Verdict | None:
     return _Verdict(not failed, message, failed[0].help if failed else None)
 
 
-def _by_cosine(table: Rows, likeness: Likeness, least: float) -> _Verdict:
+def _by_cosine(table: PairedRows, likeness: Likeness, least: float) -> _Verdict:
     below = int(np.count_nonzero(likeness.cosines < least))
     if not below:
         return _Verdict(True, f"each row's cosine is at least {least:g}")
@@ -128,7 +128,7 @@ def _by_cosine(table: Rows, likeness: Likeness, least: float) -> _Verdict:
     return _Verdict(False, f"the cosine is under {least:g} in {share}", help)
 
 
-def _by_rank(table: Rows, best: int) -> _Verdict:
+def _by_rank(table: PairedRows, best: int) -> _Verdict:
     changed = rows.changed_ranks(table, best)
     what = "the same top class" if best == 1 else f"the same {best} best classes, in order"
     if not changed.rows.size:
@@ -264,7 +264,7 @@ def _row_lines(figures: _Figures, limits: Limits) -> Iterator[str]:
         yield "it has no rows of scores or vectors, so its values were compared one by one"
 
 
-def _cosine_line(table: Rows, likeness: Likeness) -> str:
+def _cosine_line(table: PairedRows, likeness: Likeness) -> str:
     def cut(cosine: float) -> str:
         """Rounding up would show a cosine under the limit as the limit itself."""
         return f"{np.floor(cosine * 1e6 + 1e-5) / 1e6:g}"
@@ -275,7 +275,7 @@ def _cosine_line(table: Rows, likeness: Likeness) -> str:
     return f"cosine of a row: lowest {cut(likeness.lowest)} ({where}), mean {cut(likeness.mean)}"
 
 
-def _top_line(table: Rows, top: Ranks) -> str:
+def _top_line(table: PairedRows, top: Ranks) -> str:
     count = len(table.a)
     if not top.rows.size:
         return f"top class: the same in {plural(count, 'row')}"

@@ -12,7 +12,7 @@ from servedebug.compare.differences import Limits
 from servedebug.compare.figures import measured
 from servedebug.compare.pairing import Pair, chosen_pairs
 from servedebug.compare.result import Cause, Comparison, OutputComparison
-from servedebug.compare.sides import Saved
+from servedebug.compare.sides import SavedSide
 from servedebug.core.advice import marked, option
 from servedebug.core.errors import RequestError, UsageError
 from servedebug.core.findings import Finding, has_errors
@@ -47,7 +47,9 @@ def criteria_of(
     return Criteria(Limits(rtol, atol, min_cosine, same_top and int(same_top)), names)
 
 
-def of_answers(a: Saved, b: Saved, payload: str | None, criteria: Criteria, same_request: bool = False) -> Comparison:
+def of_answers(
+    a: SavedSide, b: SavedSide, payload: str | None, criteria: Criteria, same_request: bool = False
+) -> Comparison:
     """`same_request` says that both are models' answers to this very payload."""
     mismatches = said_of("A", a.mismatches) + said_of("B", b.mismatches)
     if has_errors(mismatches):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from servedebug.compare.differences import Tolerance, agree, largest
-from servedebug.compare.preprocessing import Change, Variant, applied, code_of, layout_steps, variants, words_of
+from servedebug.compare.preprocessing import InputChange, Variant, applied, code_of, layout_steps, variants, words_of
 from servedebug.compare.result import Cause
 from servedebug.core.pixels import Layout, layout_of
 from servedebug.core.values import Array
@@ -35,7 +35,7 @@ def other_preparation(a: Array, b: Array, typical: Tolerance) -> Cause | None:
         sample = {_NAME: _sample(moved, layout)}
         for variant in variants(sample, layouts=False):
             if agree(target, applied(variant, sample)[_NAME], tolerance) and _holds(variant, a, moved, tolerance):
-                return _cause((*(Change((_NAME,), step) for step in steps), *variant))
+                return _cause((*(InputChange((_NAME,), step) for step in steps), *variant))
     return None
 
 

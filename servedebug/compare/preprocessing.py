@@ -29,7 +29,7 @@ class Adjustment(NamedTuple):
     is_unlikely: bool = False  # It undoes a scaling that the range of the values speaks against.
 
 
-class Change(NamedTuple):
+class InputChange(NamedTuple):
     """A step on one input, or with no step, an exchange of two."""
 
     names: tuple[str, ...]
@@ -51,7 +51,7 @@ class Change(NamedTuple):
         return f"{', '.join(variables)} = {', '.join(reversed(variables))}"
 
 
-Variant = tuple[Change, ...]
+Variant = tuple[InputChange, ...]
 
 
 def words_of(variant: Variant) -> str:
@@ -119,7 +119,7 @@ def _subjects(inputs: Inputs) -> Inputs:
 
 def _swaps(inputs: Inputs) -> list[Variant]:
     return [
-        (Change((one, other)),)
+        (InputChange((one, other)),)
         for one, other in combinations(inputs, 2)
         if inputs[one].shape == inputs[other].shape and inputs[one].dtype.kind == inputs[other].dtype.kind
     ]
@@ -162,7 +162,7 @@ def _layout(shape: Shape) -> Layout | None:
 
 def _mistakes(name: str, array: Array) -> _Mistakes:
     def on_input(sequences: list[list[Adjustment]]) -> list[Variant]:
-        return [tuple(Change((name,), step) for step in steps) for steps in sequences]
+        return [tuple(InputChange((name,), step) for step in steps) for steps in sequences]
 
     layout = _layout(array.shape)
     axis = None

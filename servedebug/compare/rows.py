@@ -14,7 +14,7 @@ _TIE = 1e-6  # of a score: a lead this small is the rounding of float32, and eit
 _LONE_TIE = 1e-4  # more than float32's tolerance at a half, so that only a coarser type is held to more
 
 
-class Rows(NamedTuple):
+class PairedRows(NamedTuple):
     """Both sides as tables of one shape."""
 
     a: Array
@@ -27,7 +27,7 @@ class Rows(NamedTuple):
         return f"row {list(unravel(int(row), self.outer)) if len(self.outer) > 1 else row}"
 
 
-def rows_of(a: Output, b: Output) -> Rows | None:
+def rows_of(a: Output, b: Output) -> PairedRows | None:
     """A row is the last axis, or one whole sample of a batch of pictures. None where no row has several numbers."""
     if not (a.data.size and a.shape and all(map(_holds_measures, (a.data, b.data)))):
         return None
@@ -38,7 +38,7 @@ def rows_of(a: Output, b: Output) -> Rows | None:
     ours, theirs = a.data.reshape(-1, width), b.data.reshape(-1, width)
     are_scores = last_axis is not None and ours.dtype.kind == theirs.dtype.kind == "f" and not are_vectors(a.name, ours)
     outer = a.shape[:2] if a.data.ndim == 3 and a.shape[2] == width else (len(ours),)
-    return Rows(ours, theirs, are_scores, outer)
+    return PairedRows(ours, theirs, are_scores, outer)
 
 
 def _holds_measures(array: Array) -> bool:
@@ -59,7 +59,7 @@ class Likeness(NamedTuple):
         return float(self.cosines.mean())
 
 
-def likeness(rows: Rows) -> Likeness:
+def likeness(rows: PairedRows) -> Likeness:
     """Two rows of zeros have the cosine 1. NaN and infinity count as 0, since `measure` reports those."""
     count, width = rows.a.shape
     cosines = np.empty(count)
@@ -95,7 +95,7 @@ class Ranks(NamedTuple):
 NO_CHANGE = Ranks(np.empty(0, np.intp), np.empty((0, 1), np.intp), np.empty((0, 1), np.intp))
 
 
-def changed_ranks(rows: Rows, best: int = 1) -> Ranks:
+def changed_ranks(rows: PairedRows, best: int = 1) -> Ranks:
     """The rows that don't have the same `best` classes in the same order."""
     ours, theirs = _best(rows.a, best), _best(rows.b, best)
     is_changed = (ours != theirs).any(axis=1)
@@ -128,7 +128,7 @@ def _best(scores: Array, count: int) -> Array:
     return found
 
 
-def flips(rows: Rows, top: Ranks) -> int:
+def flips(rows: PairedRows, top: Ranks) -> int:
     """How many rows have another top class, leaving out those where both sides all but tie."""
     is_clear = np.zeros(len(top.rows), bool)
     with np.errstate(all="ignore"):

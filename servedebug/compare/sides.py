@@ -28,7 +28,7 @@ from servedebug.send.sending import Sending, send_case
 from servedebug.target.target import Target
 
 
-class Saved(NamedTuple):
+class SavedSide(NamedTuple):
     label: str
     outputs: list[Output]
     is_request: bool = False  # its tensors are a model's inputs
@@ -103,7 +103,7 @@ class Served:
         return ", ".join(part for part in parts if part)
 
 
-class Local(Served):
+class LocalSide(Served):
     """A model on disk, run in child processes that live as long as `resources`."""
 
     def __init__(self, name: str, options: Options, resources: ExitStack) -> None:
@@ -128,7 +128,7 @@ def output_of(name: str, value: Any) -> Output:
     return Output(name, "bytes", array.astype(object))
 
 
-def saved_request(label: str, request: Any, options: Options) -> Saved | None:
+def saved_request(label: str, request: Any, options: Options) -> SavedSide | None:
     """The tensors of a request, such as one that `watch` saved. None if it is no request whose body shows them."""
     try:
         payload = Pipeline(Options(no_model=True, charset=options.charset)).payload_of(request)
@@ -137,7 +137,9 @@ def saved_request(label: str, request: Any, options: Options) -> Saved | None:
         return None
     if data is None:
         return None
-    return Saved(label, [output_of(name or "input", array) for name, array in data.columns.items()], is_request=True)
+    return SavedSide(
+        label, [output_of(name or "input", array) for name, array in data.columns.items()], is_request=True
+    )
 
 
 def inputs_of(case: Case) -> dict[str, Array]:

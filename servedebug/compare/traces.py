@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from servedebug.compare.outputs import Criteria, of_answers
 from servedebug.compare.result import Comparison, OutputComparison
-from servedebug.compare.sides import Saved
+from servedebug.compare.sides import SavedSide
 from servedebug.core.advice import option
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.text import one_line, plural, quote
@@ -114,7 +114,7 @@ def _of_step(one: SavedStep | None, other: SavedStep | None, labels: tuple[str, 
 
 
 def _of_files(ours: str, theirs: str, criteria: Criteria) -> Comparison:
-    a, b = (Saved(path, decode(Path(path)).outputs) for path in (ours, theirs))
+    a, b = (SavedSide(path, decode(Path(path)).outputs) for path in (ours, theirs))
     return of_answers(a, b, None, criteria)
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from servedebug.compare.outputs import Criteria, of_answers
 from servedebug.compare.result import Comparison
-from servedebug.compare.sides import Saved, Served
+from servedebug.compare.sides import SavedSide, Served
 from servedebug.core.advice import marked, switch
 from servedebug.core.errors import ModelError, RequestError, ServerError, UsageError
 from servedebug.core.options import Options
@@ -136,11 +136,11 @@ def _answered(path: str, side: Served, test: TestResult) -> tuple[TestResult, li
 def _compared(expected: str, outputs: list[Output], criteria: Criteria, test: TestResult, update: bool) -> TestResult:
     accept = f"If the change is intended, run this again with {_UPDATE}."
     try:
-        saved = Saved(expected, decode_saved(Reply(read_bytes(expected)), None, None).outputs)
+        saved = SavedSide(expected, decode_saved(Reply(read_bytes(expected)), None, None).outputs)
         # A model without any of the outputs that --output names is compared in all of its own.
         known = {output.name for output in (*saved.outputs, *outputs)}
         criteria = criteria._replace(names=tuple(name for name in criteria.names if name in known))
-        comparison = of_answers(saved, Saved(test.model, outputs), test.payload, criteria, same_request=True)
+        comparison = of_answers(saved, SavedSide(test.model, outputs), test.payload, criteria, same_request=True)
     except (UsageError, RequestError) as error:
         help = f"{marked(error)} Or write it anew with {_UPDATE}."
         return replace(test, outcome="failed", message="the saved answer can't be read", help=help)
