@@ -88,7 +88,7 @@ def _figures(a: Output, b: Output, limits: Limits) -> _Figures:
     if gap.max_abs and not (gap.mismatched or limits.has_tolerance):
         hidden = hidden_differences(a, b, tolerance)
     if hidden:
-        gap = gap._replace(mismatched=hidden.count)
+        gap = gap._replace(mismatched=hidden.mismatched)
     overlap = rows.overlap(a, b)
     table = rows.rows_of(a, b)
     if table is None or gap.not_finite:

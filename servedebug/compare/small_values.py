@@ -21,7 +21,7 @@ _NEAR_ONE = float(np.finfo(np.float32).eps)
 
 
 class Hidden(NamedTuple):
-    count: int
+    mismatched: int
     worst_index: Shape  # of the value that is farthest off for its size
 
 

@@ -213,7 +213,9 @@ def _likeliest(tensors: list[Tensor], spec: TensorSpec) -> list[Tensor]:
         t for t in tensors if t.values is None or bool(t.values.present & {TEXT, BYTES}) == (spec.dtype == "bytes")
     ]
     fitting = [tensor for tensor in alike if tensor.shape is not None and fits(tensor.shape, spec.shape)]
-    return wrappers or fitting or [t for t in alike if t.shape is None or len(t.shape) <= len(spec.shape or t.shape)]
+    if wrappers or fitting:
+        return wrappers or fitting
+    return [tensor for tensor in alike if not (tensor.shape and spec.shape) or len(tensor.shape) <= len(spec.shape)]
 
 
 def _name_path(tensor: Tensor) -> Path:

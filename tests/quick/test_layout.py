@@ -10,10 +10,11 @@ from tests.support.servers import ROOT
 
 
 def test_code_that_serves_every_server_names_none():
+    """`running` stands in for Triton, so it may name it."""
     named = [
         f"{path.relative_to(ROOT)}:{node.lineno}"
         for path in (ROOT / "servedebug").rglob("*.py")
-        if not {"servers", "lint", "explain", "disk"} & set(path.relative_to(ROOT).parts)
+        if not {"servers", "lint", "explain", "disk", "running"} & set(path.relative_to(ROOT).parts)
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value in registry.SERVERS
     ]

@@ -121,8 +121,11 @@ def judged(server, root, wire, url=None):
     return pipeline.as_written(Payload("request", wire=wire))
 
 
-def fits_every_form(root):
+def fits_every_form(server, root):
     if None in root.get("parameters", {}).values():
+        return False
+    parameters = [value for each in (root, *root["inputs"]) for value in each.get("parameters", {}).values()]
+    if server == "mlserver" and float in map(type, parameters):  # its gRPC API has no fractions among them
         return False
     for each in root["inputs"]:
         last, dtype = each["data"][-1], TYPES[each["datatype"]]
@@ -144,7 +147,7 @@ def test_a_conversion_keeps_everything_or_refuses(server, root, forms):
             wire = write(call_of(case.request)._replace(**FORMS[form]), case.target)
         except NotConvertible as refusal:
             event("refused")
-            assert not fits_every_form(root) and refusal.problem and refusal.help
+            assert not fits_every_form(server, root) and refusal.problem and refusal.help
             return
         assert bool(wire.rpc) == (form == "grpc")
         assert as_the_model_gets_it(read_back(wire)) == as_the_model_gets_it(root)

@@ -250,9 +250,7 @@ def review(request: Request, model: Model | None) -> None:
     signature = request.signature
     if model is None or signature is None:
         return
-    batched = [
-        t for t in request.tensors if t.shape and t.spec and t.spec.shape and t.spec.shape[0] == -1 and t.shape[0] > 1
-    ]
+    batched = list(filter(_has_several_samples, request.tensors))
     if model.max_batch_size is None and batched:
         message = "the model's batch limit isn't in its metadata"
         request.add(
@@ -262,3 +260,8 @@ def review(request: Request, model: Model | None) -> None:
     outputs.review(request, model)
     if model.steps:
         wiring.review(request, model)
+
+
+def _has_several_samples(tensor: Tensor) -> bool:
+    declared = tensor.spec.shape if tensor.spec else None
+    return bool(tensor.shape and declared and declared[0] == -1 and tensor.shape[0] > 1)
