@@ -90,13 +90,19 @@ def test_a_photo_is_turned_upright(write, as_object):
         (saved(Image.new("RGBA", (4, 4), (200, 200, 200, 255))), "from RGBA to RGB"),
         (saved(Image.fromarray(np.full((4, 4), 200 * 257, np.uint16))), "16 bits"),
         (saved(Image.new("CMYK", (4, 4), (55, 55, 55, 0)), "TIFF"), "from CMYK to RGB"),
-        (saved(Image.new("L", (4, 4), 200), "GIF", save_all=True, append_images=[Image.new("L", (4, 4))]), "first"),
     ],
-    ids=["grey", "alpha", "deep", "cmyk", "animated"],
+    ids=["grey", "alpha", "deep", "cmyk"],
 )
 def test_other_kinds_of_file_keep_their_colour_and_say_what_changed(write, content, said):
     tensor, notes = sent(write("upload", content), "uint8", (-1, -1, 3))
     assert (tensor == 200).all() and said in notes
+
+
+@pytest.mark.parametrize("kind", ["GIF", "WEBP", "PNG"])
+def test_an_animation_is_not_cut_to_its_first_frame(kind, write):
+    frames = saved(Image.new("L", (4, 4), 200), kind, save_all=True, append_images=[Image.new("L", (4, 4))])
+    with pytest.raises(servedebug.UsageError, match="several frames"):
+        sent(write("upload", frames), "uint8", (-1, -1, 3))
 
 
 def test_a_drawing_on_a_transparent_ground_needs_its_background(write):

@@ -24,7 +24,7 @@ class Decoded(NamedTuple):
 
 
 def decode(data: bytes, label: str) -> Decoded:
-    """The first frame, upright. A grey picture of 16 bits keeps them all."""
+    """The picture, upright. A grey picture of 16 bits keeps them all."""
     with _refusing(label):
         opened = Image.open(io.BytesIO(data), formats=_FORMATS)
         _refuse_unusable(opened, label)
@@ -34,10 +34,12 @@ def decode(data: bytes, label: str) -> Decoded:
                 "or save it with 8 bits."
             )
         steps = [f"decoded ({opened.format}, {opened.width} x {opened.height})"]
-        if opened.format == "TIFF" and getattr(opened, "is_animated", False):
-            raise unreadable(f"{label} has several pages, and only one would be sent. Save each as a file of its own.")
-        if getattr(opened, "is_animated", False):
-            steps.append("cut to its first frame")
+        # A phone's JPEG is often an MPO, whose further frames are previews or depth maps.
+        if opened.format != "MPO" and getattr(opened, "is_animated", False):
+            parts = "pages" if opened.format == "TIFF" else "frames"
+            raise unreadable(
+                f"{label} has several {parts}, and only one would be sent. Save each as a file of its own."
+            )
         if opened.getexif().get(ExifTags.Base.Orientation) in range(2, 9):
             steps.append("turned upright, as its EXIF tag asks")
         image = ImageOps.exif_transpose(opened)
