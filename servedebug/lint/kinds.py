@@ -109,7 +109,8 @@ def not_read(path: str, marker: str | None = None) -> UsageError:
             "MODEL/1/model.onnx or the like, and TF Serving's is MODEL/1/saved_model.pb."
         )
     name = os.path.basename(path).lower()
-    if "dockerfile" in name or b"apiVersion:" in (first_bytes(path, _HEAD) or b""):
+    is_kubernetes = name.endswith((".yaml", ".yml")) and b"apiVersion:" in (first_bytes(path, _HEAD) or b"")
+    if "dockerfile" in name or is_kubernetes:
         return UsageError(
             f"lint doesn't read Dockerfiles or Kubernetes files, such as {path}. Name the folder with the models, "
             "or the script or compose file that starts the server."

@@ -44,7 +44,7 @@ def _lint_file(path: str, inspector: Inspector, settings: LintSettings) -> list[
         return verdicts
     if triton.owner_of(path):
         return [triton.lint_model(inspector, path)]
-    if name in FILES:
+    if name in FILES and kind is not Kind.TRITON_CONFIG:
         return tfserving.lint_folder(parent_of(path), settings)
     if kind in (Kind.FROZEN_GRAPH, Kind.CHECKPOINT):
         return [ModelVerdict(path, name, [needs_export(path, kind)], TFSERVING)]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from servedebug.core.progress import progress
 from servedebug.lint.folders import contents, first_bytes
 from servedebug.lint.kinds import Kind, is_checkpoint, is_tfserving_file, kind_of, other_servers_file
-from servedebug.lint.tfserving.folders import FILES
+from servedebug.lint.tfserving.folders import FILES, model_file
 from servedebug.lint.triton.layout import WEIGHT_SUFFIXES
 from servedebug.lint.triton.subject import CONFIG
 
@@ -106,7 +106,7 @@ def _list_for(found: Found, folder: str, versions: dict[str, list[str]], files: 
         return found.triton_models
     if any(_holds_export(os.path.join(folder, version), names) for version, names in versions.items()):
         return found.bases
-    if any(name in files for name in FILES) and not folder.endswith("model.savedmodel"):
+    if any(name in files for name in FILES) and model_file(folder) and not folder.endswith("model.savedmodel"):
         return found.exports
     if "checkpoint" in files and is_checkpoint(files):
         return found.checkpoints

@@ -107,6 +107,17 @@ def test_a_file_that_is_cut_or_gone(name, kept, tmp_path):
     assert (servedebug.check(REQUEST, spec=folder.parent).outcome != "rejected") == loads
 
 
+def test_a_request_is_not_accepted_if_it_may_read_an_absent_asset(tmp_path):
+    (tmp_path / "note.txt").write_text("a")
+    model = tf.Module()
+    model.note = tf.saved_model.Asset(str(tmp_path / "note.txt"))
+    read = tf.function(lambda text: text + tf.io.read_file(model.note), [tf.TensorSpec([None], tf.string)])
+    tf.saved_model.save(model, str(tmp_path / "m/1"), signatures=read)
+    assert servedebug.check(REQUEST, spec=tmp_path / "m").outcome == "accepted"
+    (tmp_path / "m/1/assets/note.txt").unlink()
+    assert servedebug.check(REQUEST, spec=tmp_path / "m").outcome == "uncertain"
+
+
 def write_warm_up(folder, *logs):
     (file := folder / "assets.extra/tf_serving_warmup_requests").parent.mkdir(exist_ok=True)
     with tf.io.TFRecordWriter(str(file)) as writer:

@@ -201,6 +201,12 @@ def test_compose_reads_its_variables_and_heeds_an_override(lint, tmp_path):
     assert all(report.ok for report in lint(override, "compose.override.yaml", target="compose.yaml"))
 
 
+def test_compose_has_no_shell_to_continue_a_line(lint):
+    command = COMPOSE.replace("tritonserver --", ">\n      tritonserver \\\n      --")
+    reports = lint(command + "    volumes: ['./models:/models']\n", "compose.yaml")
+    assert (loading(reports), said(reports)) == (["m"], [("warning", "launch-flag")])
+
+
 def test_compose_refuses_a_folder_that_is_written_as_a_volume(lint):
     assert "write ./models" in words(lint(COMPOSE + "    volumes: ['models:/models']\n", "compose.yaml"))
 

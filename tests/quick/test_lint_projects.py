@@ -163,6 +163,14 @@ def test_a_model_config_is_known_under_any_name(name, tmp_path):
     assert [(report.server, report.outcome) for report in reports] == [("tfserving", "loads")] * 2
 
 
+def test_a_config_that_is_named_after_a_saved_model_is_not_one(tmp_path):
+    write_model(tmp_path / "models")
+    write_files(tmp_path, {"README.md": "", "configs/saved_model.pbtxt": CONFIG})
+    assert outcomes(tmp_path) == {"m": "loads"}
+    report = lint_one(tmp_path / "configs/saved_model.pbtxt")
+    assert (report.server, report.outcome) == ("triton", "uncertain")
+
+
 def test_no_message_names_a_temporary_folder(tmp_path, monkeypatch):
     """The recorded repositories have every fault of layout. Each is packed, and put together from mounts."""
     monkeypatch.chdir(LOADING / "repos")

@@ -10,6 +10,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from servedebug.core import limits
 from servedebug.core.errors import unreadable
+from servedebug.core.findings import Effect
 from servedebug.core.text import one_line
 from servedebug.formats.files import read_text
 from servedebug.lint.launch import docker
@@ -120,9 +121,9 @@ class _Reader:
             return None
         image = self._token(anchor) if "image" in service else self._token(anchor).holding(name)
         container = Container(image, is_built="build" in service, other_variables="env_file" in service)
-        container.command = self._words(service.get("command"))
+        container.command = self._words(service.get("command"), container)
         if "entrypoint" in service:
-            container.entrypoint = self._words(service["entrypoint"])
+            container.entrypoint = self._words(service["entrypoint"], container)
         if "working_dir" in service:
             container.workdir = self._token(service["working_dir"]).text
         container.environment = dict(self._environment(service.get("environment")))
@@ -163,7 +164,7 @@ class _Reader:
             filled, start.line + 1, start.column + 1, end.column - start.column if end.line == start.line else None
         )
 
-    def _words(self, node: Node | None) -> list[LaunchWord]:
+    def _words(self, node: Node | None, container: Container) -> list[LaunchWord]:
         """A string is split into words, and no shell runs it."""
         if not isinstance(node, ScalarNode):
             return [self._token(item) for item in _items(node)]
@@ -172,7 +173,10 @@ class _Reader:
             words = shlex.split(whole.text)
         except ValueError:
             return [whole]
-        # A backslash that ends a line, as in a script, leaves white space in the next word.
+        if "\\" in whole.text and any(re.fullmatch(r"\s+(--\S+)?", word) for word in words):
+            message = "no shell reads this command, so each backslash at a line's end puts white space into a word"
+            help = "Remove the backslashes. The server may refuse or ignore such a word."
+            container.faults.append(self.source.finding("launch-flag", Effect.RISKY, whole, message, help))
         tokens = [whole]
         for word in filter(None, map(str.strip, words)):
             tokens.append(self.source.find(word, tokens[-1]))

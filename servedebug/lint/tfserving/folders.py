@@ -4,13 +4,20 @@ import os
 import re
 
 from servedebug.lint.folders import subfolders
+from servedebug.lint.kinds import Kind, kind_of
 
 FILES = ("saved_model.pb", "saved_model.pbtxt")
 KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 
 
 def model_file(folder: str) -> str | None:
-    return next((path for name in FILES if os.path.isfile(path := os.path.join(folder, name))), None)
+    """A config of Triton's may be called saved_model.pbtxt too, after the model that it describes."""
+    binary, text = (os.path.join(folder, name) for name in FILES)
+    if os.path.isfile(binary):
+        return binary
+    if os.path.isfile(text) and kind_of(text) is not Kind.TRITON_CONFIG:
+        return text
+    return None
 
 
 def version_folders(base: str) -> dict[int, str]:

@@ -9,14 +9,15 @@ from servedebug.lint.folders import TFSERVING, ModelVerdict, contents, excused, 
 from servedebug.lint.kinds import Kind, is_checkpoint, kind_of, needs_export
 from servedebug.lint.settings import LintSettings
 from servedebug.lint.stand_ins import known_as
-from servedebug.lint.tfserving.folders import FILES, KERAS_SUFFIXES, model_file, version_folders
+from servedebug.lint.tfserving.folders import KERAS_SUFFIXES, model_file, version_folders
 
 _DEEPEST_SEARCH = 4
 
 
 def _is_export(folder: str) -> bool:
     """A SavedModel, or what was meant as one."""
-    return any(name in (*FILES, "variables") or name.endswith(KERAS_SUFFIXES) for name in contents(folder))
+    has_parts = any(name == "variables" or name.endswith(KERAS_SUFFIXES) for name in contents(folder))
+    return has_parts or model_file(folder) is not None
 
 
 def _exports_below(path: str) -> list[str]:

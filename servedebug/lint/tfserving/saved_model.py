@@ -74,10 +74,13 @@ def load_export(folder: str) -> Model:
         raise unreadable(f"can't read the SavedModel in {folder}: {findings[0].message}. {findings[0].help}")
     saved = SavedGraph(graph, folder)
     signatures = tuple(map(saved.with_features, from_messages(graph.signature_def)))
-    findings += asset_faults(saved, folder) + warm_up_faults(folder, signatures)
+    absent_assets = asset_faults(saved, folder)
+    findings += absent_assets + warm_up_faults(folder, signatures)
     if not signatures:
         findings += signature_faults(graph, folder)
-    signatures = tuple(_with_fault(each, signature_fault(saved, each, folder)) for each in signatures)
+    # An asset that loading doesn't read may be read by any request.
+    doubt = next((fault for fault in absent_assets if not stops_serving(fault)), None)
+    signatures = tuple(_with_fault(each, signature_fault(saved, each, folder) or doubt) for each in signatures)
 
     name, version = own_name(folder), None
     if name.isdecimal():
