@@ -1,5 +1,6 @@
 """Print docs/codes.md from the catalogue."""
 
+from servedebug.core.advice import for_command_line
 from servedebug.core.catalogue import CODES
 
 INTRODUCTION = """# Finding codes
@@ -17,7 +18,7 @@ entry, and `--ignore CODE` drops its findings.
 
 def page() -> str:
     rows = (f"| `{name}` | {code.summary} | {code.advice} |\n" for name, code in CODES.items())
-    return INTRODUCTION + "".join(rows)
+    return INTRODUCTION + for_command_line("".join(rows))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Settle what each finding means for the outcome. Nothing else raises or lowers an effect.
+"""Settle what each finding means for the outcome.
 
 A rule gives a finding the effect that it has on the server that the rule is for, in the release that is known or
 assumed. Whether that holds here depends on the evidence.

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from enum import IntEnum, auto
 from typing import NamedTuple
 
+from servedebug.core.advice import either, option, switch
 from servedebug.core.errors import UsageError
 from servedebug.core.load_codes import LOAD_CODES
 from servedebug.core.text import quote, suggest
@@ -173,7 +174,7 @@ CODES = {
     "batch-size": Code(
         Stage.TENSOR,
         "The batch is larger than the model allows, or empty.",
-        "`send --batch-size auto` splits a large request and joins the answers.",
+        f"`send {option('--batch-size', 'auto')}` splits a large request and joins the answers.",
     ),
     "inputs-disagree": Code(
         Stage.TENSOR,
@@ -193,7 +194,8 @@ CODES = {
     "lost-precision": Code(
         Stage.TENSOR,
         "A value has more digits than the model's type holds.",
-        "float32 holds whole numbers exactly only up to 16,777,216. Send ids as integers, or let --unsafe round them.",
+        "float32 holds whole numbers exactly only up to 16,777,216. "
+        f"Send ids as integers, or let {switch('--unsafe')} round them.",
     ),
     "non-finite": Code(
         Stage.TENSOR,
@@ -283,22 +285,24 @@ CODES = {
     "suspect-output": Code(
         Stage.MODEL,
         "A step of an ensemble is the first to give NaN, an empty tensor or a constant, or doesn't repeat its answer.",
-        "Look at that step's code. `trace --save` keeps its inputs, so that you can try it alone.",
+        f"Look at that step's code. `trace {option('--save')}` keeps its inputs, so that you can try it alone.",
     ),
     "model-failed": Code(
         Stage.MODEL,
         "The request passed the server's checks, and the model failed on it.",
-        "Look at the values, such as ids beyond a vocabulary. --spec with a SavedModel or an ONNX file traces this.",
+        "Look at the values, such as ids beyond a vocabulary. "
+        f"{option('--spec')} with a SavedModel or an ONNX file traces this.",
     ),
     "unchecked": Code(
         Stage.ENVELOPE,
         "Part of the verdict hangs on something that can't be seen from here.",
-        "The finding says what. With `--strict` it fails the check, unless you `--ignore unchecked`.",
+        f"The finding says what. With `{switch('--strict')}` it fails the check, "
+        f"unless you {either('`--ignore unchecked`', 'ignore this code')}.",
     ),
     "connection-failed": Code(
         Stage.ROUTE,
         "The request never reached a model.",
-        "Check the port, the protocol, TLS and credentials. `describe --url URL` tells which is wrong.",
+        f"Check the port, the protocol, TLS and credentials. `describe {option('--url', 'URL')}` tells which is wrong.",
     ),
     "success": Code(
         Stage.MODEL,

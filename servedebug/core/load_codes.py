@@ -1,5 +1,7 @@
 """The codes of `lint`'s findings, with their documentation. Codes are added, and never renamed or removed."""
 
+from servedebug.core.advice import switch
+
 LOAD_CODES: dict[str, tuple[str, str]] = {
     "config-syntax": (
         "A config file isn't protobuf text that the server can parse.",
@@ -49,7 +51,7 @@ LOAD_CODES: dict[str, tuple[str, str]] = {
     ),
     "missing-model-file": (
         "The model file or its weights are absent, or a Git LFS pointer stands in their place.",
-        "Fetch them, as with `git lfs pull`. In a checkout without weights, pass `--no-weights`.",
+        f"Fetch them, as with `git lfs pull`. In a checkout without weights, pass `{switch('--no-weights')}`.",
     ),
     "missing-file": (
         "A file that config.pbtxt names is absent or too short: labels, warm-up data or an initial state.",

@@ -126,23 +126,25 @@ def inputs_table(report: Report) -> str:
     return table(shown, ("input", "model takes", "request has", "values", ""), optional=["values"]) + more
 
 
-def finding_text(finding: Finding, location: str) -> str:
+def finding_title(finding: Finding) -> str:
     times = f" ({finding.count:,} times)" if finding.count > max(len(finding.tensors), 1) else ""
-    lines = [
-        f"{paint(finding.severity, f'{finding.severity}[{finding.code}]')}: "
-        f"{paint('strong', inert(finding.message))}{times}"
-    ]
+    label = paint(finding.severity, f"{finding.severity}[{finding.code}]")
+    return f"{label}: {paint('strong', inert(finding.message))}{times}"
+
+
+def _place_text(finding: Finding, location: str) -> str | None:
     if finding.cell:
-        lines.append(inert(f"  --> {_cell_text(finding.cell, finding.line, location)}"))
-    elif finding.line is not None:
-        lines.append(
-            inert(
-                f"  --> {finding.file or location}:{finding.line}:{finding.column or 1}"
-                + (f" ({finding.pointer})" if finding.pointer else "")
-            )
-        )
-    elif finding.pointer:
-        lines.append(inert(f"  --> {finding.pointer}"))
+        return _cell_text(finding.cell, finding.line, location)
+    if finding.line is None:
+        return finding.pointer
+    place = f"{finding.file or location}:{finding.line}:{finding.column or 1}"
+    return f"{place} ({finding.pointer})" if finding.pointer else place
+
+
+def finding_text(finding: Finding, location: str) -> str:
+    lines = [finding_title(finding)]
+    if place := _place_text(finding, location):
+        lines.append(f"  --> {inert(place)}")
     if finding.excerpt and finding.excerpt[0].strip(" {}[]"):
         text, caret = finding.excerpt
         lines += underlined((masked_line(text), caret), finding.line, finding.severity, _label(finding), finding.width)

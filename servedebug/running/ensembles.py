@@ -100,7 +100,7 @@ def _with_writer(failure: RunFailure, reader: EnsembleStep, inputs: Sequence[Run
     if failure.kind != "refused" or failure.model != reader.model:
         return failure
     given = {tensor.name: tensor for tensor in inputs}
-    named = [own for own in reader.inputs if f"input '{own}'" in failure.text]
+    named = [own for own in reader.inputs if own == failure.refused_input]
     for own in named or [own for own in reader.inputs if own not in given]:
         for step in ensemble.steps:
             for name, shared in step.outputs.items():

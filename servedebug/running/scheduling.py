@@ -5,6 +5,7 @@ The errors have the server's own texts, as a model that calls another gets to re
 
 from collections.abc import Callable, Sequence
 from math import prod
+from typing import NamedTuple
 
 from servedebug.core import dtypes
 from servedebug.core.model import Model, TensorSpec
@@ -50,29 +51,43 @@ def _rows(model: Model, inputs: Sequence[RunTensor]) -> dict[str, Shape]:
     return {tensor.name: tensor.data.shape[:1] for tensor in inputs if tensor.name not in unbatched}
 
 
+class _Problem(NamedTuple):
+    text: str  # in the server's words
+    input: str | None = None  # the one that the text names
+    is_of_rows: bool = False
+    note: str = ""  # what the server adds after the text
+
+
 def refusal(model: Model, query: Query) -> RunFailure | None:
-    """Why the server would refuse a request before the model sees it."""
+    """Why the server would refuse a request before the model sees it. The checks are in the server's order."""
     signature = model.signatures[0]
+    for name in query.outputs:
+        if not signature.output(name):
+            return _refused(model, _Problem(f"unexpected inference output '{name}' for model '{model.name}'"))
     lead = f"[request id: {query.id or '<id_unknown>'}] "
-    unknown = [f"output '{name}'" for name in query.outputs if not signature.output(name)]
-    problem = None if unknown else _wrong_inputs(model, query.inputs)
-    if not problem:
-        unknown += [f"input '{tensor.name}'" for tensor in query.inputs if not signature.input(tensor.name)]
-        if unknown:
-            lead, problem = "", f"unexpected inference {unknown[0]} for model '{model.name}'"
-    problem = problem or _wrong_rows(model, query.inputs) or _wrong_tensor(model, query.inputs)
-    if problem is None:
-        return None
+    if problem := _wrong_inputs(model, query.inputs):
+        return _refused(model, problem, lead)
+    for tensor in query.inputs:
+        if not signature.input(tensor.name):
+            text = f"unexpected inference input '{tensor.name}' for model '{model.name}'"
+            return _refused(model, _Problem(text, tensor.name))
+    problem = _wrong_rows(model, query.inputs) or _wrong_tensor(model, query.inputs)
+    return _refused(model, problem, lead) if problem else None
+
+
+def _refused(model: Model, problem: _Problem, lead: str = "") -> RunFailure:
+    text, summary = lead + problem.text + problem.note, problem.text.rstrip(". ")
     return RunFailure(
-        "refused", lead + problem, problem.removesuffix(_BATCH_NOTE).rstrip(". "), "INVALID_ARG", model.name
+        "refused", text, summary, "INVALID_ARG", model.name, refused_input=problem.input, is_of_rows=problem.is_of_rows
     )
 
 
-def _wrong_inputs(model: Model, inputs: Sequence[RunTensor]) -> str | None:
+def _wrong_inputs(model: Model, inputs: Sequence[RunTensor]) -> _Problem | None:
     """The server only counts them, so an optional input may stand in for a required one."""
     names = [tensor.name for tensor in inputs]
     if len(set(names)) < len(names):
-        return f"input '{max(names, key=names.count)}' already exists in request"
+        repeated = max(names, key=names.count)
+        return _Problem(f"input '{repeated}' already exists in request", repeated)
     specs = model.signatures[0].inputs
     required = [spec.name for spec in specs if not spec.optional]
     if len(required) <= len(names) <= len(specs):
@@ -82,43 +97,51 @@ def _wrong_inputs(model: Model, inputs: Sequence[RunTensor]) -> str | None:
         expected = f"number of inputs between {len(required)} and {len(specs)}"
     given = ",".join(f"'{name}'" for name in reversed(names))
     missing = ",".join(f"'{name}'" for name in required if name not in names)
-    return (
+    return _Problem(
         f"expected {expected} but got {len(names)} inputs for model '{model.name}'. Got input(s) [{given}], "
         f"but missing required input(s) {missing and '['}{missing}]. Please provide all required input(s)."
     )
 
 
-def _wrong_rows(model: Model, inputs: Sequence[RunTensor]) -> str | None:
+def _wrong_rows(model: Model, inputs: Sequence[RunTensor]) -> _Problem | None:
     size = 0
     for name, first in reversed(_rows(model, inputs).items()):
         if not first:
-            return f"input '{name}' has no shape but model requires batch dimension for '{model.name}'"
+            text = f"input '{name}' has no shape but model requires batch dimension for '{model.name}'"
+            return _Problem(text, name, is_of_rows=True)
         if size and first[0] != size:
-            return f"input '{name}' batch size does not match other inputs for '{model.name}'"
+            text = f"input '{name}' batch size does not match other inputs for '{model.name}'"
+            return _Problem(text, name, is_of_rows=True)
         size = first[0]
     if size > (model.max_batch_size or 0):
-        return f"inference request batch-size must be <= {model.max_batch_size} for '{model.name}'"
+        text = f"inference request batch-size must be <= {model.max_batch_size} for '{model.name}'"
+        return _Problem(text, is_of_rows=True)
     return None
 
 
-def _wrong_tensor(model: Model, inputs: Sequence[RunTensor]) -> str | None:
+def _wrong_tensor(model: Model, inputs: Sequence[RunTensor]) -> _Problem | None:
     for tensor in reversed(inputs):
         spec, shape = model.signatures[0].input(tensor.name), tensor.data.shape
         assert spec is not None
         if tensor.dtype != spec.dtype:
-            return (
+            text = (
                 f"inference input '{tensor.name}' data-type is '{SPELLINGS.get(tensor.dtype)}', "
                 f"but model '{model.name}' expects '{SPELLINGS.get(spec.dtype)}'"
             )
+            return _Problem(text, tensor.name)
         which = f"for input '{tensor.name}' for model '{model.name}'"
         if not fits(shape, spec.shape):
             note = _BATCH_NOTE if model.max_batch_size else ""
-            return f"unexpected shape {which}. Expected {_listed(spec.shape or ())}, got {_listed(shape)}. {note}"
+            text = f"unexpected shape {which}. Expected {_listed(spec.shape or ())}, got {_listed(shape)}. "
+            return _Problem(text, tensor.name, note=note)
         # The server treats a batch of no rows as a batch of one, and then misses that row's values.
         if model.max_batch_size and shape[0] == 0 and prod(shape[1:]):
             if tensor.dtype == "bytes":
-                return f"expected {prod(shape[1:])} string elements for inference input '{tensor.name}', got 0"
-            return f"input byte size mismatch {which}. Expected {prod(shape[1:]) * dtypes.SIZES[tensor.dtype]}, got 0"
+                text = f"expected {prod(shape[1:])} string elements for inference input '{tensor.name}', got 0"
+            else:
+                size = prod(shape[1:]) * dtypes.SIZES[tensor.dtype]
+                text = f"input byte size mismatch {which}. Expected {size}, got 0"
+            return _Problem(text, tensor.name)
     return None
 
 

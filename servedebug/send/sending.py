@@ -1,6 +1,7 @@
 """Check a request, and unless it has errors, send it whole or in chunks."""
 
 from collections.abc import Callable, Generator, Iterable
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from servedebug.check.case import Case, report_of
@@ -105,8 +106,8 @@ def _job(pipeline: Pipeline, case: Case, how: Sending, split: batches.Split | No
             reply, result = None, _send_chunks(pipeline, case, report, split, how)
         else:
             reply, result = _send_whole(pipeline, case, spare, how)
-        result.findings = report.findings + [each for each in result.findings if each.code not in pipeline.ignored]
-        result.notes = notes + result.notes
+        heeded = [finding for finding in result.findings if finding.code not in pipeline.ignored]
+        result = replace(result, findings=report.findings + heeded, notes=notes + result.notes)
         return Sent(case, report, result, reply)
 
     # The steps of a sequence, and streams of text, must keep their order; chunks have a concurrency of their own.

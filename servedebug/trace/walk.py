@@ -146,8 +146,8 @@ class EnsembleWalk:
         if self._is_blamed:
             self._reader = self._reader or reader
             return
-        misfits = [each for each in query.inputs if f"input '{each.name}'" in failure.text] or query.inputs
-        if "batch" in failure.summary.partition(" for ")[0] or any(_rows(each) == 0 for each in misfits):
+        misfits = [each for each in query.inputs if each.name == failure.refused_input] or query.inputs
+        if failure.is_of_rows or any(_rows(each) == 0 for each in misfits):
             misfits = query.inputs
             if self._blame_rows(misfits, f"{quote(reader.name)} then refuses its inputs: {failure.summary}"):
                 return

@@ -83,3 +83,12 @@ def test_a_python_callers_values_are_taken_as_they_are():
         "options": ['{"top_k": 1}'],
     }
     assert json.loads(fixed.body)["parameters"] == {"tag": "7"}
+
+
+def test_python_takes_files_as_inputs_alone_or_beside_arrays(spec, write):
+    model = spec(text=("bytes", (-1,)), x=("int32", (-1,)))
+    text = f"text={write('note.txt', 'hello')}"
+    assert [finding.code for finding in servedebug.check(spec=model, inputs=[text]).findings] == ["missing-input"]
+    fixed = servedebug.fix({"x": np.array([7], np.int32)}, spec=model, inputs=[text])
+    assert fixed.ok
+    assert {each["name"]: each["data"] for each in json.loads(fixed.body)["inputs"]} == {"text": ["hello"], "x": [7]}

@@ -10,7 +10,7 @@ from servedebug.core.findings import Effect, Finding, faults_in
 from servedebug.core.text import listing, plural, quote, suggest
 from servedebug.formats.json.strict import json_line
 from servedebug.render.layout import labelled, table
-from servedebug.render.report import finding_text
+from servedebug.render.report import finding_title
 from servedebug.render.safety import inert, paint, plain_text
 from servedebug.render.tally import statuses_text
 from servedebug.traffic.diagnosing import Diagnoser, Setup
@@ -204,7 +204,7 @@ class Session:
             call.ok = False
         self._count(caller, paint("error", finding.code))
         if self._is_news((absent.name, caller)):
-            parts = [finding_text(replace(finding, line=None), "").partition("\n")[0]]
+            parts = [finding_title(finding)]
             if caller:
                 parts.append(
                     wording.source_text(caller, "error", wording.literal_in(caller, absent.name), "not in the answer")

@@ -15,7 +15,7 @@ from servedebug.core.secrets import HIDDEN, is_credential
 from servedebug.core.text import quote, shape_text
 from servedebug.render.excerpts import underlined
 from servedebug.render.layout import labelled
-from servedebug.render.report import finding_text, inputs_table
+from servedebug.render.report import finding_text, finding_title, inputs_table
 from servedebug.render.safety import inert
 from servedebug.servers.openinference.datatypes import SPELLINGS
 from servedebug.traffic.exchanges import Exchange, Line
@@ -170,8 +170,7 @@ def _finding_text(finding: Finding, verdict: CallVerdict) -> str:
     exchange = verdict.exchange
     if finding.stage is Stage.SYNTAX and finding.path is None and not exchange.tensor_lines:
         return finding_text(finding, "body")  # the client made the text itself, and only the text shows the fault
-    title = finding_text(replace(finding, line=None, path=None, excerpt=None), "").partition("\n")[0]
-    parts = [title]
+    parts = [finding_title(finding)]
     if made := _tensor_lines(finding, exchange, verdict).get("made"):
         parts.append(source_text(made, finding.severity, _mark_for(finding, made), _label_for(finding)))
     elif place := _in_argument(finding, exchange):
