@@ -1,4 +1,4 @@
-"""A log's lines get their reports from patterns, which must give what judging each line in full gives."""
+"""A log's lines get their reports from log_patterns, which must give what judging each line in full gives."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import random
 import pytest
 
 import servedebug
-from servedebug.check import patterns
+from servedebug.check import log_patterns
 from tests.support.servers import FIXTURES
 from tests.support.signatures import model_with
 
@@ -67,7 +67,7 @@ def test_a_pattern_gives_the_report_that_judging_would(server, inputs, write, mo
     chance, model = random.Random(0), model_with(server, 8, **inputs)
     log = write("log.jsonl", "".join(line(chance, server, inputs) + "\n" for _ in range(LINES)))
     quick = list(servedebug.check_each(log, spec=model))
-    monkeypatch.setattr(patterns, "_MOST_PATTERNS", 0)
+    monkeypatch.setattr(log_patterns, "_MOST_PATTERNS", 0)
     full = list(servedebug.check_each(log, spec=model))
 
     for ours, right in zip(quick, full, strict=True):
