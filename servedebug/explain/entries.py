@@ -106,9 +106,7 @@ def entries_in(blocks: Iterable[bytes], sieve: Sieve) -> Iterator[Entry]:
 def _entries(block: bytes, limit: int, sieve: Sieve) -> Iterator[tuple[int, Entry]]:
     """The entries that start before `limit`, each with its end."""
     end = 0
-    for place in sieve(block) if limit else ():
-        if place >= limit:
-            return
+    for place in sieve(block[:limit]):
         if place >= end:
             earliest = max(end, place - _LONGEST_LEAD)
             start = max(block.rfind(b"\n", earliest, place) + 1, earliest)

@@ -16,7 +16,7 @@ from servedebug.core.limits import MIB
 from servedebug.core.progress import progress
 from servedebug.formats.files import opened
 
-_BLOCK = MIB
+_BLOCK = MIB // 4  # small enough to stay in the cache while it is copied and searched
 _LONGEST_PATH = 1000
 _FILE_NAME = re.compile(r"(?:[A-Z]:)?[\w.~/\\-]*(?:[/\\][\w.-]+|\.(?i:log|txt|out|err|json|jsonl)(?:\.\w+)?)")
 

@@ -106,10 +106,10 @@ def _of_unknown_writer(message: Message) -> Cause | None:
     error = _BARE_ERROR.search(message.whole)
     if error is None:
         return None
-    help = f"The text doesn't show who raised it. Pass the whole traceback or log to {command('explain')}."
+    help = f"The text doesn't show who wrote it. Pass the whole traceback or log to {command('explain')}."
     if is_slip_in_code(error[0]):
         help = f"{blame(error[0])} {help}"
-    return _clue(None, f"a program raised {_words(error[0])}", help)
+    return _clue(None, f"the error is {_words(error[0])}", help)
 
 
 def _raised_in_client(message: Message) -> Cause:

@@ -252,6 +252,60 @@ def test_a_servers_traceback_is_read_from_its_end(last, words):
     assert words in servedebug.explain(text).causes[0].message
 
 
+FRAME = 'File "/app/ask.py", line 6, in <module>'
+LAST = "AttributeError: 'NoneType' object has no attribute 'shape'"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'  {FRAME}\n    result.as_numpy("label").shape\n{LAST}',
+        f'Traceback (most recent call last):\n\n{FRAME}\n\nresult.as_numpy("label").shape\n\n{LAST}',
+        f" File “/app/ask.py”, line 6, in <module>\n  result.as_numpy(“label”).shape\n{LAST}",
+    ],
+    ids=["without its first line", "without its indentation", "with a word processor's quotes"],
+)
+def test_a_traceback_is_read_as_people_paste_it(text):
+    first = servedebug.explain(text).causes[0]
+    assert (first.code, first.tensor, first.file, first.line) == ("unknown-output", "label", "/app/ask.py", 6)
+
+
+def test_an_exception_ends_where_the_log_goes_on():
+    frame = 'File "/env/site-packages/bentoml/api.py", line 2, in call\n    run()'
+    text = f'Traceback (most recent call last):\n  {frame}\nOddError: odd\n127.0.0.1 - - "POST /predict"'
+    assert servedebug.explain(text).causes[0].message.endswith("raised OddError: odd")
+
+
+def test_a_line_that_a_terminal_broke_inside_a_word_is_joined():
+    line = "E0102 09:15:00 1 model_lifecycle.cc:654] failed to load 'net' version 1: Internal: Protobuf parsing failed"
+    first = servedebug.explain(f"{line[:97]}\n{line[97:]}\n").causes[0]
+    assert (first.code, first.model) == ("bad-model-file", "net")
+
+
+def test_a_status_before_the_models_name_is_no_failure_of_its_own():
+    text = "UNAVAILABLE: Internal: failed to load model 'net': open file failed, file path: /models/net/1/model.pt"
+    assert [(cause.code, cause.model) for cause in servedebug.explain(text).causes] == [("missing-model-file", "net")]
+
+
+def test_the_servers_answer_outranks_the_clients_stumble_over_it():
+    text = (
+        "{'error': 'Servable not found for request: Latest(net)'}\n"
+        f"Traceback (most recent call last):\n  {FRAME}\n    answer['predictions']\nKeyError: 'predictions'"
+    )
+    assert servedebug.explain(text).causes[0].code == "unknown-model"
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [("IndexError: list index out of range", "shorter than"), ("ValueError: expected a 3D tensor", "another shape")],
+)
+def test_an_unknown_error_gets_its_general_meaning_and_no_culprit(words, hint):
+    in_model = servedebug.explain(PYTHON + words).causes[0]
+    assert (in_model.cause, in_model.request_at_fault) == ("unexplained", None) and hint in in_model.help
+    alone = servedebug.explain(words)
+    assert not alone.recognized and alone.unexplained[0].writer is None and hint in alone.unexplained[0].help
+
+
 @pytest.mark.parametrize(
     "unit",
     [
@@ -269,6 +323,9 @@ def test_a_servers_traceback_is_read_from_its_end(last, words):
         " \n",
         "Traceback (most recent call last):\n",
         "ERROR x:\n",
+        'File "a.py", line 1\n',
+        "Signal (11) received ",
+        "404 Not Found ",
     ],
 )
 def test_a_long_text_takes_a_moment(unit):

@@ -4,6 +4,7 @@ from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
     Rows,
     pattern,
+    wrapper,
 )
 
 _client = Rows("connection-failed")
@@ -86,7 +87,7 @@ PATTERNS = (
         ),
         sample="ValueError: Out of range float values are not JSON compliant",
     ),
-    pattern(
+    wrapper(
         r"KeyError: '(?P<key>predictions|outputs)'",
         Cause(
             "wrong-envelope",
@@ -168,7 +169,7 @@ PATTERNS = (
         sample="The installation does not include grpc support.",
     ),
     _client(
-        r"cannot switch to a different thread|This operation would block forever",
+        r"cannot switch to a different thread|This operation would block forever|InvalidThreadUseError",
         "one HTTP client is shared between threads, which its gevent connection pool doesn't allow",
         "Make a client for each thread, or use the gRPC or asyncio client.",
         cause="client",

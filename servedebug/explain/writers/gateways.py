@@ -244,6 +244,20 @@ _SOCKETS = (
 )
 
 _STATUSES = (
+    Rows("unchecked", "status-only")(
+        r"400 Client Error: Bad Request for url: \S+/v1/models/\S+:predict",
+        "the server refused the body, and raise_for_status() hides its reason; most often the body doesn't fit "
+        'the signature, as when a {{"b64": ...}} image goes to a model that takes numbers',
+        "Print response.text, and pass that to `servedebug explain`. `servedebug describe --url URL` shows what"
+        " the model takes.",
+        sample="400 Client Error: Bad Request for url: http://localhost:8501/v1/models/iris:predict",
+    ),
+    Rows("wrong-url", "gateway")(
+        r"404 Not Found(?=.{0,400}content-length: 0\b).{0,400}server: (?:istio-)?envoy",
+        "the ingress has no route for the request, and the model's server never saw it",
+        "Send the InferenceService's own host name as the Host header, to the ingress gateway that serves it.",
+        sample="< HTTP/1.1 404 Not Found < server: istio-envoy < content-length: 0",
+    ),
     _url(
         _grpc("unimplemented") + r"|Method not found|unknown service [\w.]+",
         "the port has no such gRPC method: the client was generated from another .proto file, or is for another server",
@@ -300,7 +314,7 @@ _STATUSES = (
             "the server refused the request, and its reason is in the body, or else in its log",
             f"Print response.text, and pass that to {command('explain')}.",
         ),
-        sample="400 Client Error: Bad Request for url: http://localhost:8501/v1/models/iris:predict",
+        sample="400 Client Error: Bad Request for url: http://localhost:8000/v2/models/iris/infer",
     ),
 )
 

@@ -1,7 +1,7 @@
 """What Python's event loop, a server's workers and the operating system say of the process that runs a model."""
 
 from servedebug.core.cause import Cause
-from servedebug.explain.patterns import MODEL_CODE, Rows, wrapper
+from servedebug.explain.patterns import MODEL_CODE, Rows, unexplained, wrapper
 
 _slip = Rows("model-failed", MODEL_CODE)
 
@@ -68,6 +68,18 @@ PATTERNS = (
         "the process may not start another thread: it is at its limit, or an old Docker refuses the call",
         "Raise the container's pids limit, use fewer instances or threads, or upgrade Docker.",
         sample="RuntimeError: can't start new thread",
+    ),
+    unexplained(
+        r"terminate called after throwing an instance of '[^']{1,200}' what\(\): "
+        r"(?P<words>(?:(?! Exception raised from| Signal \(| Aborted).){1,300})",
+        "native code crashed the process with an exception: {words}",
+        sample="terminate called after throwing an instance of 'c10::Error' what(): Device index must be -1 or "
+        "non-negative, got -2",
+    ),
+    unexplained(
+        r"\b(?P<file>\w{1,80}\.(?:cc|h)):\d+\] Check failed: (?P<words>(?:(?! /usr/bin/| Aborted).){1,300})",
+        "a check in {file} failed, and aborted the process: {words}",
+        sample="F tensorflow/core/common_runtime/bfc_allocator.cc:458] Check failed: c->in_use()",
     ),
     wrapper(
         r"line \d+: +\d+ Aborted|free\(\): invalid pointer|double free or corruption|corrupted size vs\. prev_size|"

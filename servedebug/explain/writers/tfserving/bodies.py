@@ -40,7 +40,7 @@ def _value_type(found: Found) -> Sequence[Cause]:
         return [
             _wrong_value("bytes-for-numbers", message, "Decode the image, and send the array."),
             _ENVELOPE,
-            Cause("unsupported-dtype", None, "the input is {want} or sparse, which REST can't carry", "Use gRPC."),
+            Cause("unsupported-dtype", None, "REST can't carry the input, if it is sparse or half", "Use gRPC."),
         ]
     if got == "string":
         message = "the input takes {want}, and got a string: a quoted number, raw text or base64"

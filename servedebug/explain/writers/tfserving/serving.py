@@ -3,6 +3,7 @@
 from servedebug.core.advice import command
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
+    RELEASES_DIFFER,
     Rows,
     pattern,
     wrapper,
@@ -29,8 +30,8 @@ _LOADING = (
         r"Could not find base path (?P<path>(?:s3|gs|hdfs)://[^\s\"]*)",
         "the server can't read {path}: the path is wrong, the credentials or the endpoint are, or its build "
         "lacks that file system",
-        "Check the bucket's name, and the store's variables, such as AWS_REGION and S3_ENDPOINT, or CLASSPATH "
-        "for HDFS. Today's stock server reads neither S3 nor HDFS, so copy the model to a volume.",
+        "Check the bucket's name, and the store's variables, such as AWS_REGION and S3_ENDPOINT. Only older "
+        "releases of the stock server read S3 and HDFS; with a newer one, copy the model to a volume.",
         sample="Could not find base path s3://mybucket/key for servable churn",
     ),
     Rows("no-version")(
@@ -157,6 +158,12 @@ _LOADING = (
 )
 
 _REQUESTS = (
+    Rows("wrong-url", RELEASES_DIFFER)(
+        r"Malformed request: [A-Z]+ /v1/models/[\w.-]+/labels/[\w-]+(?::(?:predict|classify|regress))?(?=[\s\"]|$)",
+        "TF Serving takes a version's label in a URL only from 2.3 on",
+        "Upgrade, write /versions/N, or use gRPC.",
+        sample="Malformed request: POST /v1/models/churn/labels/stable:predict",
+    ),
     Rows("inputs-disagree", "server-batching")(
         r"Tensors in a single batch have different shapes other than first dimension|"
         r"Got empty tensor in batch of non-empty tensors",

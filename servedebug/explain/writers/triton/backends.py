@@ -215,6 +215,26 @@ _OUTPUTS = (
         cause="over-limit",
         sample="batch size 9 for 'net', max allowed is 8",
     ),
+    wrapper(
+        r"openvino error in reading network",
+        Cause(
+            "bad-model-file",
+            None,
+            "OpenVINO can't read the model: most often a newer release than the backend's converted it",
+            "Convert it with the backend's release of OpenVINO, and check that model.xml and model.bin belong together.",
+        ),
+        sample="Internal: openvino error in reading network : stoi",
+    ),
+    wrapper(
+        r"failed to perform CUDA copy: (?P<words>[a-z ]{1,80})",
+        Cause(
+            "model-failed",
+            None,
+            'a copy to or from the GPU failed with "{words}": a kernel failed, or a buffer isn\'t what its shape says',
+            "Look for the first CUDA error in the log. With CUDA shared memory, check the region's size and device.",
+        ),
+        sample="pinned input buffer H2D: failed to perform CUDA copy: invalid argument",
+    ),
 )
 
 PATTERNS = (

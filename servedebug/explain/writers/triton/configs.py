@@ -98,6 +98,13 @@ _SYNTAX = (
 )
 
 _NAMES_AND_BACKENDS = (
+    _backend(
+        r"(?:for backend '|libtriton_)(?P<name>(?P<backend>tensorrt|onnxruntime|pytorch|tensorflow)_(?:plan|onnx|"
+        r"libtorch|savedmodel|graphdef))\b",
+        'config.pbtxt has backend: "{name}", which is the name of a platform',
+        'Write backend: "{backend}", or platform: "{name}".',
+        sample="unable to find 'libtriton_tensorrt_plan.so' for model 'net', searched: /models/net/1, /models/net",
+    ),
     Rows("config-name")(
         rf"unexpected directory name '(?P<folder>{_NAME})' for model '(?P<name>[^']{{0,200}})'",
         'config.pbtxt has the name "{name}", and its folder is "{folder}"',
@@ -288,6 +295,18 @@ _SCHEDULING = (
 )
 
 _FILES = (
+    Rows("missing-model-file")(
+        r"unable to find (?:PLAN|LibTorch|GraphDef|SavedModel|ONNX) model '(?P<name>[^']{1,200})' for",
+        "the version folder has no {name}",
+        "Give the model file that name, or set default_model_filename.",
+        sample="Internal: unable to find PLAN model 'model.plan' for net",
+    ),
+    _backend(
+        r"failed to stat file (?P<path>/\S{0,200}/backends/\w+)(?![\w/])",
+        "the model's backend isn't installed, and the server doesn't find {path}, where it looks last",
+        "Use an image that has the model's backend, or build it. Check --backend-directory.",
+        sample="Internal: failed to stat file /opt/tritonserver/backends/python",
+    ),
     Rows("version-policy")(
         r"version (?P<version>\d+) is specified for model .{0,200}version directory is not present",
         "version_policy names the specific version {version}, which has no folder",

@@ -121,6 +121,13 @@ _SHAPES = (
 
 _NAMES_AND_TYPES = (
     _mismatch(
+        r"unexpected inference (?P<side>input|output) '(?P<tensor>[^']{1,200})', allowed \w+ are: ?(?:$|[|\";])",
+        'config.pbtxt names the {side} "{tensor}", and the backend finds no {side} at all in the model file',
+        "Check the file with `servedebug describe`. A SavedModel needs a serving signature, written by a "
+        "TensorFlow no newer than the server's.",
+        sample="unexpected inference output 'click', allowed outputs are:",
+    ),
+    _mismatch(
         rf"unexpected inference (?P<side>input|output) '(?P<tensor>{_NAME})', allowed \w+ are: ?"
         rf"(?P<names>[^|\";]{{0,300}})",
         'config.pbtxt names the {side} "{tensor}", and the model file has only: {names}',

@@ -48,6 +48,12 @@ _DALI = (
         sample="Failed to load model file. The program looked in the following locations: /models/a/1/model.dali, "
         "/models/a/1/dali.py.",
     ),
+    Rows("missing-model-file")(
+        r"Failed to open serialized model file: (?P<path>[^\s\"|]{1,300})",
+        "the DALI backend can't open {path}; an older one doesn't serialize a dali.py itself",
+        "Write the file with pipeline.serialize(filename=...), or use a newer release with @autoserialize.",
+        sample="DALI Backend error: Failed to open serialized model file: models/dali/1/model.dali",
+    ),
 )
 
 _PYTRITON = (
