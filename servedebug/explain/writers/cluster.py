@@ -71,4 +71,10 @@ PATTERNS = (
         ),
         sample='Configuration "iris-predictor" does not have any ready Revision.',
     ),
+    _cluster(
+        r"Failed to download from (?P<path>\S+) any files|lstat /mnt/agent/rclone/\d+: no such file",
+        "Seldon's agent found no files at the model's storageUri {path}",
+        "Check the path, and the secret that rclone reads it with.",
+        sample="Failed to download from gs://seldon-models/triton/simples any files",
+    ),
 )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from servedebug.core.advice import command, option
 from servedebug.core.cause import Cause
 from servedebug.explain.patterns import (
+    RELEASES_DIFFER,
     SHAPE,
     Found,
     Pattern,
@@ -124,6 +125,14 @@ _SHAPES = (
 )
 
 _VALUES = (
+    Rows("model-failed", RELEASES_DIFFER)(
+        r"does not have registered OpKernel support for",
+        "the server's TensorFlow has no kernel for an op of the model on that device, or for its type",
+        "Use a TensorFlow as new as the one that exported it (in Triton, "
+        "--backend-config=tensorflow,version=2), or run it on the CPU.",
+        sample="Assigned device '/job:localhost/replica:0/task:0/device:GPU:1' does not have registered OpKernel "
+        "support for _Arg",
+    ),
     Rows("model-failed", "export")(
         r"is not an element of this graph",
         "the Python code runs a TensorFlow 1 model in another graph or thread than the one that loaded it",

@@ -29,6 +29,14 @@ WITH_CODE = (
         'grpcclient.InferInput("x", [1], np.float32)\n'
         "TypeError: bad argument type for built-in operation",
     ),
+    Rows("wrong-dtype")(
+        r"as_numpy\((?:[\"'](?P<tensor>[^\"']{1,200})[\"'])?.{0,400}unpack_from requires a buffer",
+        "the client can't read the output {quoted} as strings: the model returned other data under a BYTES output",
+        "In the model, build it as one array with dtype=object whose elements are bytes, and use NumPy 1 on "
+        "Triton 24.10 or older.",
+        sample='Traceback (most recent call last):\n  File "ask.py", line 6, in <module>\n    result.as_numpy("label")\n'
+        "struct.error: unpack_from requires a buffer of at least 274435 bytes",
+    ),
 )
 
 PATTERNS = (

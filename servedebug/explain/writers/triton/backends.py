@@ -221,7 +221,7 @@ _OUTPUTS = (
             "bad-model-file",
             None,
             "OpenVINO can't read the model: most often a newer release than the backend's converted it",
-            "Convert it with the backend's release of OpenVINO, and check that model.xml and model.bin belong together.",
+            "Convert it with the backend's release, and check that model.xml and model.bin belong together.",
         ),
         sample="Internal: openvino error in reading network : stoi",
     ),

@@ -99,6 +99,20 @@ _SYNTAX = (
 
 _NAMES_AND_BACKENDS = (
     _backend(
+        r"unexpected platform type '?(?P<platform>tensorflow_(?:savedmodel|graphdef)|onnxruntime_onnx|"
+        r"pytorch_libtorch|tensorrt_plan)'? for",
+        'platform: "{platform}" is spelt right, and this server was built without its backend',
+        "Use a full image, or build the server with that --backend. Name the backend in config.pbtxt too.",
+        sample="unexpected platform type tensorflow_savedmodel for net",
+    ),
+    _layout(
+        r"Could not determine backend for model '(?P<model>\.[\w.-]+|__pycache__|lost\+found)'",
+        'the repository holds the stray folder "{model}", and the server takes every folder for a model',
+        "Remove it, or name the models to load, with --model-control-mode=explicit and --load-model.",
+        sample="Invalid model name: Could not determine backend for model '.ipynb_checkpoints' with no backend in "
+        "model configuration.",
+    ),
+    _backend(
         r"(?:for backend '|libtriton_)(?P<name>(?P<backend>tensorrt|onnxruntime|pytorch|tensorflow)_(?:plan|onnx|"
         r"libtorch|savedmodel|graphdef))\b",
         'config.pbtxt has backend: "{name}", which is the name of a platform',

@@ -30,6 +30,12 @@ def _dims(found: Found) -> Sequence[Cause]:
 
 
 _SHAPES = (
+    Rows("batch-size")(
+        r"can not specify batch size > 1 as the model does not support batching",
+        "the client asks for a batch, and the model has max_batch_size: 0",
+        "Leave -b out and put the rows in the shape, or give the model a max_batch_size.",
+        sample="can not specify batch size > 1 as the model does not support batching",
+    ),
     Pattern(
         rf"{_TENSOR}the model expects \d+ dimensions \(shape (?P<want>{SHAPE})\) but the model configuration specifies "
         rf"\d+ dimensions \((?P<batches>an initial batch.{{0,120}}?complete )?shape (?P<got>{SHAPE})",

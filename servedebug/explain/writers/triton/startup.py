@@ -112,6 +112,19 @@ _FLAGS = (
 
 _STORES = (
     _host(
+        r"Failed to create local folder: (?P<path>[^\s\",]{1,300})",
+        "the server can't make {path} while it copies the model from the object store",
+        "Check that /tmp is writable and has room. Early releases fail so on a model with subfolders, so "
+        "upgrade those.",
+        sample="Internal: Failed to create local folder: /tmp/fileXLgUve/variables",
+    ),
+    Rows("wrong-layout")(
+        r"Could not get MetaData for object at (?P<path>\S{1,300})/\d+/config\.pbtxt",
+        "--model-repository names a model's own folder, so the server takes its version for a model",
+        "Name the folder above {path}.",
+        sample="Could not get MetaData for object at s3://store:80/bucket/densenet/1/config.pbtxt due to exception:",
+    ),
+    _host(
         r"(?:failed to stat file|File does not exist at|directory or file does not exist at|"
         r"Invalid azure storage path:|"
         r"[Ff]ailed to (?:get (?:object at|metadata for|modification time for object at)|list objects with prefix)|"
