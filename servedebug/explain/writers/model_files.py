@@ -256,7 +256,7 @@ _TENSORRT = (
 
 _TENSORFLOW = (
     _file(
-        r"Op type not registered '(?P<op>(?P<package>TFRA|Addons|IO|Scann)>\w+)",
+        r"Op type not registered '(?P<op>(?P<package>TFRA|Addons|IO)>\w+)",
         "the model uses {op}, a custom op of the add-on {package}, which the server doesn't have",
         "Build the server with that add-on's ops, or preload their library, or export the model without them.",
         sample="Op type not registered 'TFRA>CuckooHashTableOfTensors' in binary running on machine.",
@@ -264,7 +264,7 @@ _TENSORFLOW = (
     Rows("bad-model-file", RELEASES_DIFFER)(
         r"Op type not registered '(?P<op>SimpleML\w+)",
         "the model uses {op} from TensorFlow Decision Forests, which this binary lacks",
-        "Use a recent TF Serving, which has those ops. In Python, import tensorflow_decision_forests before loading.",
+        "Use TF Serving 2.11 or later, which has those ops. In Python, import tensorflow_decision_forests before loading.",
         sample="Op type not registered 'SimpleMLCreateModelResource' in binary running on 5f7b84545a3b.",
     ),
     _file(

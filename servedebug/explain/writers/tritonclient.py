@@ -34,7 +34,7 @@ WITH_CODE = (
         "the client can't read the output {quoted} as strings: the model returned other data under a BYTES output",
         "In the model, build it as one array with dtype=object whose elements are bytes, and use NumPy 1 on "
         "Triton 24.10 or older.",
-        sample='Traceback (most recent call last):\n  File "ask.py", line 6, in <module>\n    result.as_numpy("label")\n'
+        sample='  File "ask.py", line 6, in <module>\n    result.as_numpy("label")\n'
         "struct.error: unpack_from requires a buffer of at least 274435 bytes",
     ),
 )
