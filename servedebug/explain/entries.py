@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
-# What Docker, Compose, kubectl or a log collector puts before every line, whatever the program wrote.
+# What Docker, Compose, kubectl, a log collector or a quotation puts before every line, whatever the program wrote.
 _PREFIX = (
     rb"(?:\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-]\d\d:?\d\d)?[\]:]?"
     rb"(?: std(?:out|err) [FP]|(?! std(?:out|err) [FP]))|"
-    rb"\[pod/[^\]\s]{1,400}\]|[\w.@-]{1,200} {1,80}\|)(?:[ \t]|(?=\n))"
+    rb"\[pod/[^\]\s]{1,400}\]|[\w.@-]{1,200} {1,80}\||>)(?:[ \t]|(?=\n))"
 )
 _PREFIXES = rb"(?:%s){0,3}(?!%s)" % (_PREFIX, _PREFIX)
 _NEXT_LINE = rb"\n" + _PREFIXES
@@ -38,8 +38,11 @@ _PLAIN_ENTRY = re.compile(_REST + _INDENTED)
 _ERROR_ENTRY = re.compile(rb"%s(?:%s){0,200}" % (_REST, _UNMARKED))
 _TRACEBACKS = re.compile(rb"(?:%s)?%s(?:%s%s%s){0,20}" % (_NEXT_LINE, _TRACEBACK, _LINK, _NEXT_LINE, _TRACEBACK))
 _EACH_PREFIX = re.compile(rb"^(?:%s){1,3}" % _PREFIX, re.M)
-# As k9s and stern show a pod's log, and as an issue quotes one.
-_CONTAINER = re.compile(rb" ?(?:[a-z][a-z0-9]*(?:-[a-z0-9]+)+ ){1,2}(?! *\|)|> ")
+# As k9s and stern show a pod's log.
+_CONTAINER = re.compile(rb" ?(?:[a-z][a-z0-9]*(?:-[a-z0-9]+)+ ){1,2}(?! *\|)")
+_BORDER = "│".encode()
+_SIDES_OF_A_BOX = re.compile(rb"^%s ?|(?<! ) *%s$" % (_BORDER, _BORDER), re.M)
+_BOXED_FRAME = re.compile(rb"\.py:\d+ in ")
 _DOCKER_JSON = re.compile(rb'^\{"log":"(.*?)(?:\\r)?(?:\\n)?","stream":.*', re.M)
 
 _LONGEST_ENTRY = 1 << 17
@@ -64,6 +67,9 @@ def cleaned(block: bytes) -> bytes:
         block = _COLOUR.sub(b"", block)
     if block.lstrip(b"\n").startswith(b'{"log":"'):
         block = _DOCKER_JSON.sub(rb"\1", block)
+    # k9s draws a box around a log. The box around a traceback shows where its code ends, so it stays.
+    if _BORDER[:1] in block and not _BOXED_FRAME.search(block):
+        block = _SIDES_OF_A_BOX.sub(b"", block)
     if name := _shared_name(block):
         block = (b"\n" + block).replace(b"\n" + name, b"\n")[1:]
     return block

@@ -282,6 +282,12 @@ def test_a_line_that_a_terminal_broke_inside_a_word_is_joined():
     assert (first.code, first.model) == ("bad-model-file", "net")
 
 
+@pytest.mark.parametrize("form", ["> {}", "> > {}", "│ {:<60} │"])
+def test_a_quotation_or_a_box_changes_nothing(form):
+    lines = ["inference request batch-size must", "be <= 4 for 'net'"]
+    assert servedebug.explain("\n".join(map(form.format, lines))).causes == servedebug.explain(" ".join(lines)).causes
+
+
 def test_a_status_before_the_models_name_is_no_failure_of_its_own():
     text = "UNAVAILABLE: Internal: failed to load model 'net': open file failed, file path: /models/net/1/model.pt"
     assert [(cause.code, cause.model) for cause in servedebug.explain(text).causes] == [("missing-model-file", "net")]

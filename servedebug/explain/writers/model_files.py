@@ -264,7 +264,7 @@ _TENSORFLOW = (
     Rows("bad-model-file", RELEASES_DIFFER)(
         r"Op type not registered '(?P<op>SimpleML\w+)",
         "the model uses {op} from TensorFlow Decision Forests, which this binary lacks",
-        "Use TF Serving 2.11 or later, which has those ops. In Python, import tensorflow_decision_forests before loading.",
+        "Use TF Serving 2.11 or later. In Python, import tensorflow_decision_forests before loading.",
         sample="Op type not registered 'SimpleMLCreateModelResource' in binary running on 5f7b84545a3b.",
     ),
     _file(
