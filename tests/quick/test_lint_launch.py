@@ -71,6 +71,11 @@ SOUND_FILES = {
         "README.md",
         f"Here's how. tritonserver is -fast.\n\n```sh\n$ git clone a/b.git\n$ cd b\n$ {SOUND}\n```\n",
     ),
+    "make appends": (
+        "Makefile",
+        f"A = --load-model=m\nA += --model-control-mode=explicit\nrun:\n\t{SOUND} $(A)\n",
+    ),
+    "sentence": ("README.md", f"tritonserver --model-repository=x is what you run.\n\n{SOUND}\n"),
     "inline": ("README.md", f"Run `{SOUND}`, or add `tritonserver --log-verbose=1`.\n"),
     "typed": ("README.md", f"```\ndocker run -it -v ./models:/m {IMAGE}\ntritonserver --model-repository=/m\n```"),
     "compose": (
@@ -135,7 +140,10 @@ def test_a_flag_that_tensorflow_serving_ignores_is_a_warning(lint, flags):
         (f"docker run -v </path/to/models>:/models {TRITON}", "</path/to/models>"),
         (f"docker run -v 'C:\\models:/models' {TRITON}", "another machine"),
         (f"if [ -d app ]; then cd app; fi\n{SOUND}", "cd inside a block"),
-        (f"[ -d models ] || cd ..\n{SOUND}", "cd after ||"),
+        (f"[ -d models ] || cd ..\n{SOUND}", "cd that may not run"),
+        (f"[ -d app ] && cd app\n{SOUND}", "cd that may not run"),
+        ('D=models\ntest -n "$1" && D=old\ntritonserver --model-repository=$D', "$D"),
+        ("D=${D:-}\ntritonserver --model-repository=$D", "${D:-}"),
         (f"DOCKER_HOST=ssh://gpu {ABSENT}", "another machine"),
         (f"docker run --tmpfs /models {TRITON}", "tmpfs"),
         (f"docker run {IMAGE} tritonserver --model-repository=/tmp", "the image's own folder"),
@@ -170,10 +178,11 @@ FETCHER = "    depends_on: [fetch]\n  fetch:\n    image: alpine\n    volumes: ['
         ("serve.sh", f"{ABSENT} --model-control-mode=explicit"),
         ("serve.sh", ABSENT.replace("run", "run -v ./models:/more") + " --model-repository=/more"),
         ("serve.sh", ABSENT.replace("$(pwd)/nowhere", "${MODELS:-$PWD/nowhere}")),
+        ("Makefile", "MODELS ?= $(PWD)/nowhere\nrun:\n\t" + ABSENT.replace("$(pwd)/nowhere", "$(MODELS)")),
         ("compose.yaml", COMPOSE + "    volumes: ['${MODELS:-./nowhere}:/models']\n"),
         ("compose.yaml", COMPOSE + "    volumes: ['./nowhere:/models']\n" + FETCHER),
     ],
-    ids=["poll", "explicit", "second repository", "default", "compose default", "filled by a service"],
+    ids=["poll", "explicit", "second repository", "default", "make default", "compose default", "filled by a service"],
 )
 def test_an_absent_mount_that_may_do_no_harm_is_a_warning(lint, name, text):
     assert said(lint(text, name)) == [("warning", "launch-mount")]
@@ -199,6 +208,11 @@ def test_compose_reads_its_variables_and_heeds_an_override(lint, tmp_path):
     assert [(finding.severity, finding.line) for finding in report.findings] == [("error", 5)]
     override = "services:\n  server:\n    volumes: ['./models:/models']\n"
     assert all(report.ok for report in lint(override, "compose.override.yaml", target="compose.yaml"))
+
+
+def test_a_variable_that_make_sets_in_a_branch_is_unknown(lint):
+    text = "ifdef OLD\nD = models\nelse\nD = nowhere\nendif\nrun:\n\ttritonserver --model-repository=$(D)\n"
+    assert said(lint(text, "Makefile")) == [("note", "launch-unchecked")]
 
 
 def test_compose_has_no_shell_to_continue_a_line(lint):

@@ -34,6 +34,7 @@ _OPENING, _TURNING, _CLOSING = (
     ("else", "elif"),
     ("fi", "done", "esac", "}"),
 )
+_TESTS = ("[", "[[", "test")
 _KEYWORDS = (*_OPENING, *_TURNING, *_CLOSING, "then", "do", "!")
 LOCAL_WRAPPERS = ("time", "sudo", "env", "command", "exec", "nohup", "watch", "timeout", "nice", "winpty", "xargs")
 REMOTE_WRAPPERS = ("kubectl", "k", "oc", "microk8s", "docker", "docker-compose", "podman", "nerdctl")
@@ -83,6 +84,7 @@ class ScriptReader:
         self.script, self.values = Script(text), values
         self._blocks: list[set[str]] = []  # the variables set inside each open if, loop or function
         self._failures = 0
+        self._is_tested = False
         # The folders to go back to: at the end of each open block and subshell, at popd, and at `cd -`.
         self._before_blocks: list[str] = []
         self._before_subshells: list[str] = []
@@ -169,9 +171,13 @@ class ScriptReader:
 
     def _pipeline(self, pipeline: ShellPipeline) -> None:
         stream = self.values.surroundings.stdin
+        # What follows && is meant to run, unless a test in the same list decides that.
+        is_tested = self._is_tested and pipeline.after == "&&"
+        self._is_tested = is_tested or any(word.text in _TESTS for word in pipeline.commands[0].words[:1])
         for command in pipeline.commands:
             self._substitutions(command)
-            stream = self._command(command, self.values.input(command, stream), certain=pipeline.after != "||")
+            certain = pipeline.after != "||" and not is_tested
+            stream = self._command(command, self.values.input(command, stream), certain)
 
     def _substitutions(self, command: SimpleCommand) -> None:
         """The calls inside $(...)."""
@@ -199,7 +205,7 @@ class ScriptReader:
         printed = self.values.output(command, arguments, stdin)
         self._side_effects(command, arguments, printed)
         if arguments[0].text in ("cd", "pushd") and not certain:
-            self._go_to("${a cd after ||}")
+            self._go_to("${a cd that may not run}")
         return printed
 
     def _after_keywords(self, words: list[Word]) -> list[Word]:

@@ -62,6 +62,8 @@ class _Paths(ShellVariables):
             return Argument(f"{BESIDE}/script", word)
         if (written := _WITH_DEFAULT.fullmatch(part.text)) and (value := self._set_or_default(**written.groupdict())):
             return value._replace(word=word)
+        if part.default == "" and part.variable not in self.variables:  # ${NAME:-} leaves the value to the caller
+            return None
         if part.pipelines and (path := self._path_printed_by(part)):
             return Argument(path, word)
         value = super().value_of(part, word)

@@ -11,7 +11,10 @@ _YAML = re.compile(r"^```ya?ml *\n([^`]*)^```", re.M | re.I)
 _MOST_BLOCKS = 50
 _INLINE = re.compile(r"(?<!`)(`+)([^`]+)\1")
 _BARE_COMMAND = re.compile(r"(?:\$ |sudo )*(?:docker|nvidia-docker|podman|tritonserver|tensorflow_model_server) ")
-_MAKE_ASSIGNMENT = re.compile(r"^(?:export )?(\w+)[ \t]*(?::{1,2}|\?)?=[ \t]*(.*?)[ \t]*(?:#.*)?$")
+_MAKE_ASSIGNMENT = re.compile(r"^(?:export )?(\w+)[ \t]*(:{0,2}|[?+])=[ \t]*(.*?)[ \t]*(?:#.*)?$")
+_MAKE_CONDITION = re.compile(r" *(if(?=n?(?:eq|def)\b)|else\b|endif\b)")
+_CONDITION_IN_A_SHELL = {"if": "if true; then", "else": "else", "endif": "fi"}
+_END_OF_A_SENTENCE = re.compile(r"(?: [a-z]+){3}[.:]\s*$")
 _MAKE_VARIABLE = re.compile(r"\$\$|\$\((?:shell )([^()]*)\)|\$\((\w+)\)")
 
 
@@ -25,7 +28,7 @@ def code_in_markdown(text: str) -> str:
             is_fenced, line = not is_fenced, ""
         elif is_other_language:
             line = ""
-        elif not (is_fenced or goes_on or _BARE_COMMAND.match(line) or _is_indented_code(line)):
+        elif not (is_fenced or goes_on or _is_bare_command(line) or _is_indented_code(line)):
             spans = [span for span in _INLINE.finditer(line) if _is_whole_command(span[2])]
             line = " " * spans[0].start(2) + spans[0][2] if spans else ""
         goes_on = line.rstrip().endswith("\\")
@@ -37,6 +40,10 @@ def compose_in_markdown(text: str) -> list[str]:
     """Each fenced block of services, after as many blank lines as keep its line numbers."""
     blocks = [block for block in _YAML.finditer(text) if COMPOSE.search(block[1])]
     return ["\n" * text.count("\n", 0, block.start(1)) + block[1] for block in blocks[:_MOST_BLOCKS]]
+
+
+def _is_bare_command(line: str) -> bool:
+    return bool(_BARE_COMMAND.match(line)) and not _END_OF_A_SENTENCE.search(line[-200:])
 
 
 def _is_indented_code(line: str) -> bool:
@@ -62,7 +69,9 @@ def commands_in_makefile(text: str) -> str:
             if not line.endswith("\\"):
                 line += f" ; cd {HERE}"  # each line of a recipe has a shell of its own
         elif assignment and not line.endswith("\\"):
-            line = '{}="{}"'.format(assignment[1], assignment[2].replace('"', ""))
+            line = _assignment_in_a_shell(*assignment.groups())
+        elif condition := _MAKE_CONDITION.match(line):
+            line = _CONDITION_IN_A_SHELL[condition[1]]
         elif re.match(r"[^#=]*:\s*[^\s#]", line) and not line.startswith("."):
             line = "make"  # a target's prerequisites may make the models
         else:
@@ -70,6 +79,15 @@ def commands_in_makefile(text: str) -> str:
         goes_on = line.endswith("\\")
         lines.append(line)
     return "\n".join(lines)
+
+
+def _assignment_in_a_shell(name: str, sign: str, value: str) -> str:
+    value = value.replace('"', "")
+    if sign == "?":
+        return f'{name}="${{{name}:-{value}}}"'
+    if sign == "+":
+        return f'{name}="${{{name}}} {value}"'
+    return f'{name}="{value}"'
 
 
 def _as_in_a_shell(found: re.Match[str]) -> str:

@@ -123,6 +123,8 @@ class _Start:
             return self.view.lacking(at, message, "Repeat --model-repository for each folder.")
         if spot.mount and spot.mount.target == spot.path:
             return self.view.absence(spot, at, _WHAT, ", and Triton serves nothing from it", self._needs_models_now)
+        if not self.flags.is_on("exit-on-error", True):
+            return self.view.absence(spot, at, _WHAT, ", and Triton never gets ready")
         return self.view.absence(spot, at, _WHAT, ", and Triton doesn't start")
 
     @property
