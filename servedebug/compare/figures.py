@@ -207,7 +207,7 @@ def _where_to_look(same_request: bool) -> str:
     if same_request:
         return (
             "Both sides got the same request, so the models differ. Suspect the weights or the version, "
-            f"or preprocessing that only one has built in, which {switch('--find-cause')} looks for."
+            f"or preprocessing that only one has built in, which compare's {switch('--find-cause')} looks for."
         )
     return (
         "Check that both answers are to the same samples. If each side prepares its own inputs, pass the model as B, "

@@ -73,12 +73,14 @@ def photo_in(payload: Payload, side: Served, case: Case) -> Photo | None:
 def _framings(size: Size) -> Iterator[Framing]:
     """For a model that takes this width and height."""
     width, height = size
-    yield Framing(
+    stretch = Framing(
         "fit:stretch",
         f"stretching the photo to {width} x {height}",
         f"image = image.resize({size}, Image.{{filter}})",
         lambda image, resampling: image.resize(size, resampling),
     )
+    yield stretch
+    yield stretch._replace(filter="nearest")  # as Keras loads a picture
     yield Framing(
         "fit:stretch-without-antialiasing",
         f"stretching the photo to {width} x {height} without antialiasing, as OpenCV does",
@@ -93,6 +95,7 @@ def _framings(size: Size) -> Iterator[Framing]:
     )
     for side in dict.fromkeys(round(max(size) / share - 0.3) for share in _CROP_SHARES):
         yield _centre_crop(size, side)
+    yield _stretched_and_cropped(size)
     for shade, colour in ((0, "black"), (_LETTERBOX_GREY, "grey")):
         yield _padded(size, shade, colour)
 
@@ -112,6 +115,19 @@ def _centre_crop(size: Size, side: int) -> Framing:
         f"image = transforms.Resize({side}, InterpolationMode.{{filter}})(image)\n"
         f"image = transforms.CenterCrop({size[::-1]})(image)",
         apply,
+    )
+
+
+def _stretched_and_cropped(size: Size) -> Framing:
+    width, height = size
+    larger = round(width / _CROP_SHARES[0]), round(height / _CROP_SHARES[0])
+    left, top = (larger[0] - width) // 2, (larger[1] - height) // 2
+    box = left, top, left + width, top + height
+    return Framing(
+        f"fit:stretch-{larger[0]}-and-crop",
+        f"stretching the photo to {larger[0]} x {larger[1]} and cropping the middle {width} x {height}",
+        f"image = image.resize({larger}, Image.{{filter}}).crop({box})",
+        lambda image, resampling: image.resize(larger, resampling).crop(box),
     )
 
 

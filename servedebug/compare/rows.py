@@ -140,7 +140,9 @@ def flips(rows: PairedRows, top: Ranks) -> int:
 
 def crosses_a_half(a: Output, b: Output) -> bool:
     """Whether a model with one probability a sample gives some sample the other of its two classes."""
-    if a.data.dtype.kind != "f" or not a.data.size or (a.data.size > 1 and a.shape[1:] != (1,)):
+    if a.data.dtype.kind != "f" or b.data.dtype.kind == "c":
+        return False
+    if not a.data.size or (a.data.size > 1 and a.shape[1:] != (1,)):
         return False
     ours, theirs = (side.data.reshape(-1).astype(np.float64) for side in (a, b))
     if not 0 <= ours.min() <= ours.max() <= 1:

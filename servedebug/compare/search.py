@@ -1,7 +1,7 @@
 """--find-cause: which change to the payload makes B give A's answer, or comes closest to it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+from itertools import cycle, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 MOST_REQUESTS = 50
 _FILTER_TRIALS = 6  # requests that are kept for the other filters, once a photo's framing is chosen
-_LEAST_SHARE, _LEAST_SHARE_OF_FEW = 0.2, 0.6  # of the difference that the closest change must remove
-_FEW_VALUES = 8  # With fewer, some one of 50 changes comes near by chance.
+_CONVINCING_SHARE = 0.35
+_RIVAL_WITHIN = 1.15  # Under another crop, the right change may leave this much more than a wrong one.
 _FARTHEST = 0.9  # An answer that is the same for any input has the distance 1, so one this far is nothing like A.
 _SIMPLER_WITHIN = 1.1  # Fewer mistakes are the likelier story, unless they leave this much more of the difference.
 
@@ -72,7 +72,10 @@ class _Trial(NamedTuple):
     def mistakes(self) -> int:
         """How many it undoes. Several steps to another scaling are one, and an unlikely change counts as three."""
         kinds = {label.partition(":")[0].replace("normalize", "scale") for label in self.labels}
-        return len(kinds) + 2 * any(change.step and change.step.is_unlikely for change in self.variant)
+        is_unlikely = any(change.step and change.step.is_unlikely for change in self.variant)
+        # Less contrast often brings two crops nearer by itself, so undoing a normalisation needs more evidence.
+        lowers_contrast = "normalize:undo-imagenet" in self.labels and "scale:times-255" not in self.labels
+        return len(kinds) + 2 * is_unlikely + lowers_contrast
 
     @property
     def words(self) -> str:
@@ -82,6 +85,8 @@ class _Trial(NamedTuple):
     @property
     def code(self) -> str:
         parts = [self.framing.code.format(filter=self.framing.filter.upper())] if self.framing else []
+        if parts and self.variant:
+            parts.append("# Make the array as before, and then:")
         return "\n".join(filter(None, [*parts, code_of(self.variant)]))
 
 
@@ -163,19 +168,26 @@ def search(
 
 
 def _try_changes(trials: _Trials, plan: Plan) -> None:
-    """There are too many combinations to send, so each round builds on the best trial so far."""
+    """There are too many combinations to send, so each round builds on the best trials so far."""
     framings = plan.photo.framings if plan.photo else []
     trials.run(_Trial(framing) for framing in framings)
+    first_framing = trials.ranked()[0].framing
+    trials.run(_Trial(first_framing, variant) for variant in plan.variants)
+    if not framings:
+        return
+    # A wrong framing can hide what the right change gains, so the best change is kept even if it gained little.
+    variants = [trial.variant for trial in trials.ranked() if trial.variant] or [()]
+    trials.run(_Trial(framing, variants[0]) for framing in (None, *framings))
+    best = next(trial for trial in trials.ranked() if trial.framing)
+    assert best.framing is not None
+    trials.run(_Trial(other, best.variant) for other in best.framing.with_other_filters())
+
+    # The requests that are left go to the runners-up in turn: a change, and a framing with bicubic filtering.
     best = trials.ranked()[0]
-    trials.run(_Trial(best.framing, variant) for variant in plan.variants)
-    best = trials.ranked()[0]
-    trials.run(_Trial(framing, best.variant) for framing in (None, *framings))
-    for framing, variant in trials.ranked():
-        if framing and variant == best.variant:
-            others = framing.with_other_filters()
-            # Every filter is tried on the best framing, and bicubic, the commonest, on the runners-up.
-            is_first = not any(trial.framing and trial.framing.filter != "bilinear" for trial in trials.outcomes)
-            trials.run(_Trial(other, variant) for other in (others if is_first else others[:1]))
+    others = [trial.framing for trial in trials.ranked() if trial.framing and trial.variant == best.variant]
+    bicubic = [other for framing in others for other in framing.with_other_filters() if other.filter == "bicubic"]
+    for variant, framing in zip(cycle(variants), bicubic):
+        trials.run([_Trial(framing, best.variant), _Trial(best.framing, variant)])
 
 
 def _outcome(pairs: list[Pair], criteria: Criteria) -> _Outcome:
@@ -236,14 +248,36 @@ def _closest(trials: _Trials, plan: Plan, values: int) -> Search | None:
         return None
     share = 1 - after.distance / before.distance
     restores_top = before.top_agrees is False and bool(after.top_agrees)
-    least = _LEAST_SHARE if values >= _FEW_VALUES else _LEAST_SHARE_OF_FEW
-    if share < (least / 2 if restores_top else least):
+    if share < _least_share(values, restores_top, plan):
         return None
     message = f"the closest change is {best.words}. It removes {min(int(share * 100), 99)}% of the difference"
     if restores_top:
         message += ", and restores the top class"
-    help = f"Make that change first. Something else remains: {_usual_rest(plan)}"
+    step = "Make that change first." if share >= _CONVINCING_SHARE else "So small a gain may be chance."
+    if rival := _rival_of(best, trials):
+        message += f". About as close is {words_of(rival.variant)}"
+        step = "Look up whether the working code does either."
+    help = f"{step} Something else remains: {_usual_rest(plan)}"
     return Search(trials.sent, message, help, code=best.code, closest=best.labels, explained=share)
+
+
+def _least_share(values: int, restores_top: bool, plan: Plan) -> float:
+    """What the closest change must remove. The fewer the values, the nearer one of 50 changes comes by chance."""
+    if values < 8:
+        return 0.3 if restores_top else 0.6
+    if restores_top or (values >= 100 and not plan.photo):  # Some crop of a photo always comes a little nearer.
+        return 0.1
+    return 0.2
+
+
+def _rival_of(best: _Trial, trials: _Trials) -> _Trial | None:
+    """Another change, as simple as the best one, that the answers can't tell from it."""
+    most = _RIVAL_WITHIN * trials.outcomes[best].distance
+    for trial in trials.ranked():
+        is_another = bool(best.variant and trial.variant) and trial.variant != best.variant
+        if is_another and trial.mistakes <= best.mistakes and trials.outcomes[trial].distance <= most:
+            return trial
+    return None
 
 
 def _usual_rest(plan: Plan) -> str:

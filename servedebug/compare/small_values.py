@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from servedebug.compare.differences import Tolerance, widened
+from servedebug.compare.differences import Tolerance, largest, widened
 from servedebug.core.output import Output
 from servedebug.core.shapes import Shape, unravel
 from servedebug.core.tensor_kinds import blocks, row_width
@@ -32,7 +32,9 @@ def hidden_differences(a: Output, b: Output, tolerance: Tolerance) -> Hidden | N
     width = row_width(a.shape) or a.data.size // a.shape[0]
     ours, theirs = a.data.reshape(-1, width), b.data.reshape(-1, width)
     share = sqrt(tolerance.rtol)
-    of_rows, of_columns = _sizes_of_tiny_lines(ours, tolerance.atol / share)
+    limit, usual = tolerance.atol / share, min(largest(ours), 1)
+    of_rows = _sizes_if_tiny(ours, limit, usual, fewest=1)
+    of_columns = _sizes_if_tiny(ours.T, limit, usual, fewest=2)  # One value of a lone row may always have cancelled.
     are_shares = 0 <= ours.min() <= ours.max() <= 1
     are_probabilities = are_shares and (_are_probabilities(a.data) or _are_probabilities(b.data))
     if not are_probabilities and np.isinf(of_rows).all() and np.isinf(of_columns).all():
@@ -43,6 +45,9 @@ def hidden_differences(a: Output, b: Output, tolerance: Tolerance) -> Hidden | N
         underflow = float(np.finfo(np.float16).smallest_subnormal)
     count, worst, worst_place = 0, 1.0, 0
     for part in blocks(len(ours), width):
+        with np.errstate(all="ignore"):
+            if not (np.abs(theirs[part] - ours[part]) > share * np.abs(ours[part])).any():
+                continue
         one, other = _finite(ours[part]), _finite(theirs[part])
         allowed = share * np.minimum(of_rows[part, None], of_columns)
         if are_probabilities:
@@ -60,35 +65,22 @@ def _finite(block: Array) -> Array:
     return np.nan_to_num(widened(block), nan=0, posinf=0, neginf=0)
 
 
-def _sizes_of_tiny_lines(table: Array, limit: float) -> tuple[Array, Array]:
-    """The largest magnitude in each row, and in each column, that is under `limit` by nature. The rest get infinity."""
-    count, width = table.shape
-    row_sizes, row_counts = np.zeros(count), np.zeros(count, int)
-    column_sizes, column_counts = np.zeros(width), np.zeros(width, int)
-    for part in blocks(count, width):
-        sizes = np.abs(table[part])
-        sizes[~np.isfinite(sizes)] = 0
-        row_sizes[part], row_counts[part] = sizes.max(axis=1), np.count_nonzero(sizes, axis=1)
-        column_sizes = np.maximum(column_sizes, sizes.max(axis=0))
-        column_counts += np.count_nonzero(sizes, axis=0)
+def _sizes_if_tiny(lines: Array, limit: float, usual: float, fewest: int) -> Array:
+    """Each line's largest magnitude, if that is under `limit` by nature, and else infinity.
 
-    tiny_rows = (row_counts >= _TOO_MANY_FOR_CHANCE) | _are_far_below_the_rest(row_sizes)
-    # Each column of a lone row is one value, and one value may always have cancelled.
-    tiny_columns = (column_counts >= _TOO_MANY_FOR_CHANCE) | (
-        _are_far_below_the_rest(column_sizes) & (column_counts > 1)
-    )
-    return (
-        np.where(tiny_rows & (row_sizes < limit), row_sizes, np.inf),
-        np.where(tiny_columns & (column_sizes < limit), column_sizes, np.inf),
-    )
-
-
-def _are_far_below_the_rest(sizes: Array) -> Array:
-    """Among a million ordinary sizes some are tiny by chance, so the fewer that are tiny, the tinier they must be."""
-    limit = _CHANCE * min(sizes.max(), 1)
-    is_tiny = (sizes > 0) & (sizes < limit)
-    found: Array = is_tiny & (sizes < limit * is_tiny.mean())
-    return found
+    `usual` is the size of the other values, and `fewest` how many of a line's must not be zero.
+    """
+    sizes, counts = np.full(len(lines), np.inf), np.zeros(len(lines), int)
+    candidates = np.flatnonzero(np.abs(_finite(lines[:, 0])) < limit)
+    for part in blocks(len(candidates), lines.shape[1]):
+        chosen = candidates[part]
+        values = np.abs(_finite(lines[chosen]))
+        sizes[chosen], counts[chosen] = values.max(axis=1), np.count_nonzero(values, axis=1)
+    # Among a million ordinary lines some are tiny by chance, so the fewer that are tiny, the tinier they must be.
+    is_rare = (counts >= fewest) & (sizes < _CHANCE * usual)
+    is_far_below = is_rare & (sizes < _CHANCE * usual * is_rare.mean())
+    is_tiny = (sizes < limit) & (is_far_below | (counts >= _TOO_MANY_FOR_CHANCE))
+    return np.where(is_tiny, sizes, np.inf)
 
 
 def _are_probabilities(shares: Array) -> bool:

@@ -10,7 +10,7 @@ from servedebug.compare.outputs import Criteria, of_answers
 from servedebug.compare.result import Comparison
 from servedebug.compare.sides import SavedSide, Served
 from servedebug.core.advice import marked, switch
-from servedebug.core.errors import ModelError, RequestError, ServerError, UsageError
+from servedebug.core.errors import ModelError, RequestError, ServerError, UsageError, unreadable
 from servedebug.core.options import Options
 from servedebug.core.output import Output
 from servedebug.core.progress import progress
@@ -18,6 +18,7 @@ from servedebug.core.result import Result
 from servedebug.core.text import listing, plural, quote
 from servedebug.core.wire import Reply
 from servedebug.decode.replies import decode_saved
+from servedebug.formats import lfs
 from servedebug.formats.files import read_bytes, suffix_of
 from servedebug.inputs import images
 from servedebug.running.runner import CannotRun
@@ -134,9 +135,9 @@ def _answered(path: str, side: Served, test: TestResult) -> tuple[TestResult, li
 
 
 def _compared(expected: str, outputs: list[Output], criteria: Criteria, test: TestResult, update: bool) -> TestResult:
-    accept = f"If the change is intended, run this again with {_UPDATE}."
+    accept = f"A is the saved answer, and B the new one. If the change is intended, run this again with {_UPDATE}."
     try:
-        saved = SavedSide(expected, decode_saved(Reply(read_bytes(expected)), None, None).outputs)
+        saved = SavedSide(expected, _saved_outputs(expected))
         # A model without any of the outputs that --output names is compared in all of its own.
         known = {output.name for output in (*saved.outputs, *outputs)}
         criteria = criteria._replace(names=tuple(name for name in criteria.names if name in known))
@@ -158,6 +159,15 @@ def _compared(expected: str, outputs: list[Output], criteria: Criteria, test: Te
     if added:
         message += f", and has gained {listing(added, 3)}"
     return replace(test, message=message)
+
+
+def _saved_outputs(path: str) -> list[Output]:
+    data = read_bytes(path)
+    if data.startswith(lfs.START):
+        raise unreadable(f"{path} {lfs.PROBLEM}. {lfs.HELP}")
+    if not data.startswith((b"PK", b"\x93NUMPY")):
+        raise unreadable(f"{path} is no NumPy file. Restore it.")
+    return decode_saved(Reply(data), None, None).outputs
 
 
 def _fail_renamed(comparison: Comparison) -> None:

@@ -2,10 +2,13 @@
 
 import numpy as np
 import onnxruntime
+import pytest
+from PIL import Image, ImageOps
 
 import servedebug
 from tests.support.cli import cli
 from tests.support.onnx_models import build, encoder, save
+from tests.support.pictures import SCALINGS, photo_path, pixels_of
 from tests.support.servers import SAVED_MODELS
 
 SIGNATURE = "(float[batch, 3] {0}) => (float[batch, 3] {1})"
@@ -41,3 +44,36 @@ def test_the_example_has_rows_of_ids_that_differ(tmp_path):
 def test_a_saved_model_against_itself():
     found = servedebug.compare(SAVED_MODELS / "keras_mlp", run=True)
     assert found.ok and "in a batch as alone" in found.outputs[0].message
+
+
+@pytest.fixture
+def pixel_model(tmp_path):
+    """It answers with the pixels that it gets."""
+    return save(build("(float[1, 3, 56, 56] x) => (float[1, 9408] y) { y = Flatten(x) }"), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("frame", "labels"),
+    [
+        (lambda image: image.resize((56, 56), Image.NEAREST), ["fit:stretch", "filter:nearest"]),
+        (lambda image: image.resize((64, 64), Image.BILINEAR).crop((4, 4, 60, 60)), ["fit:stretch-64-and-crop"]),
+        (lambda image: ImageOps.pad(image, (56, 56), Image.LANCZOS), ["fit:pad-black", "filter:lanczos"]),
+    ],
+)
+def test_given_a_photo_its_framing_is_found_with_code_that_repeats_it(pixel_model, frame, labels):
+    photo = photo_path("coffee.png")
+    expected = np.float32(frame(Image.open(photo))).transpose(2, 0, 1).reshape(1, -1) / 255
+    found = servedebug.compare(expected, pixel_model, payload=photo, normalize="unit", run=True, find_cause=True)
+    assert found.reproduced_by == labels
+    scope = {"image": Image.open(photo), "Image": Image, "ImageOps": ImageOps}
+    exec(found.search.code, scope)
+    assert np.array_equal(scope["image"], frame(Image.open(photo)))
+
+
+def test_two_changes_that_another_crop_leaves_about_as_close_are_both_named(pixel_model):
+    whole, middle = pixels_of("coffee.png", 56), pixels_of("coffee.png", 64)[4:60, 4:60]
+    expected = SCALINGS["imagenet"](middle).transpose(2, 0, 1).reshape(1, -1)
+    payload = SCALINGS["imagenet"](whole[..., ::-1]).transpose(2, 0, 1)[None]
+    search = servedebug.compare(expected, pixel_model, payload=payload, run=True, find_cause=True).search
+    assert search.closest == ("bgr:before-normalizing",) and "the cropping" in search.help
+    assert search.message.endswith("About as close is reversing the channels (RGB, BGR)")

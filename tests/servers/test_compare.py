@@ -76,6 +76,7 @@ def test_find_cause_says_what_nearly_reproduces_an_answer(server):
     found = servedebug.compare(expected, "photo_net", payload=prepared("layout"), url=server.url, find_cause=True)
     assert found.reproduced_by is None
     assert "transposing the channels" in str(found)
+    assert found.to_dict()["search"]["closest"] == ["layout:transpose"] and "About as close" not in str(found)
 
 
 def test_find_cause_has_nothing_to_find_where_the_answers_agree(server):

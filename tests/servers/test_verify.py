@@ -209,6 +209,9 @@ def test_a_renamed_output_a_damaged_answer_and_a_faulty_request_each_fail_alone(
     results = servedebug.test(answers, url=server.url, model="sound")
     assert [each.outcome for each in results] == ["failed", "failed", "failed", "passed"]
     assert all(words in str(results) for words in ("can't be read", "renamed", "wrong-shape"))
+    for content, words in ((b"version https://git-lfs.github.com/spec/v1", "git lfs pull"), (b"", "no NumPy file")):
+        (folder / "array.expected.npz").write_bytes(content)
+        assert words in servedebug.test(answers, url=server.url, model="sound")[0].help
 
 
 @pytest.mark.parametrize("sides", [("silent",), ("silent", "silent"), ("sound", "silent")])
