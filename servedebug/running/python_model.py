@@ -8,12 +8,11 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from servedebug.core.secrets import is_secret_field
 from servedebug.lint.triton.subject import Subject
 from servedebug.running import configs, fed_inputs
 from servedebug.running.instances import Gone, ModelInstance
 from servedebug.running.messages import Answer, Query, RunFailure, Started
-from servedebug.transport.credentials import remember
+from servedebug.transport.credentials import remember_environment
 
 if TYPE_CHECKING:
     from servedebug.running.python.stub import RestOfServer
@@ -25,11 +24,7 @@ _LACKS_A_GPU = re.compile(
 
 
 def _remember_secrets(config: configs.Document) -> None:
-    """The model can read those of its parameters and of our environment, and may quote one in an error."""
-    parameters = {name: value.get("string_value", "") for name, value in config.get("parameters", {}).items()}
-    for name, value in (*os.environ.items(), *parameters.items()):
-        if is_secret_field(name, value) and not os.path.isabs(value):  # PWD is a folder, and no password
-            remember(name, value)
+    remember_environment({name: value.get("string_value", "") for name, value in config.get("parameters", {}).items()})
 
 
 class PythonModel:

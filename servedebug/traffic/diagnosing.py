@@ -56,7 +56,7 @@ class Diagnoser:
         self.checker = Checker(setup.options, setup.keys)
         self._setup, self._say = setup, say
         self._saver = saving.Saver(setup.save) if setup.save else None
-        self._open_requests = OpenRequests()
+        self.open_requests = OpenRequests()
         credentials.remember_url(f"?{setup.keys}")
 
     def verdict(self, index: int, exchange: Exchange) -> CallVerdict:
@@ -74,7 +74,7 @@ class Diagnoser:
         elif case and is_answered and exchange.ending == WHOLE:
             report = replace(report, findings=report.findings + self.checker.answer_findings(case, exchange.reply))
         if exchange.streamed:
-            self._open_requests.add(exchange, report, case)
+            self.open_requests.add(exchange, report, case)
         return self._saved(self._counted(CallVerdict(exchange, report, refusal, unchecked and public(unchecked))))
 
     def _case(self, index: int, exchange: Exchange) -> tuple[Case | None, str | None]:
@@ -93,13 +93,13 @@ class Diagnoser:
     def stream_verdict(self, answer: StreamAnswer) -> CallVerdict | None:
         """A second verdict on a request of a stream, if its answer is an error or breaks the signature."""
         if answer.reply.status is not None:
-            sent = self._open_requests.close(answer.stream)
+            sent = self.open_requests.close(answer.stream)
             is_failure = answer.reply.status != 200 and answer.reply.header("grpc-status") != "CANCELLED"
             return self._refused_on_stream(sent, answer.reply, False) if sent and is_failure else None
         message = read_message(answer.reply.body)
         if message is None:
             return None
-        sent, is_guess = self._open_requests.owner_of(answer.stream, message)
+        sent, is_guess = self.open_requests.owner_of(answer.stream, message)
         if sent is None:
             return None
         if message.error:

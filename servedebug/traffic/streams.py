@@ -62,6 +62,9 @@ class OpenRequests:
         while len(self._requests) > _MOST_KEPT or (self._bytes > _MOST_KEPT_BYTES and len(self._requests) > 1):
             self._remove(next(iter(self._requests.values())))
 
+    def has(self, index: int) -> bool:
+        return index in self._requests
+
     def _remove(self, sent: StreamRequest) -> None:
         del self._requests[sent.report.index]
         self._bytes -= sent.size

@@ -6,6 +6,7 @@ remembered values wherever they turn up, since a server may echo one in any part
 
 import base64
 import json
+import os
 import re
 import threading
 from collections import defaultdict
@@ -154,6 +155,13 @@ def remember(name: str, value: str) -> None:
         with suppress(ValueError):
             user, _, password = base64.b64decode(secret).decode().partition(":")
             _remember(user, password or user)
+
+
+def remember_environment(others: Mapping[str, str] = {}) -> None:
+    """A program that we run can read the secrets of our environment, and these others, and may quote one."""
+    for name, value in (*os.environ.items(), *others.items()):
+        if is_secret_field(name, value) and not os.path.isabs(value):  # PWD is a folder, and no password
+            remember(name, value)
 
 
 def remember_url(url: str) -> None:

@@ -27,7 +27,7 @@ from tests.support.mocks import answering, forward, on_socket
 from tests.support.proxy import proxying, wait_for
 from tests.support.recordings import case_named, field
 from tests.support.servers import FIXTURES, free_ports, installed
-from tests.support.watching import bare_python, script, watched
+from tests.support.watching import address, bare_python, features, here, script, watched
 
 PATH = "/v2/models/iris/infer"
 EVERY_LIBRARY = FIXTURES / "clients/every_library.py"
@@ -42,10 +42,6 @@ def python(tmp_path_factory):
     return path
 
 
-def address(url):
-    return url.partition("://")[2]
-
-
 def codes(line):
     return [finding["code"] for finding in line["findings"] if finding["severity"] != "note"]
 
@@ -58,10 +54,7 @@ def test_every_library_gives_the_same_output_and_each_call_its_line(release, pyt
     done = watched(tmp_path, *command)
     assert (done.code, done.out) == (1, alone.stdout) and "not seen" not in done.err
     marked = [number for number, text in enumerate(EVERY_LIBRARY.read_text().splitlines(), 1) if "# the call" in text]
-    by_index = {}
-    for line in done.lines:  # an error on a stream adds a second line for its request
-        by_index.setdefault(line["index"], []).append(line)
-    seen = [(lines[0]["caller"]["line"], codes(lines[0]), lines[-1]["server_error"]) for lines in by_index.values()]
+    seen = [(line["caller"]["line"], codes(line), line["server_error"]) for line in done.lines]
     assert sorted((line, found) for line, found, _ in seen) == [
         (number, found) for number in marked for found in ([], ["wrong-dtype"])
     ]
@@ -292,15 +285,6 @@ def test_under_load_checks_are_skipped_and_no_call_or_refusal_is_lost(python, tr
     assert (done.code, len(done.lines)) == (1, 201) and "201 calls: 200 got 200, 1 got 400" in done.err
     assert "wrong-dtype" in codes(done.lines[-1]) and all(line["ok"] for line in done.lines[:-1])
     assert (f"{len(skipped)} check" in done.err) == bool(skipped)
-
-
-def features(library, datatype="FP32"):
-    array = np.ones((1, 4), "float32" if datatype == "FP32" else "float64")
-    return [library.InferInput("features", [1, 4], datatype).set_data_from_numpy(array)]
-
-
-def here():
-    return sys._getframe(1).f_lineno
 
 
 def test_a_block_sees_clients_that_are_already_there_and_undoes_itself(triton, capsys):

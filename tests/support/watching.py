@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import textwrap
 import venv
 from pathlib import Path
@@ -58,3 +59,17 @@ def script(folder, text, name="client.py"):
     path = Path(folder) / name
     path.write_text(textwrap.dedent(text).lstrip("\n"))
     return path
+
+
+def address(url):
+    return url.partition("://")[2]
+
+
+def features(library, datatype="FP32"):
+    array = numpy.ones((1, 4), "float32" if datatype == "FP32" else "float64")
+    return [library.InferInput("features", [1, 4], datatype).set_data_from_numpy(array)]
+
+
+def here():
+    """The caller's line."""
+    return sys._getframe(1).f_lineno

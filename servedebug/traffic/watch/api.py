@@ -154,7 +154,7 @@ class Watch(Calls):
     def _ready_session(self) -> Session:
         session = self._made_session()
         import_module("servedebug.transport.http")  # a server that the client stops as it ends must be asked at once
-        session.report = self._report
+        session.report.file = self._report
         return session
 
     def _end(self, backlog: Backlog) -> None:
@@ -202,7 +202,7 @@ class Watch(Calls):
         self.exit_code = code or self._own_exit_code(is_reached)
 
     def _own_exit_code(self, is_reached: bool) -> int:
-        error = self._made_session().report_error
+        error = self._made_session().report.error
         if error and self._report_path:
             self._tell(f"{paint('error', 'error')}: {_unwritable(self._report_path, error)}")
         if self.has_faults:

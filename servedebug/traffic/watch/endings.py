@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from servedebug.core.advice import option
 from servedebug.core.cause import Cause
 from servedebug.core.findings import Finding
 from servedebug.core.text import one_line, quote
@@ -16,11 +17,13 @@ from servedebug.traffic.verdicts import CallVerdict
 from servedebug.traffic.watch import wording
 from servedebug.traffic.watch.events import Raised
 from servedebug.traffic.watch.result import caller_document
-from servedebug.transport.credentials import remember_quoted, scrub
+from servedebug.transport.credentials import remember_environment, remember_quoted, scrub
 
 _URL = re.compile(r"""(?:https?://|url: /)[^\s'"]*""")
 _QUERY = re.compile(r"""((?:https?://|url: /)[^\s?]*)\?[^\s'"]+""")
-_SERVERS_PATH = re.compile(r"/v[12]/(?:models?|health|repository)\b|/v2/?$|:predict|/invocations")
+_SERVERS_PATH = re.compile(
+    r"/v[12]/(?:models?|health|repository)\b|/v2/?$|:predict|/invocations|/inference\.|/tensorflow\.serving\."
+)
 # These carry a server's words. Any other exception is the client's own, even if a model could raise the same.
 _CARRIERS = re.compile(r"InferenceServerException|\w*RpcError|\w*Rendezvous|HTTP\w*Error|ClientResponseError")
 _FROM_READING_AN_ANSWER = ("KeyError", "IndexError", "JSONDecodeError")
@@ -49,31 +52,40 @@ class Ending(NamedTuple):
 
 
 def explained(raised: Raised, context: Context) -> Ending:
-    for text in (*raised.texts, raised.caller.text if raised.caller else ""):
+    remember_environment()
+    for text in raised.texts:
         remember_quoted(text)
+    if raised.caller:
+        wording.remember_secrets_in(raised.caller.text)
     texts = [scrub(_QUERY.sub(r"\1", text)) for text in raised.texts]
     name, exception = texts[0].partition(":")[0], one_line(texts[0], 2000)
     place = f" at {wording.where(raised.caller)}" if raised.caller else ""
     subject = f"The client's {inert(name)}{place}"
 
+    if _is_another_services(raised, context):
+        text = f"{subject} is about another service, which isn't watched."
+        if not (context.calls or context.servers):
+            text += f" If that is the model server, name it with {option('--url')}."
+        return Ending(name, [], raised.caller, text)
     if earlier := _follows_from(" ".join(" ".join(texts).split()), context):
         source, causes = earlier
         return Ending(exception, causes, raised.caller, f"{subject} follows from {inert(source)}.")
-    if _is_another_services(texts[0], context.servers):
-        return Ending(name, [], raised.caller, f"{subject} is about another service, which isn't watched.")
 
     causes = _causes_of(texts, raised.tensor, context.kind)
-    head = f"{paint('error', 'the client raised')} {inert(one_line(texts[0], 300))}"
+    lead = "the client raised" if raised.is_final else "set_data_from_numpy() raised"
+    head = f"{paint('error', lead)} {inert(one_line(texts[0], 300))}"
     if raised.caller:
         head += "\n" + wording.source_text(raised.caller)
     blocks = [head]
     last_call = context.calls - 1
-    if name in _FROM_READING_AN_ANSWER and context.refusals and context.refusals[-1].report.index == last_call:
+    latest = context.refusals[-1] if context.refusals else None
+    if name in _FROM_READING_AN_ANSWER and latest and latest.refusal and latest.report.index == last_call:
         blocks.append(f"That may come from reading the answer to request #{last_call}, which failed.")
-    elif not causes:
-        blocks.append("This is no error of a model server or its client library that servedebug knows.")
-    if causes:
+        causes = [*latest.refusal.causes, *causes]
+    elif causes:
         blocks.append(causes_text(causes))
+    else:
+        blocks.append("This is no error of a model server or its client library that servedebug knows.")
     return Ending(exception, causes, raised.caller, "\n\n".join(blocks))
 
 
@@ -103,12 +115,17 @@ def _repeats(exception: str, verdict: CallVerdict) -> bool:
     return bool(re.search(rf"(?:HTTP\w*|Response)Error\b.*\b{exchange.reply.status}\b", exception))
 
 
-def _is_another_services(text: str, servers: Sequence[str]) -> bool:
-    if not re.match(r"\w*(?:HTTP|Connect|Response|Timeout|SSL|Proxy|Retry)\w*:", text):
+def _is_another_services(raised: Raised, context: Context) -> bool:
+    text = raised.texts[0]
+    urls = [raised.url] if raised.url else []
+    if not urls and re.match(r"\w*(?:HTTP|Connect|Response|Timeout|SSL|Proxy|Retry)\w*:", text):
+        urls = _URL.findall(text)
+    if not urls or any(map(_SERVERS_PATH.search, urls)):
         return False
-    urls = _URL.findall(text)
-    names_server = any(server in text or f"port={server.rpartition(':')[2]})" in text for server in servers)
-    return bool(urls) and not names_server and not any(map(_SERVERS_PATH.search, urls))
+    refused_paths = [(verdict.exchange.wire.path or "").partition("?")[0] for verdict in context.refusals]
+    if any(path and urls[0].endswith(path) for path in refused_paths):
+        return False
+    return not any(server in urls[0] or f"port={server.rpartition(':')[2]})" in text for server in context.servers)
 
 
 def _causes_of(texts: list[str], tensor: str | None, kind: str | None) -> list[Cause]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -25,6 +26,10 @@ from servedebug.transport.failures import http_status
 _MOST_PENDING = 10_000
 _MOST_PEM_FILES = 100
 _TLS_FILES = ("cacert", "cert", "key")
+# These headers hold no secret, and a gateway may need them beside one.
+_NAMES_THE_CALLER = re.compile(
+    r"(?i)(?:tenant|client|org|organi[sz]ation|project|workspace|account|app|user)(?:[-_]?(?:id|name))?$"
+)
 
 
 class Unseen(NamedTuple):
@@ -42,11 +47,13 @@ class Absent(NamedTuple):
 
 
 class Raised(NamedTuple):
-    """The exception that ended a process, and then those that it came from."""
+    """An exception of the client's."""
 
-    texts: list[str]
+    texts: list[str]  # its own, and then those of the exceptions that it came from
     caller: Line | None
     tensor: str | None = None
+    url: str | None = None  # what was being called
+    is_final: bool = True  # it ended a process; otherwise the client may yet catch it
 
 
 Seen = Exchange | StreamAnswer | Unseen | Absent | Raised
@@ -59,10 +66,11 @@ class Assembler:
     def __init__(self, process: Hashable, folder: str) -> None:
         self._process, self._folder = process, folder
         self._pending: dict[int, Exchange] = {}
+        self._call_credentials: tuple[str, dict[str, str]] = "", {}  # gRPC's latest, and the host that got them
 
     def feed(self, event: Event, body: bytes) -> list[Seen]:
         try:
-            return list(self._read(event, body))
+            return [self._with_call_credentials(seen) for seen in self._read(event, body)]
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
             return [Unseen("a call", "the hook's message about it can't be read")]
 
@@ -88,7 +96,16 @@ class Assembler:
                 yield Absent(typed(event["name"], str), outputs, optional(event["model"], str), _line(event["caller"]))
             case "exception":
                 first, *others = (typed(text, str) for text in event["texts"])
-                yield Raised([first, *others], _line(event["caller"]), optional(event["tensor"], str))
+                tensor, url = optional(event["tensor"], str), optional(event.get("url"), str)
+                yield Raised([first, *others], _line(event["caller"]), tensor, url, bool(event.get("is_final", True)))
+            case "credentials":
+                self._call_credentials = _host_of(typed(event["url"], str)), credentials_in(_headers(event))
+
+    def _with_call_credentials(self, seen: Seen) -> Seen:
+        host, headers = self._call_credentials
+        if not (headers and isinstance(seen, Exchange) and seen.wire.rpc and _host_of(seen.access.origin) == host):
+            return seen
+        return seen._replace(access=seen.access._replace(headers={**seen.access.headers, **headers}))
 
     def _stream(self, event: Event) -> Hashable:
         return self._process, typed(event["stream"], int)
@@ -153,6 +170,8 @@ class Assembler:
         for name, value in headers:  # a gateway may route by the Host header
             if name.lower() == "host" and value.partition(":")[0] != netloc.partition(":")[0]:
                 kept["Host"] = value
+            elif _NAMES_THE_CALLER.search(name):
+                kept[name] = value
         files = {name: typed(tls[name], str) for name in _TLS_FILES if tls.get(name)}
         for name in _TLS_FILES:
             if name not in files and (pem := optional(tls.get(f"{name}_pem"), str)):
@@ -169,6 +188,10 @@ class Assembler:
                 with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
                     file.write(data)
         return path
+
+
+def _host_of(url: str) -> str:
+    return urlsplit(url).netloc.removesuffix(":443")
 
 
 def _needs_password(path: str | None) -> bool:

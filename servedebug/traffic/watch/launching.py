@@ -63,7 +63,8 @@ def _signals_passed_to(client: "subprocess.Popen[bytes]") -> Iterator[None]:
             timer.daemon = True
             timer.start()
 
-    handlers = {signal.SIGINT: interrupt, signal.SIGTERM: pass_on, signal.SIGHUP: pass_on}
+    handlers: dict[int, Any] = dict.fromkeys((signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2), pass_on)
+    handlers[signal.SIGINT] = interrupt
     earlier = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     try:
         yield

@@ -41,6 +41,13 @@ class WatchedCall:
     def __repr__(self) -> str:
         return self.summary
 
+    def complete(self, answer: WatchedCall) -> None:
+        """Take in the verdict on this request's answer, which came later on a stream."""
+        findings, ok = self.findings + answer.findings, self.ok and answer.ok
+        request_fields = {key: self._document[key] for key in ("unchecked", "saved")}
+        vars(self).update(vars(answer), findings=findings, ok=ok, saved=self.saved)
+        self._document = answer._document | request_fields
+
     def to_dict(self) -> dict[str, Any]:
         findings = [finding.to_dict() for finding in self.findings]
         return self._document | {"ok": self.ok, "findings": findings, "caller": caller_document(self.caller)}

@@ -4,11 +4,11 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TextIO
+from itertools import chain
+from typing import Any
 
 from servedebug.core.findings import Effect, Finding, faults_in
 from servedebug.core.text import listing, plural, quote, suggest
-from servedebug.formats.json.strict import json_line
 from servedebug.render.layout import labelled, table
 from servedebug.render.report import finding_title
 from servedebug.render.safety import inert, paint, plain_text
@@ -19,8 +19,8 @@ from servedebug.traffic.verdicts import CallVerdict
 from servedebug.traffic.watch import endings, wording
 from servedebug.traffic.watch.events import Absent, Raised, Seen, Unseen
 from servedebug.traffic.watch.home import Home
+from servedebug.traffic.watch.reporting import ReportLines
 from servedebug.traffic.watch.result import MOST_KEPT, Observations, WatchedCall
-from servedebug.transport.credentials import scrub_document
 
 _MOST_TEXTS = _MOST_PLACES = 1000
 _MOST_ROWS_SHOWN = 20
@@ -33,9 +33,9 @@ class Session:
     def __init__(self, setup: Setup, home: Home, outcome: Observations, say: Callable[[str], None]) -> None:
         self._diagnoser = Diagnoser(setup, self._print)
         self._home, self._outcome, self._say = home, outcome, say
-        self.report: TextIO | None = None
+        self.report = ReportLines(self._diagnoser.open_requests.has)
         self._kind = setup.options.server
-        self._unwritten: WatchedCall | None = None  # the client may yet ask its answer for an output that isn't there
+        self._caught: dict[Line | None, Raised] = {}  # these are explained at the end, unless they end the client
         self._places: Counter[tuple[Line | None, str]] = Counter()
         self._skipped = 0
         self._said: set[Any] = set()
@@ -44,7 +44,6 @@ class Session:
         self._held: list[str] = []
         self._held_until: float | None = None
         self._follows_paragraph = False
-        self.report_error: OSError | None = None
 
     def handle(self, seen: Seen) -> None:
         if self._held_until is not None and time.monotonic() > self._held_until:
@@ -60,19 +59,17 @@ class Session:
                     self._take(verdict)
             case Absent():
                 self._explain_absent(seen)
-            case Raised():
+            case Raised() if seen.is_final:
+                self._caught = {key: each for key, each in self._caught.items() if each.texts[0] not in seen.texts}
                 self._explain_exception(seen)
+            case Raised() if len(self._caught) < _MOST_ROWS_SHOWN:
+                self._caught.setdefault(seen.caller, seen)
             case Unseen() if self._is_news(seen.what):
                 self._print(f"{paint('warning', 'not seen')}: {inert(seen.what)}, because {inert(seen.why)}.")
 
     def idle(self) -> None:
-        self._write_last_call()
+        self.report.write_settled()
         self._release()
-
-    def _write_last_call(self) -> None:
-        call, self._unwritten = self._unwritten, None
-        if call is not None:
-            self._write(call.to_dict())
 
     def _is_news(self, key: Any) -> bool:
         if key in self._said or len(self._said) >= _MOST_TEXTS:
@@ -102,15 +99,6 @@ class Session:
         if held:
             self._say("\n".join(held))
 
-    def _write(self, document: dict[str, Any]) -> None:
-        if self.report is None or self.report_error:
-            return
-        try:
-            self.report.write(json_line(scrub_document(document)) + "\n")
-            self.report.flush()
-        except OSError as error:
-            self.report_error = error
-
     def _take(self, verdict: CallVerdict) -> None:
         verdict = wording.in_terms_of_code(verdict)
         exchange = verdict.exchange
@@ -130,7 +118,7 @@ class Session:
             self._places -= Counter([(exchange.caller, paint("good", "ok"))])
             self._count(exchange.caller, verdict.label())
         self._show(verdict)
-        if self.report is not None or self._outcome.keeps_calls:
+        if self.report.file is not None or self._outcome.keeps_calls:
             self._keep(verdict)
 
     def _count(self, caller: Line | None, label: str) -> None:
@@ -167,16 +155,12 @@ class Session:
             plain_text(wording.short_text(verdict)) if self._outcome.keeps_calls else "",
             document,
         )
-        self._write_last_call()
-        self._unwritten = call
-        calls = self._outcome.calls
-        if not self._outcome.keeps_calls or report.index >= MOST_KEPT:
+        if verdict.earlier is not None and report.index in self.report.held:
+            self.report.held[report.index].complete(call)
             return
-        if verdict.earlier is None:
-            calls.append(call)
-        elif report.index < len(calls):  # the answer on a stream completes its request's entry
-            earlier = calls[report.index]
-            calls[report.index] = replace(call, findings=earlier.findings + call.findings, ok=earlier.ok and call.ok)
+        self.report.add(call)
+        if self._outcome.keeps_calls and verdict.earlier is None and report.index < MOST_KEPT:
+            self._outcome.calls.append(call)
 
     def _explain_absent(self, absent: Absent) -> None:
         if "unknown-output" in self._diagnoser.checker.ignored:
@@ -198,8 +182,9 @@ class Session:
             line=caller and caller.line,
         )
         self._outcome.has_error = True
-        call = self._unwritten or next(reversed(self._outcome.calls), None)
-        if call is not None and call.model == absent.model and finding not in call.findings:
+        latest = chain(reversed(self.report.held.values()), reversed(self._outcome.calls))
+        call = next((call for call in latest if call.model == absent.model), None)
+        if call is not None and finding not in call.findings:
             call.findings.append(finding)
             call.ok = False
         self._count(caller, paint("error", finding.code))
@@ -212,17 +197,23 @@ class Session:
             self._hold()
             self._print("\n".join([*parts, labelled("help", help)]), is_paragraph=True)
 
-    def _explain_exception(self, raised: Raised) -> None:
+    def _ending_of(self, raised: Raised) -> endings.Ending:
         context = endings.Context(self._refusals, self._outcome.count, self._absent, self._home.servers, self._kind)
-        ending = endings.explained(raised, context)
+        return endings.explained(raised, context)
+
+    def _explain_exception(self, raised: Raised) -> None:
+        ending = self._ending_of(raised)
         self._outcome.exception = ending.to_dict()
-        self._write_last_call()
-        self._write(self._outcome.exception)
+        self.report.write_all()
+        self.report.write(self._outcome.exception)
         self._hold()
         self._print(ending.text, is_paragraph=True)
 
     def summarise(self, turned_away: Counter[str]) -> None:
-        self.idle()
+        self.report.write_all()
+        self._release()
+        for raised in self._caught.values():
+            self._print(self._ending_of(raised).text, is_paragraph=True)
         self._outcome.count += turned_away.total()
         self._outcome.has_error |= bool(set(turned_away) - {"200", "OK", "stream"})
         if not self._outcome.count:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from textwrap import dedent
 
@@ -11,7 +11,7 @@ from servedebug.core.advice import marked
 from servedebug.core.catalogue import Stage
 from servedebug.core.findings import Finding
 from servedebug.core.repairs import Change
-from servedebug.core.secrets import HIDDEN, is_credential
+from servedebug.core.secrets import HIDDEN, is_credential, is_secret_field
 from servedebug.core.text import quote, shape_text
 from servedebug.render.excerpts import underlined
 from servedebug.render.layout import labelled
@@ -20,15 +20,15 @@ from servedebug.render.safety import inert
 from servedebug.servers.openinference.datatypes import SPELLINGS
 from servedebug.traffic.exchanges import Exchange, Line
 from servedebug.traffic.verdicts import CallVerdict
-from servedebug.transport.credentials import remember_quoted, scrub
+from servedebug.transport.credentials import remember, remember_quoted, scrub
 
 _MOST_LINES_SHOWN = 4
-_ARRAY = re.compile(r"set_data_from_numpy\(\s*([A-Za-z_][\w.]*)\s*[,)]")
+_ARRAY = re.compile(r"set_data_from_numpy\(\s*(?:input_tensor=)?([A-Za-z_][\w.]*(?:\[[^][]{0,40}\])?)\s*[,)]")
 _BODY_ARGUMENT = re.compile(r"\b(json|data|content|files|body)\s*=\s*(?:json\.dumps\()?(?:([A-Za-z_][\w.]*)\s*[,)])?")
 # A literal after a name, as in token="...", "X-Key": "...", ("authorization", "...") or auth=("ann", "...").
 _NAMED_LITERAL = re.compile(
     r"""(?<![\w-])(?=(?P<name>[A-Za-z_][\w-]{0,60})"""
-    r"""(?:["']\]?\s*[:,=]|\s*=(?:\s*\w*\(\s*["'][^"']*["']\s*,)?|\(\s*["'][^"']*["']\s*,)"""
+    r"""(?:["']\]?\s*[:,=]|(?::\s*str)?\s*=(?:\s*\w*\(\s*["'][^"']*["']\s*,)?|\(\s*["'][^"']*["']\s*,)"""
     r"""\s*[bfr]?(?P<quote>["'])(?P<value>(?:(?!(?P=quote)).)+))"""
 )
 _DATA_NAMES = ("signature", "code")  # in a line of code these are seldom secrets
@@ -44,14 +44,27 @@ def where(line: Line) -> str:
     return inert(f"{file if relative.startswith(os.pardir) else relative}:{line.line}")
 
 
-def without_secrets(code: str) -> str:
+def _secret_literals(code: str) -> Iterator[re.Match[str]]:
+    for literal in _NAMED_LITERAL.finditer(code):
+        is_template = re.search(r"\{|^\w+ $", literal["value"])  # as in f"Bearer {token}", or "Bearer " + token
+        if is_credential(literal["name"]) and literal["name"] not in _DATA_NAMES and not is_template:
+            yield literal
+
+
+def remember_secrets_in(code: str) -> None:
     """A line may hold a credential for any service, which no request of ours has shown."""
     remember_quoted(code)
+    for literal in _secret_literals(code):
+        if is_secret_field(literal["name"], literal["value"]):
+            remember(literal["name"], literal["value"])
+
+
+def without_secrets(code: str) -> str:
+    remember_secrets_in(code)
     parts, done = [], 0
-    for literal in _NAMED_LITERAL.finditer(code):
-        name, (start, end) = literal["name"], literal.span("value")
-        is_template = re.search(r"\{|^\w+ $", literal["value"])  # as in f"Bearer {token}", or "Bearer " + token
-        if start >= done and is_credential(name) and name not in _DATA_NAMES and not is_template:
+    for literal in _secret_literals(code):
+        start, end = literal.span("value")
+        if start >= done:
             parts += [code[done:start], HIDDEN]
             done = end
     return scrub("".join([*parts, code[done:]]))
@@ -90,15 +103,29 @@ def _tensor_lines(finding: Finding, exchange: Exchange, verdict: CallVerdict) ->
 
 
 def in_terms_of_code(verdict: CallVerdict) -> CallVerdict:
-    """tritonclient writes the body itself, so help that edits the body becomes help that edits the call."""
+    """A library writes the request, so help that edits a body or a command becomes help that edits the call."""
     exchange = verdict.exchange
-    if not exchange.tensor_lines or not verdict.report.findings:
+    if not verdict.report.findings:
         return verdict
     findings = []
     for finding in verdict.report.findings:
-        help = _help_for_tritonclient(finding, _tensor_lines(finding, exchange, verdict))
+        if exchange.tensor_lines:
+            help = _help_for_tritonclient(finding, _tensor_lines(finding, exchange, verdict))
+        else:
+            help = None
+        help = help or _help_for_any_library(finding)
         findings.append(replace(finding, help=help or finding.help))
     return verdict._replace(report=replace(verdict.report, findings=findings))
+
+
+def _help_for_any_library(finding: Finding) -> str | None:
+    if finding.code == "batch-size" and "--batch-size" in marked(finding.help):
+        return "Slice the array into smaller batches and make a call for each, or raise max_batch_size."
+    if finding.code == "wrong-method" and "curl" in finding.help:
+        return "Call post(), with the request as its body."
+    if "-d and not -F" in finding.help:
+        return "Use json= and not files=."
+    return None
 
 
 def _help_for_tritonclient(finding: Finding, lines: Mapping[str, Line]) -> str | None:
@@ -119,6 +146,12 @@ def _help_for_tritonclient(finding: Finding, lines: Mapping[str, Line]) -> str |
             return f'Use {array}.astype("{finding.expected}"), and give InferInput the datatype "{datatype}".'
         case "wrong-dtype" if datatype:
             return f'{marked(finding.help)} Give InferInput the datatype "{datatype}".'
+        case "wrong-envelope" if "made" in lines and "filled" not in lines:
+            return "Call set_data_from_numpy() on this InferInput before the call."
+        case "wrong-count" if "filled" in lines:
+            return f"Give InferInput the shape of {array}, and call set_data_from_numpy() again after set_shape()."
+        case "duplicate-name" if "made" in lines:
+            return "Put one InferInput of that name in the call's list. If a loop fills the list, empty it each time."
         case "wrong-shape":
             return _shape_help(finding, array)
     return None
@@ -155,6 +188,8 @@ def _label_for(finding: Finding) -> str:
 
 def _in_argument(finding: Finding, exchange: Exchange) -> str | None:
     """Where in the client's own data the fault is."""
+    if exchange.wire.rpc == "Predict" and finding.code == "unknown-output":
+        return "in the request's output_filter"
     if exchange.wire.rpc == "Predict" and finding.tensor:
         return f"in the request's inputs[{quote(finding.tensor)}]"
     if finding.path is None or exchange.wire.rpc or exchange.tensor_lines:

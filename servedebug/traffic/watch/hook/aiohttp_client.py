@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from . import calls, sites, tls
 from .calls import ObservedCall
@@ -33,27 +33,30 @@ class _Observer:
         # The key of both is a connection's protocol object.
         self._waiting: WeakKeyDictionary[Any, ObservedCall] = WeakKeyDictionary()
         self._reading: WeakKeyDictionary[Any, ObservedCall] = WeakKeyDictionary()
+        self._written_later: WeakSet[ObservedCall] = WeakSet()
 
     def on_send(self, request: Any, conn: Any) -> None:
-        url = str(request.url)
         self._waiting.pop(conn.protocol, None)
-        if not calls.is_inference(self._hook, request.method, url):
-            return
         headers = request.headers.items()
         if request.compress:  # we see the body before it is compressed
             headers = [header for header in headers if header[0].lower() != "content-encoding"]
-        call = self._waiting[conn.protocol] = ObservedCall(self._hook, request.method, url, headers)
+        call = calls.http_call(self._hook, request.method, str(request.url), headers)
+        if call is None:
+            return
+        self._waiting[conn.protocol] = call
         call.details["direct"] = not request.proxy
         call.details["tls"] = tls.settings_of(conn.transport and conn.transport.get_extra_info("sslcontext"))
         whole = getattr(request.body, "_value", request.body)
         if isinstance(whole, (bytes, bytearray)):
             call.request.add(whole)
             call.announce()
+        else:
+            self._written_later.add(call)
 
     def on_write(self, writer: Any, chunk: Any = b"", **keywords: Any) -> None:
         """A form, a file or a generator shows only as it is written."""
         call = self._waiting.get(writer._protocol) if self._waiting else None
-        if call is not None and not call.is_announced:
+        if call is not None and call in self._written_later:
             call.request.add(chunk)
 
     def on_start(self, response: Any, connection: Any) -> Finish | None:

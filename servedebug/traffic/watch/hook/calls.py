@@ -22,16 +22,21 @@ LARGEST_REQUEST = 256 << 20
 LARGEST_ANSWER = 32 << 20
 WHOLE, PARTIAL, CUT = "whole", "partial", "cut"  # the client read all of an answer, or a part, or it broke off
 
-# A wrong verb still counts, as that is a fault to explain. Other services' paths have more parts, or capitals.
 _MODEL_PATH = re.compile(
     r"/v[0-9]/models?/[^/:]+(?:/(?:versions?|labels)/[^/:]*|/[0-9]+)?(?:(?:[/:]|%3[Aa])(?P<verb>[a-z_]{1,20}))?/?$"
 )
 _OTHER_PATH = re.compile(
-    r"(?::|%3[Aa])(?:predict|classify|regress|rawPredict)$|/(?:models?|v2)/[^/]+(?:/versions/[^/]+)?/infer/?$|"
+    r"(?::|%3[Aa])(?:predict|classify|regress|explain|rawPredict)$|/models?/[^/]+(?:/versions/[^/]+)?/infer/?$|"
     r"^(?:/endpoints/[^/]+)?/invocations(?:-response-stream)?$"
 )
+_PATH_WITHOUT_MODELS = re.compile(r"/v2/[^/]+(?:/versions/[^/]+)?/infer/?$")
 _VERBS = ("infer", "generate", "generate_stream", "predict", "classify", "regress")
+_STARTS_OF_VERBS = tuple(verb[:3] for verb in _VERBS)
+_OTHER_VERBS = ("load", "unload", "ready", "config", "stats", "metadata")
 _MANAGEMENT = re.compile(r"/v2/(?:repository|logging|trace|\w+sharedmemory)|/trace/setting$")
+# A doubtful path is a model server's with a slip in it, or else another service's. It counts only if it is refused.
+_CERTAIN, _DOUBTFUL = "certain", "doubtful"
+_STATUSES_OF_A_WRONG_PATH = (400, 404, 405)
 
 # Copying is the cost of watching. Large calls that are like earlier ones are copied only up to this rate.
 _ALWAYS_COPIED = 64 << 10
@@ -47,23 +52,32 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_open.clear)
 
 
-def is_inference(hook: Hook, method: str, url: str) -> bool:
-    return _is_inference(tuple(hook.servers), method.upper(), url.partition("?")[0])
+def http_call(hook: Hook, method: str, url: str, headers: Iterable[tuple[Any, Any]] = ()) -> ObservedCall | None:
+    """None for a request that is no inference call."""
+    likelihood = _likelihood(tuple(hook.servers), method.upper(), url.partition("?")[0])
+    if likelihood is None:
+        return None
+    return ObservedCall(hook, method, url, headers, is_doubtful=likelihood == _DOUBTFUL)
 
 
 @lru_cache(1024)
-def _is_inference(servers: tuple[str, ...], method: str, url: str) -> bool:
+def _likelihood(servers: tuple[str, ...], method: str, url: str) -> str | None:
     try:
         parts = urlsplit(url)
         port = parts.port or (443 if parts.scheme == "https" else 80)
     except ValueError:
-        return False
+        return None
     model = _MODEL_PATH.search(parts.path)
-    if model and model["verb"] in _VERBS:
-        return method not in ("OPTIONS", "HEAD")
-    if method != "POST" or _MANAGEMENT.search(parts.path):
-        return False
-    return bool(model or _OTHER_PATH.search(parts.path)) or f"{parts.hostname}:{port}" in servers
+    verb = (model and model["verb"]) or ""
+    if verb in _VERBS and method not in ("OPTIONS", "HEAD"):
+        return _CERTAIN
+    if method != "POST" or verb in _OTHER_VERBS or _MANAGEMENT.search(parts.path):
+        return None
+    if _OTHER_PATH.search(parts.path) or f"{parts.hostname}:{port}" in servers:
+        return _CERTAIN
+    if model and (model.start() == 0 or verb.startswith(_STARTS_OF_VERBS)):
+        return _DOUBTFUL
+    return _DOUBTFUL if _PATH_WITHOUT_MODELS.search(parts.path) else None
 
 
 def url_of(secure: bool, host: str, port: int | None, path: str) -> str:
@@ -144,8 +158,11 @@ class Body:
 class ObservedCall:
     """Its events are `call`, then `status` if the answer comes in pieces, and `answer`."""
 
-    def __init__(self, hook: Hook, method: str, url: str, headers: Iterable[tuple[Any, Any]] = ()) -> None:
+    def __init__(
+        self, hook: Hook, method: str, url: str, headers: Iterable[tuple[Any, Any]], is_doubtful: bool = False
+    ) -> None:
         self.hook = hook
+        self._is_doubtful = is_doubtful
         self.request, self.answer = Body(LARGEST_REQUEST), Body(LARGEST_ANSWER)
         self.headers = _as_texts(headers)
         self.place = sites.current_place()
@@ -157,16 +174,16 @@ class ObservedCall:
         self.answer_is_chunked = False  # it still has the framing
         self._answer_headers: list[tuple[str, str]] = []
         self._number, self._started = next(_numbers), time.perf_counter()
-        self.is_announced = self._is_withheld = False
+        self._is_announced = self._is_withheld = False
         _open[self._number] = self
         if len(_open) > _MOST_OPEN:
             _open[next(iter(_open))].leave()
 
     def announce(self) -> None:
         """The request is complete."""
-        if self.is_announced:
+        if self._is_announced or self._is_doubtful:
             return
-        self.is_announced = True
+        self._is_announced = True
         kind = (self.place, self.details["url"], self.request.size.bit_length())
         self._is_withheld = not allowance.allows(self.request.size, kind)
         has_body = self.request.is_whole and not self._is_withheld
@@ -175,6 +192,8 @@ class ObservedCall:
         self._send(event, self.request.joined() if has_body else b"")
 
     def begin(self, status: int | str, headers: Iterable[tuple[Any, Any]] = (), more_to_come: bool = True) -> None:
+        if status in _STATUSES_OF_A_WRONG_PATH:
+            self._is_doubtful = False
         self.announce()
         self.status = status
         self._answer_headers = _as_texts(headers)
@@ -226,8 +245,9 @@ class ObservedCall:
         self.announce()
 
     def _send(self, event: dict[str, Any], body: bytes = b"") -> None:
-        event["number"] = self._number
-        self.hook.send(event, body)
+        if not self._is_doubtful:
+            event["number"] = self._number
+            self.hook.send(event, body)
 
 
 def note_tensor(key: str, places: dict[str, Any]) -> None:

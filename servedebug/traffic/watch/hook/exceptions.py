@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import sites
+from . import calls, sites
 from .patching import hide_own_frames
 
 TYPE_CHECKING = False
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _LONGEST_TEXT = 20_000
 _LONGEST_CHAIN = 10
+_HTTP_LIBRARIES = ("urllib", "requests", "httpx", "httpx2", "aiohttp")
 
 
 def report(hook: Hook, error: BaseException) -> None:
@@ -21,14 +22,38 @@ def report(hook: Hook, error: BaseException) -> None:
         hide_own_frames(each)
     if not isinstance(error, Exception):  # Ctrl-C needs no explaining
         return
-    entries: list[Any] = []
-    entry = error.__traceback__
-    while entry is not None:
-        entries.insert(0, entry)
+    place = sites.first_of_users((frame.f_code.co_filename, line) for frame, line in _frames_of(error))
+    event = {"kind": "exception", "texts": [text_of(each) for each in chain], "caller": sites.described(place)}
+    hook.send({**event, "tensor": _tensor_of(error), "url": _url_of(error) or _url_of(error.__cause__)})
+
+
+def text_of(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"[:_LONGEST_TEXT]
+
+
+def _frames_of(error: BaseException | None) -> list[tuple[Any, int]]:
+    """Each with its line, the innermost first."""
+    frames: list[tuple[Any, int]] = []
+    entry = None if error is None else error.__traceback__
+    while entry:
+        frames.append((entry.tb_frame, entry.tb_lineno))
         entry = entry.tb_next
-    place = sites.first_of_users((entry.tb_frame.f_code.co_filename, entry.tb_lineno) for entry in entries)
-    texts = [f"{type(each).__name__}: {each}"[:_LONGEST_TEXT] for each in chain]
-    hook.send({"kind": "exception", "texts": texts, "caller": sites.described(place), "tensor": _tensor_in(entries)})
+    return frames[::-1]
+
+
+def _url_of(error: BaseException | None) -> str | None:
+    """What a client library was calling, without its query. Many errors don't say, and it may be another service."""
+    for frame, _ in _frames_of(error):
+        library, names = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_locals
+        if library == "grpc" and (method := getattr(names.get("self"), "_method", None)):
+            return "grpc://" + calls.as_text(method)
+        if library not in _HTTP_LIBRARIES:
+            continue
+        for holder in (names.get("req"), names.get("request"), names.get("self")):
+            url = str(getattr(holder, "full_url", None) or getattr(holder, "url", None))
+            if url.startswith(("http://", "https://")):
+                return url.partition("?")[0]
+    return None
 
 
 def _chain(error: BaseException | None) -> list[BaseException]:
@@ -39,10 +64,9 @@ def _chain(error: BaseException | None) -> list[BaseException]:
     return chain
 
 
-def _tensor_in(entries: list[Any]) -> str | None:
+def _tensor_of(error: BaseException) -> str | None:
     """tritonclient's errors about an array don't say which input it was for."""
-    for entry in entries:
-        tensor = entry.tb_frame.f_locals.get("self") if entry.tb_frame.f_code.co_name == "set_data_from_numpy" else None
-        if type(tensor).__name__ == "InferInput":
-            return str(tensor.name())  # type: ignore[union-attr]
+    for frame, _ in _frames_of(error):
+        if frame.f_code.co_name == "set_data_from_numpy" and type(frame.f_locals.get("self")).__name__ == "InferInput":
+            return str(frame.f_locals["self"].name())
     return None

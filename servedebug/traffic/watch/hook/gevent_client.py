@@ -20,9 +20,9 @@ def observe(patcher: Patcher, module: Any) -> None:
 
     def on_request(client: Any, method: str, request_uri: str, body: Any = b"", headers: Any = None) -> Finish | None:
         url = calls.url_of(client.ssl, client.host, client.port, request_uri)
-        if not calls.is_inference(patcher.hook, method, url):
+        call = calls.http_call(patcher.hook, method, url, [*client.default_headers.items(), *(headers or {}).items()])
+        if call is None:
             return None
-        call = ObservedCall(patcher.hook, method, url, [*client.default_headers.items(), *(headers or {}).items()])
         call.request.add(body)
         call.details["direct"] = not client.use_proxy
         if client.ssl:

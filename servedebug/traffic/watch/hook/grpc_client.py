@@ -5,6 +5,7 @@ The classes are observed and not the channels, so that a client made before the 
 
 from __future__ import annotations
 
+import _thread
 import copy
 import inspect
 import itertools
@@ -29,6 +30,7 @@ _UNARY = (
     "/tensorflow.serving.PredictionService/Predict",
     "/tensorflow.serving.PredictionService/Classify",
     "/tensorflow.serving.PredictionService/Regress",
+    "/tensorflow.serving.PredictionService/MultiInference",
 )
 _STREAM = "/inference.GRPCInferenceService/ModelStreamInfer"
 _MOST_NOTED = 1024
@@ -67,6 +69,28 @@ def _on_channel(channel: Any, target: Any, options: Any, credentials: Any, *othe
     return lambda _, error: None if error else _note(_channels, channel._channel, (calls.as_text(target), pems))
 
 
+def _texts_in(metadata: Any) -> list[tuple[str, str]]:
+    if hasattr(metadata, "__next__"):  # reading an iterator would take its items from the client
+        return []
+    return [(name, value) for name, value in metadata or () if isinstance(value, str)]
+
+
+def observe_call_credentials(patcher: Patcher, module: Any) -> None:
+    """They make their metadata in a thread of gRPC's, after the call has begun."""
+    asking = _thread._local()
+
+    def on_plugin(plugin: Any, service_url: Any, *others: Any) -> None:
+        asking.url = calls.as_text(service_url)
+
+    def on_metadata(callback: Any, metadata: Any, error: Any) -> None:
+        origin, _, service = getattr(asking, "url", "").rpartition("/")
+        if any(method.startswith(f"/{service}/") for method in _UNARY):
+            patcher.hook.send({"kind": "credentials", "url": origin, "headers": _texts_in(metadata)})
+
+    patcher.observe(module._Plugin, "__call__", on_plugin)
+    patcher.observe(module._AuthMetadataPluginCallback, "__call__", on_metadata)
+
+
 def _new_call(hook: Hook, channel: Any, method: Any, metadata: Any) -> ObservedCall:
     target, pems = _channels.get(id(channel), ("", None))
     if isinstance(channel, str):  # these two were opened before the watch began
@@ -76,8 +100,7 @@ def _new_call(hook: Hook, channel: Any, method: Any, metadata: Any) -> ObservedC
     for scheme in ("dns:///", "dns:", "ipv4:", "ipv6:"):
         if target.startswith(scheme):
             target = target[len(scheme) :]
-    texts = [(name, value) for name, value in metadata or () if isinstance(value, str)]
-    call = ObservedCall(hook, "POST", f"{'grpc' if pems is None else 'grpcs'}://{target}", texts)
+    call = ObservedCall(hook, "POST", f"{'grpc' if pems is None else 'grpcs'}://{target}", _texts_in(metadata))
     call.details.update(rpc=calls.as_text(method), tls=pems)
     return call
 

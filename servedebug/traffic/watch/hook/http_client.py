@@ -33,8 +33,7 @@ def observe(patcher: Patcher, module: Any) -> None:
         if connection._tunnel_host:
             host, port = connection._tunnel_host, connection._tunnel_port
         whole = calls.url_of(connection.default_port == 443, host, port, url)
-        if calls.is_inference(patcher.hook, method, whole):
-            call = ObservedCall(patcher.hook, method, whole)
+        if call := calls.http_call(patcher.hook, method, whole):
             call.details["direct"] = not (connection._tunnel_host or whole == url)
             sending[connection] = _Sending(call)
 
@@ -74,7 +73,9 @@ def observe(patcher: Patcher, module: Any) -> None:
                 call.fail(error)
                 return
             call.begin(response.status, response.getheaders())
-            response.fp = tee(response.fp, _Answer(call, response))
+            answer = _Answer(call, response)
+            if not answer.take_whole_refusal():
+                response.fp = tee(response.fp, answer)
 
         return finish
 
@@ -110,6 +111,18 @@ class _Answer:
         self.call.answer.add(data)
         self._last_bytes = (self._last_bytes + data[-16:])[-16:]
         self._met_the_end = asked_for is None or (not data and asked_for != 0)
+        if self._is_complete():  # the client may keep the response open for long
+            self.call.end()
+
+    def take_whole_refusal(self) -> bool:
+        """A client may never read a refusal's words, and a worker process ends without warning."""
+        if self.call.status == 200 or self._length is None:
+            return False
+        words = self._unread()
+        if len(words) < self._length:
+            return False
+        self.add(words[: self._length], 0)
+        return True
 
     def close(self) -> None:
         call = self.call

@@ -67,9 +67,9 @@ def observe(patcher: Patcher, httpx: Any) -> None:
 
     def on_request(transport: Any, request: Any) -> Finish | None:
         url = str(request.url)
-        if not calls.is_inference(patcher.hook, request.method, url):
+        call = calls.http_call(patcher.hook, request.method, url, request.headers.raw)
+        if call is None:
             return None
-        call = ObservedCall(patcher.hook, request.method, url, request.headers.raw)
         call.details["direct"] = "Proxy" not in type(transport._pool).__name__
         if url.startswith("https"):
             call.details["tls"] = tls.settings_of(getattr(transport._pool, "_ssl_context", None))

@@ -20,9 +20,17 @@ if TYPE_CHECKING:
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _SERVEDEBUG = os.path.dirname(os.path.dirname(os.path.dirname(FOLDER))) + os.sep
 _EVENT_LOOP = os.path.join(_STANDARD_LIBRARY, "asyncio", "")
-_LOOP_STEPS = ("_run", "run_until_complete", "run")
+_THREADING = os.path.join(_STANDARD_LIBRARY, "threading.py")
+_POOL_WORKERS = (
+    os.path.join(_STANDARD_LIBRARY, "concurrent", "futures", "process.py"),
+    os.path.join(_STANDARD_LIBRARY, "multiprocessing", "pool.py"),
+)
+_LOOP_STEPS = ("_run", "run_until_complete", "run", "worker", "_process_worker")
+_LAYER_METHODS = ("intercept_", "send", "request", "handle_request", "handle_async_request")
+_LIBRARIES_WITH_LAYERS = ("grpc", "requests", "httpx", "httpx2")
 # These may lie anywhere, as after `pip install --target`.
 _CLIENT_LIBRARIES = "tritonclient grpc requests urllib3 httpx httpcore aiohttp gevent geventhttpclient"
+_CALLED_DIRECTLY = ("requests", "httpx", "urllib", "tritonclient")
 _ORIGIN_DEPTH = 3
 _MOST_LINES, _LONGEST_LINE = 12, 10_000
 
@@ -46,19 +54,32 @@ def first_of_users(places: Iterable[Place]) -> Place | None:
 
 def current_place() -> Place | None:
     frame: Any = sys._getframe(1)
+    layer = None
     while frame is not None:
         code = frame.f_code
         file = code.co_filename
         if _is_users(file):
-            return file, frame.f_lineno
-        if code.co_name in _LOOP_STEPS:
+            if not _is_layer(frame):
+                return file, frame.f_lineno
+            layer = file, frame.f_lineno
+        elif code.co_name in _LOOP_STEPS:
             if file.startswith(_EVENT_LOOP):  # further out is only the line that started the loop
-                return _place_of_task()
+                return _place_of_task() or layer
+            if file in _POOL_WORKERS:  # further out is only the line that made the pool
+                return layer
             work = frame.f_locals.get("self")
-            if type(work).__name__ == "_WorkItem":
-                return _started_at.get(work)
+            if type(work).__name__ == "_WorkItem" or file == _THREADING:
+                return _started_at.get(work) or _place_of_greenlet() or layer
         frame = frame.f_back
-    return _place_of_greenlet()
+    return _place_of_greenlet() or layer
+
+
+def _is_layer(frame: Any) -> bool:
+    """An interceptor, adapter or transport of the user's is called by the library, and only passes a call on."""
+    outer = frame.f_back
+    if outer is None or not frame.f_code.co_name.startswith(_LAYER_METHODS):
+        return False
+    return str(outer.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES_WITH_LAYERS
 
 
 def _place_of_task() -> Place | None:
@@ -69,7 +90,8 @@ def _place_of_task() -> Place | None:
         return None
     if task is None:
         return None
-    origin = getattr(task.get_coro(), "cr_origin", None) or ()
+    coroutine = getattr(task.get_coro(), "_coro", task.get_coro())  # aiohttp wraps its own
+    origin = getattr(coroutine, "cr_origin", None) or ()
     return first_of_users((file, line) for file, line, _ in origin) or _started_at.get(task)
 
 
@@ -119,6 +141,20 @@ def track_coroutines(hook: Hook) -> None:
     if not sys.get_coroutine_origin_tracking_depth():
         sys.set_coroutine_origin_tracking_depth(_ORIGIN_DEPTH)
         hook.on_undo.append(lambda: sys.set_coroutine_origin_tracking_depth(0))
+
+
+def observe_threads(patcher: Patcher, threading: Any) -> None:
+    def on_thread(
+        thread: Any, group: Any = None, target: Any = None, *arguments: Any, **keywords: Any
+    ) -> Finish | None:
+        """A pool's own threads outlive the line that started them, so only a target from elsewhere counts."""
+        function = getattr(target, "func", target)  # of a `partial`
+        if str(getattr(function, "__module__", "")).partition(".")[0] not in _CALLED_DIRECTLY:
+            return None
+        place = current_place()
+        return lambda _, error: _note(thread, place)
+
+    patcher.observe(threading.Thread, "__init__", on_thread)
 
 
 def observe_pool(patcher: Patcher, thread_module: Any) -> None:

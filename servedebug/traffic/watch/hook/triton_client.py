@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from weakref import WeakKeyDictionary
 
-from . import calls, sites
+from . import calls, exceptions, sites
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,11 +17,13 @@ if TYPE_CHECKING:
 def observe(patcher: Patcher, module: Any) -> None:
     places: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 
-    def noting(what: str) -> Any:
-        def note(tensor: Any, *arguments: Any, **keywords: Any) -> None:
-            places[tensor] = {**places.get(tensor, {}), what: sites.described(sites.current_place())}
+    def on_made(tensor: Any, *arguments: Any, **keywords: Any) -> None:
+        places[tensor] = {"made": sites.described(sites.current_place())}
 
-        return note
+    def on_filled(tensor: Any, *arguments: Any, **keywords: Any) -> Finish:
+        place = sites.described(sites.current_place())
+        places[tensor] = {**places.get(tensor, {}), "filled": place}
+        return lambda _, error: _report_unfit(patcher, tensor, place, error) if error else None
 
     def using(role: str) -> Any:
         return lambda tensor: calls.note_tensor(f"{role} {tensor.name()}", places.get(tensor, {}))
@@ -29,10 +31,10 @@ def observe(patcher: Patcher, module: Any) -> None:
     def on_as_numpy(result: Any, name: Any = None) -> Finish:
         return lambda array, error: _report_absent(patcher, result, name) if array is None and not error else None
 
-    patcher.observe(module.InferInput, "__init__", noting("made"))
-    patcher.observe(module.InferInput, "set_data_from_numpy", noting("filled"))
+    patcher.observe(module.InferInput, "__init__", on_made)
+    patcher.observe(module.InferInput, "set_data_from_numpy", on_filled)
     patcher.observe(module.InferInput, "_get_tensor", using("input"))
-    patcher.observe(module.InferRequestedOutput, "__init__", noting("made"))
+    patcher.observe(module.InferRequestedOutput, "__init__", on_made)
     patcher.observe(module.InferRequestedOutput, "_get_tensor", using("output"))
     patcher.observe(module.InferResult, "as_numpy", on_as_numpy)
     if module.__name__.endswith("grpc"):
@@ -48,6 +50,12 @@ def _observe_queue(patcher: Patcher, module: Any) -> None:
 
     home = sys.modules.get("tritonclient.grpc._infer_stream", module)  # older releases are one file
     patcher.observe(home._InferStream, "_enqueue_request", on_enqueue)
+
+
+def _report_unfit(patcher: Patcher, tensor: Any, place: Any, error: BaseException) -> None:
+    """The client may catch this, and then nothing is sent that would show the fault."""
+    event = {"kind": "exception", "texts": [exceptions.text_of(error)], "caller": place}
+    patcher.hook.send({**event, "tensor": str(tensor.name()), "is_final": False})
 
 
 def _report_absent(patcher: Patcher, result: Any, name: Any) -> None:
