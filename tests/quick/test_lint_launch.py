@@ -153,6 +153,7 @@ def test_a_flag_that_tensorflow_serving_ignores_is_a_warning(lint, flags):
         (f'docker run -v ./models:/models {IMAGE} tritonserver --load-model=m "$@"', "$@"),
         ("docker run -v ./models:/models team/ocr", "team/ocr"),
         ("docker exec box tritonserver --model-repository=nowhere", "in a container"),
+        ("tritonserver --model-repository model*", "*"),
         ("docker run --env-file .env -v ./export:/models/churn tensorflow/serving", "MODEL_"),
         (f"docker run -v './models:/models {TRITON}", "never closed"),
     ],

@@ -15,7 +15,8 @@ BESIDE = "/\ue001"  # stands for the script's own folder, whose real path may ha
 # What is left of a variable that nothing sets, and the placeholders of a README.
 _UNKNOWN = re.compile(
     r"\$\{[^}]*\}?|\$\([^)]*\)?|\$[\w@*]+|`[^`]*`?|%\w+%|<[^<>]*>?|\{+[^{}]*\}+|\[[^\]]*\]?|\.\.\.|…|[\"'\0]"
-    r"|(?<![a-z])(?:path[-_/]?to(?![a-z])|your[-_][\w-]+)|\b[xy]{2}\.[xym]{2}\b",
+    r"|(?<![a-z])(?:path[-_/]?to(?![a-z])|your[-_][\w-]+)|\b[xy]{2}\.[xym]{2}\b"
+    r"|(?<=[^=])\*|\*(?=.)",  # the shell expands a star in a path, and a star alone names every model
     re.I,
 )
 _SETS_A_VARIABLE = re.compile(r"(?:^|\s)(?:-e|--env|[A-Z_]{3,}[=:])|://[^/\s]*@")
