@@ -159,7 +159,7 @@ def _row(report: LintReport, root: str) -> list[str]:
         outcome = paint("error", "fails" if report.outcome == "fails" else "can't answer")
     remarks = list(dict.fromkeys(_remark(report, finding) for finding in report.findings))
     name = report.path.removeprefix(root + os.sep)
-    return [name, report.title, outcome, ", ".join(remarks[:2] + ["..."] * (len(remarks) > 2))]
+    return [name, report.title, outcome, ", ".join(remarks if len(remarks) <= 2 else [*remarks[:2], "..."])]
 
 
 def lint_text(paths: Sequence[str], reports: Sequence[LintReport], quiet: bool = False, strict: bool = False) -> str:

@@ -35,7 +35,6 @@ _IMAGE_BACKENDS = {
     "vllm-python-py3": {"vllm", "python"},
     "trtllm-python-py3": {"tensorrtllm", "python"},
 }
-_WITHOUT_SERVER = ("py3-sdk", "py3-min", "py3-igpu-sdk", "py3-clientsdk")
 
 
 class OnnxLimits(NamedTuple):
@@ -75,7 +74,6 @@ class TritonImage(NamedTuple):
     tag: str
     release: Release
     backends: frozenset[str] | None  # None where they aren't established
-    has_server: bool = True
 
 
 def image_of(tag: str) -> TritonImage | None:
@@ -90,7 +88,7 @@ def image_of(tag: str) -> TritonImage | None:
     backends = None
     if kind in _IMAGE_BACKENDS:
         backends = frozenset(name for name in _IMAGE_BACKENDS[kind] if _is_shipped(name, release))
-    return TritonImage(tag.strip().rpartition(":")[2], release, backends, has_server=kind not in _WITHOUT_SERVER)
+    return TritonImage(tag.strip().rpartition(":")[2], release, backends)
 
 
 def _is_shipped(backend: str, release: Release) -> bool:

@@ -1,4 +1,4 @@
-"""A log's lines get their reports from log_patterns, which must give what judging each line in full gives."""
+"""A log's lines get their reports from patterns, which must give what judging each line in full gives."""
 
 import json
 import os

@@ -240,7 +240,7 @@ def test_what_is_no_release_is_refused(text):
 def test_an_image_tells_its_backends():
     assert image_of("24.08-trtllm-python-py3").backends == {"tensorrtllm", "python"}
     assert "tensorflow" in image_of("25.02-py3").backends - image_of("25.03-py3").backends
-    assert image_of("24.08-py3-igpu").backends is None and not image_of("24.08-py3-sdk").has_server
+    assert image_of("24.08-py3-igpu").backends is None
 
 
 def test_the_release_decides_on_onnx_limits(tmp_path):

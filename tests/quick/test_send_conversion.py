@@ -121,7 +121,7 @@ def judged(server, root, wire, url=None):
     return pipeline.as_written(Payload("request", wire=wire))
 
 
-def fits_every_form(server, root):
+def fits_every_form(root, server="triton"):
     if None in root.get("parameters", {}).values():
         return False
     parameters = [value for each in (root, *root["inputs"]) for value in each.get("parameters", {}).values()]
@@ -147,7 +147,7 @@ def test_a_conversion_keeps_everything_or_refuses(server, root, forms):
             wire = write(call_of(case.request)._replace(**FORMS[form]), case.target)
         except NotConvertible as refusal:
             event("refused")
-            assert not fits_every_form(server, root) and refusal.problem and refusal.help
+            assert not fits_every_form(root, server) and refusal.problem and refusal.help
             return
         assert bool(wire.rpc) == (form == "grpc")
         assert as_the_model_gets_it(read_back(wire)) == as_the_model_gets_it(root)

@@ -235,7 +235,8 @@ def _long_table(text: str, label: str, delimiter: str, reading: TableHints) -> T
         table.cells = NumberCells(text, start, matrix, cells)
         return table
     types = [plain_type(column) for column in cells.columns]
-    # Without a column of numbers, a row of empty cells would pass unseen; and a nameless column may be empty so far.
+    # The fast reader needs a column of numbers, or it wouldn't notice a row of empty cells. It also needs named
+    # columns, as the sample may show no value of a nameless one.
     is_regular = len(types) == len(table.first_row) and all(table.first_row[1:]) and set(types) != {object}
     if not is_regular or reading.quotes == "text" or is_padded(sample, delimiter):
         return None

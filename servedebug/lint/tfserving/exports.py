@@ -72,13 +72,13 @@ def open_graph(folder: str, tag: str) -> tuple[Any | None, list[Finding]]:
         message = f"{os.path.basename(file)} isn't a SavedModel: it is cut short, damaged, or a frozen graph"
         return None, [file_fault("bad-model-file", file, message, "Export or fetch it again.")]
     graph = min(graphs, key=lambda each: (tag not in each.meta_info_def.tags, len(set(each.meta_info_def.tags))))
-    findings = _variable_faults(graph, folder, file)
+    findings = []
     if set(graph.meta_info_def.tags) != {tag}:
         found = "; ".join(listing(each.meta_info_def.tags) for each in graphs)
         message = f"no graph has the tag {quote(tag)} and no other, and the tags here are {found}"
         help = f"Export it with that tag alone, or start TF Serving with --saved_model_tags={_tags_text(graph)}."
-        findings.insert(0, file_fault("no-serving-signature", file, message, help))
-    return graph, findings
+        findings.append(file_fault("no-serving-signature", file, message, help))
+    return graph, findings + _variable_faults(graph, folder, file)
 
 
 def _tags_text(graph: Any) -> str:

@@ -38,7 +38,7 @@ def binary_size(entry: Any) -> Any:
 
 
 def join_strings(strings: Iterable[Any]) -> bytes:
-    """Each after its length."""
+    """The strings as binary data, in which each follows its length."""
     items = iter(strings)
     return b"".join(map(_joined, iter(lambda: list(islice(items, _AT_A_TIME)), [])))
 
