@@ -12,9 +12,9 @@ from servedebug.compare.figures import measured
 from servedebug.compare.outputs import Criteria, with_cause
 from servedebug.compare.pairing import chosen_pairs
 from servedebug.compare.preprocessing import Inputs
-from servedebug.compare.result import Cause, OutputComparison
+from servedebug.compare.result import OutputCause, OutputComparison
 from servedebug.compare.samples import another_sample
-from servedebug.compare.sides import Served, inputs_of
+from servedebug.compare.sides import ServedSide, inputs_of
 from servedebug.core.advice import option
 from servedebug.core.errors import RequestError
 from servedebug.core.output import Output
@@ -24,13 +24,13 @@ from servedebug.send import batches
 
 _MOST_ROWS = 8  # sent one at a time
 _ROUNDING = 1e-3
-_RANDOM = Cause(
+_RANDOM = OutputCause(
     "random",
     "the same request got two different answers",
     "Look for dropout or sampling left on (model.eval() before the export), state kept between requests, "
     "or replicas with different weights.",
 )
-_MIXES_ROWS = Cause(
+_MIXES_ROWS = OutputCause(
     "mixes-rows",
     "a row's answer in a batch isn't its answer alone",
     "Look for batch normalisation in training mode, dynamic quantisation, a mean, softmax or reshape along the first "
@@ -38,7 +38,7 @@ _MIXES_ROWS = Cause(
 )
 
 
-def against_itself(side: Served, case: Case, criteria: Criteria) -> tuple[list[OutputComparison], list[str]]:
+def against_itself(side: ServedSide, case: Case, criteria: Criteria) -> tuple[list[OutputComparison], list[str]]:
     """Each output's first failed check, or else its last. Then notes on what wasn't checked."""
     first, second = side.ask(case), side.ask(case)
     if not first:  # Without a signature, no earlier check has reported an empty answer.
@@ -57,7 +57,7 @@ def against_itself(side: Served, case: Case, criteria: Criteria) -> tuple[list[O
     return list(found.values()), notes
 
 
-def _checked(a: Output, b: Output, criteria: Criteria, agreement: str, cause: Cause) -> OutputComparison:
+def _checked(a: Output, b: Output, criteria: Criteria, agreement: str, cause: OutputCause) -> OutputComparison:
     figures = measured(a, b, criteria.limits)
     if figures.ok:
         return replace(figures, message=f"{agreement} ({figures.message})")
@@ -69,7 +69,7 @@ def _checked(a: Output, b: Output, criteria: Criteria, agreement: str, cause: Ca
     return with_cause(figures, cause)
 
 
-def _by_rows(side: Served, case: Case, outputs: list[Output], notes: list[str]) -> list[tuple[Output, Output]]:
+def _by_rows(side: ServedSide, case: Case, outputs: list[Output], notes: list[str]) -> list[tuple[Output, Output]]:
     """Each output's rows as a batch gave them, and as they came one at a time."""
     inputs = inputs_of(case)
     try:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from servedebug.compare.comparing import Question, Side, comparisons
 from servedebug.compare.outputs import criteria_of
 from servedebug.compare.result import Comparison
-from servedebug.compare.sides import LocalSide, SavedSide, Served, output_of, saved_request
+from servedebug.compare.sides import LocalSide, SavedSide, ServedSide, output_of, saved_request
 from servedebug.compare.traces import of_traces
 from servedebug.core.advice import switch
 from servedebug.core.errors import RequestError, UsageError, unreadable
@@ -142,7 +142,7 @@ def _side(name: str, given: Any, options: Options, run: bool, resources: ExitSta
     if isinstance(given, Model):
         raise UsageError("a Model is only a signature, and has no answers. Pass the model's name or URL.")
     if _is_served(given):
-        return Served(name, options._replace(python=None, pdb=False))
+        return ServedSide(name, options._replace(python=None, pdb=False))
     if not isinstance(given, (str, os.PathLike)) or (isinstance(given, str) and _BODY.match(given)):
         return _saved_side(f"the {type(given).__name__} given", given, options)
     path = os.fspath(given)

@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 
 from servedebug.compare.differences import DEFAULT_TOLERANCES, Tolerance, agree, largest, measure
-from servedebug.compare.result import Cause
+from servedebug.compare.result import OutputCause
 from servedebug.core.tensor_kinds import blocks, is_whole
 from servedebug.core.text import shape_text
 from servedebug.core.values import Array
@@ -14,7 +14,7 @@ _MOST_LEFT_OVER = 0.05  # of the difference, once the values are sorted
 _MOST_AXES = 5  # to try in every order
 
 
-def rearranged(a: Array, b: Array, typical: Tolerance) -> Cause | None:
+def rearranged(a: Array, b: Array, typical: Tolerance) -> OutputCause | None:
     """For arrays of one shape, with finite values."""
     if not _may_hold_the_same_values(a, b, typical):
         return None
@@ -43,10 +43,10 @@ def _may_hold_the_same_values(a: Array, b: Array, typical: Tolerance) -> bool:
     return bool(abs(gained) <= _MOST_LEFT_OVER * moved + typical.rtol * total)
 
 
-def other_layout(a: Array, b: Array, tolerance: Tolerance) -> Cause | None:
-    def cause(how: str) -> Cause:
+def other_layout(a: Array, b: Array, tolerance: Tolerance) -> OutputCause | None:
+    def cause(how: str) -> OutputCause:
         help = "One side transposes or reshapes this tensor, as between NCHW and NHWC. Do the same to the other."
-        return Cause("other-layout", f"B has A's values in another layout: it is A{how}", help)
+        return OutputCause("other-layout", f"B has A's values in another layout: it is A{how}", help)
 
     reshape = f".reshape({shape_text(b.shape)})"
     if a.shape != b.shape and _same_values(a, b, tolerance):
@@ -82,7 +82,7 @@ def _is_varied(array: Array) -> bool:
     return len(levels) >= 2 and not is_whole(np.round(levels * scale, 4))
 
 
-def _other_order(a: Array, b: Array, typical: Tolerance) -> Cause | None:
+def _other_order(a: Array, b: Array, typical: Tolerance) -> OutputCause | None:
     tight = min(typical, DEFAULT_TOLERANCES["float32"])
     if not _is_varied(a):
         return None
@@ -99,7 +99,7 @@ def _other_order(a: Array, b: Array, typical: Tolerance) -> Cause | None:
     once_sorted = measure(np.sort(a, axis=None), np.sort(b, axis=None), tight)
     if once_sorted.mismatched or (once_sorted.max_abs or 0) > _MOST_LEFT_OVER * (measure(a, b, tight).max_abs or 0):
         return None
-    return Cause("other-order", f"B has A's {message} in another order", help)
+    return OutputCause("other-order", f"B has A's {message} in another order", help)
 
 
 def _same_slices(a: Array, b: Array, axis: int, tolerance: Tolerance) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from servedebug.compare.arrangements import other_layout, rearranged
 from servedebug.compare.differences import Tolerance, comparable, largest, rounding_between
 from servedebug.compare.pictures import other_preparation
-from servedebug.compare.result import Cause
+from servedebug.compare.result import OutputCause
 from servedebug.core.advice import option
 from servedebug.core.binary import narrowed
 from servedebug.core.output import Output
@@ -29,7 +29,7 @@ _Test = Callable[[Array, Array], bool]
 
 
 class _Guess(NamedTuple):
-    cause: Cause
+    cause: OutputCause
     source_name: str
     holds: _Test  # for a block of the source and of the result
 
@@ -46,7 +46,7 @@ class _Sides(NamedTuple):
     def reversed(self) -> "_Sides":
         return _Sides(self.result, self.source, self.result_name, self.source_name, self.slack)
 
-    def guess(self, cause: Cause, predict: Callable[[Array], Array], size: float | None = None) -> _Guess:
+    def guess(self, cause: OutputCause, predict: Callable[[Array], Array], size: float | None = None) -> _Guess:
         """That `predict` makes the result. Errors are relative to `size`: by default, to the values themselves."""
         floor = np.abs(self.result).mean() / 10
         most = _MOST_LEFT_OVER * np.abs(self.source - self.result).max()
@@ -82,7 +82,7 @@ class _Whole:
         index = (slice(None),) * self.axis + (places,)
         return self.a[index].astype(np.float64), self.b[index].astype(np.float64)
 
-    def first_true(self, guesses: Callable[[_Sides], Iterator[_Guess]], either_way: bool = True) -> Cause | None:
+    def first_true(self, guesses: Callable[[_Sides], Iterator[_Guess]], either_way: bool = True) -> OutputCause | None:
         other_way = guesses(self.sample.reversed()) if either_way else ()
         return next((guess.cause for guess in chain(guesses(self.sample), other_way) if self._confirms(guess)), None)
 
@@ -94,7 +94,7 @@ class _Whole:
         return True
 
 
-def cause_of(a: Output, b: Output, worst: Shape | None = None) -> Cause | None:
+def cause_of(a: Output, b: Output, worst: Shape | None = None) -> OutputCause | None:
     """`worst` is the index of a difference, which the sample must hold."""
     if a.data.size != b.data.size or not a.data.size or not all(each.data.dtype.kind in "biuf" for each in (a, b)):
         return None
@@ -111,7 +111,7 @@ def cause_of(a: Output, b: Output, worst: Shape | None = None) -> Cause | None:
         return _ignored_input(whole) or _changed_values(whole, typical)
 
 
-def _changed_values(whole: _Whole, typical: Tolerance) -> Cause | None:
+def _changed_values(whole: _Whole, typical: Tolerance) -> OutputCause | None:
     prepared = other_preparation(whole.a, whole.b, typical)
     if prepared and prepared.kind == "channels-reversed":
         return prepared
@@ -123,8 +123,8 @@ def _changed_values(whole: _Whole, typical: Tolerance) -> Cause | None:
     return plain or whole.first_true(lambda sides: _computed_in_half(sides, whole))
 
 
-def ignores_input(side: str, evidence: str) -> Cause:
-    return Cause(
+def ignores_input(side: str, evidence: str) -> OutputCause:
+    return OutputCause(
         "ignores-input",
         f"{side} ignores its input: {evidence}",
         "Look for weights that weren't loaded, an input that tracing froze into a constant, a cache, "
@@ -132,12 +132,12 @@ def ignores_input(side: str, evidence: str) -> Cause:
     )
 
 
-def _half_precision(message: str) -> Cause:
+def _half_precision(message: str) -> OutputCause:
     help = (
         f"That is usual for an FP16 or BF16 engine. Allow for it with {option('--rtol')} and {option('--atol')}, "
         f"decide by {option('--min-cosine')} or {option('--same-top')}, or serve it in float32."
     )
-    return Cause("half-precision", message, help)
+    return OutputCause("half-precision", message, help)
 
 
 def _rounded(sides: _Sides) -> Iterator[_Guess]:
@@ -155,7 +155,7 @@ def _rounded(sides: _Sides) -> Iterator[_Guess]:
         yield _Guess(_half_precision(f"{subject} half precision ({dtype})"), sides.source_name, to_type(dtype))
     for places in range(1, 7) if sides.source.size >= 3 else ():
         help = f"Save it in full, as np.save does, or pass {option('--atol', f'1e-{places}')}."
-        cause = Cause("rounded", f"{subject} {plural(places, 'decimal place')}", help)
+        cause = OutputCause("rounded", f"{subject} {plural(places, 'decimal place')}", help)
         yield _Guess(cause, sides.source_name, to_places(places))
 
 
@@ -181,11 +181,11 @@ def _computed_in_half(sides: _Sides, whole: _Whole) -> Iterator[_Guess]:
             yield _Guess(cause, sides.source_name, lambda _, result, dtype=dtype: fits(result, dtype))  # type: ignore[misc]
 
 
-def _not_finite(whole: _Whole) -> Cause | None:
+def _not_finite(whole: _Whole) -> OutputCause | None:
     finite = {"A": np.isfinite(whole.a), "B": np.isfinite(whole.b)}
     for sound, broken in ("AB", "BA"):
         if count := int(np.count_nonzero(finite[sound] > finite[broken])):
-            return Cause(
+            return OutputCause(
                 "not-finite",
                 f"{broken} has NaN or infinity in {plural(count, 'place')} where {sound} has a number",
                 "Look for an overflow in half precision, a division by zero, or unscaled inputs.",
@@ -193,7 +193,7 @@ def _not_finite(whole: _Whole) -> Cause | None:
     return None
 
 
-def _ignored_input(whole: _Whole) -> Cause | None:
+def _ignored_input(whole: _Whole) -> OutputCause | None:
     def rows_are_alike(array: Array, rtol: float) -> bool:
         first = array[:1].astype(np.float64)
         parts = blocks(len(array), first.size)
@@ -221,7 +221,7 @@ def _last_steps(sides: _Sides) -> Iterator[_Guess]:
 
     def guess(kind: str, words: str, step: Callable[[Array], Array]) -> _Guess:
         help = f"Only {sides.result_name} ends with that step, or it has it twice. Apply it once on each side."
-        return sides.guess(Cause(kind, f"{sides.result_name} is {words}", help), step)
+        return sides.guess(OutputCause(kind, f"{sides.result_name} is {words}", help), step)
 
     def along(axis: int) -> Iterator[_Guess]:
         where = "" if axis == sides.source.ndim - 1 else f" along axis {axis}"
@@ -245,19 +245,21 @@ def _lines(sides: _Sides) -> Iterator[_Guess]:
         return
     help = "Look for a scaler, a unit or a temperature that only one side applies to this output."
     shift = float((b - a).mean())
-    cause = Cause("offset", f"B is A {_plus(shift)}, a constant offset", help)
+    cause = OutputCause("offset", f"B is A {_plus(shift)}, a constant offset", help)
     yield sides.guess(cause, lambda x: x + shift, float(np.ptp(b)))
 
     if np.count_nonzero(levels) >= 2:
         ratio = float((a * b).sum() / (a * a).sum())
         inverse = f" (A divided by {1 / ratio:.5g})" if 0 < abs(ratio) < 1 else ""
-        cause = Cause("factor", f"B is A times {ratio:.5g}{inverse}, a constant factor", _about_255(ratio) or help)
+        cause = OutputCause(
+            "factor", f"B is A times {ratio:.5g}{inverse}, a constant factor", _about_255(ratio) or help
+        )
         yield sides.guess(cause, lambda x: x * ratio)
 
     if len(levels) >= 5:
         factor = float(((a - a.mean()) * (b - b.mean())).sum() / ((a - a.mean()) ** 2).sum())
         offset = float(b.mean() - factor * a.mean())
-        cause = Cause(
+        cause = OutputCause(
             "factor-and-offset", f"B is A times {factor:.5g}, {_plus(offset)}: a constant factor and offset", help
         )
         # Errors are measured against the bulk of the values, since a line fits any one peak over a flat rest.

@@ -15,7 +15,7 @@ from servedebug.compare.alone import against_itself
 from servedebug.compare.causes import ignores_input
 from servedebug.compare.outputs import Criteria, of_answers, said_of, with_cause
 from servedebug.compare.result import Comparison, OutputComparison
-from servedebug.compare.sides import BrokenAnswer, SavedSide, Served, inputs_of, needs_splitting
+from servedebug.compare.sides import BrokenAnswer, SavedSide, ServedSide, inputs_of, needs_splitting
 from servedebug.core.advice import marked, option, public, switch
 from servedebug.core.errors import RequestError, UsageError
 from servedebug.core.findings import Finding, faults_in
@@ -24,7 +24,7 @@ from servedebug.core.payload import Payload
 from servedebug.core.text import plural
 from servedebug.diagnosis.tokens import is_companion
 
-Side = SavedSide | Served
+Side = SavedSide | ServedSide
 _LEFT_ALONE = (
     "this is a sequence model, whose state a repeated or made-up request would change, so nothing was sent. "
     f"Compare two sides on a {option('--payload')} of your own, without {switch('--find-cause')}."
@@ -40,8 +40,8 @@ class Question(NamedTuple):
     say: Callable[[str], None] | None = None  # told how many requests --find-cause may send, before the first
 
     @property
-    def models(self) -> list[Served]:
-        return [side for side in (self.a, self.b) if isinstance(side, Served)]
+    def models(self) -> list[ServedSide]:
+        return [side for side in (self.a, self.b) if isinstance(side, ServedSide)]
 
 
 def comparisons(question: Question) -> Iterator[Comparison]:
@@ -68,7 +68,7 @@ def comparisons(question: Question) -> Iterator[Comparison]:
 
 
 def _refuse_pointless(question: Question) -> None:
-    if question.find_cause and not isinstance(question.b, Served):
+    if question.find_cause and not isinstance(question.b, ServedSide):
         raise UsageError(
             f"{switch('--find-cause')} sends changed payloads to B. Pass the expected answer as A, and a model as B."
         )
@@ -135,7 +135,7 @@ def _of_payload(question: Question, payload: Payload) -> Comparison:
     return comparison
 
 
-def _of_cases(question: Question, cases: dict[Served, Case], payload: Payload, is_sequence: bool) -> Comparison:
+def _of_cases(question: Question, cases: dict[ServedSide, Case], payload: Payload, is_sequence: bool) -> Comparison:
     if question.b is None:
         ((side, case),) = cases.items()
         outputs, notes = against_itself(side, case, question.criteria)
@@ -149,17 +149,17 @@ def _of_cases(question: Question, cases: dict[Served, Case], payload: Payload, i
     return comparison
 
 
-def _label(side: Side, cases: dict[Served, Case]) -> str:
+def _label(side: Side, cases: dict[ServedSide, Case]) -> str:
     return side.label if isinstance(side, SavedSide) else side.label(cases[side])
 
 
-def _answer(side: Side, cases: dict[Served, Case], retries: int | None = None) -> SavedSide:
+def _answer(side: Side, cases: dict[ServedSide, Case], retries: int | None = None) -> SavedSide:
     if isinstance(side, SavedSide):
         return side
     return SavedSide(side.label(cases[side]), side.ask(cases[side], retries))
 
 
-def _findings(cases: dict[Served, Case]) -> list[Finding]:
+def _findings(cases: dict[ServedSide, Case]) -> list[Finding]:
     """What the check says of the payload, once where both sides say the same."""
     distinct = {
         (finding.code, finding.message): finding for side, case in cases.items() for finding in side.findings(case)
@@ -167,11 +167,11 @@ def _findings(cases: dict[Served, Case]) -> list[Finding]:
     return list(distinct.values())
 
 
-def _with_search(question: Question, cases: dict[Served, Case], payload: Payload) -> Comparison:
+def _with_search(question: Question, cases: dict[ServedSide, Case], payload: Payload) -> Comparison:
     from servedebug.compare.framings import photo_in  # It imports Pillow.
 
     model = question.b
-    assert isinstance(model, Served)
+    assert isinstance(model, ServedSide)
     if any(map(needs_splitting, cases.values())):
         raise UsageError(
             f"{switch('--find-cause')} sends the payload whole, and that is over a side's batch limit. Pass a few rows."
@@ -199,14 +199,14 @@ def _without_advice(output: OutputComparison) -> OutputComparison:
 
 
 def _look_for_ignored_input(
-    comparison: Comparison, question: Question, cases: dict[Served, Case], answers: list[SavedSide]
+    comparison: Comparison, question: Question, cases: dict[ServedSide, Case], answers: list[SavedSide]
 ) -> None:
     """One row can't show that an answer never changes, so an unexplained difference costs each model a request more."""
     if all(output.ok or output.cause or output.max_abs is None for output in comparison.outputs):
         return
     unmoved: dict[str, set[str]] = {}
     for side, answer in zip((question.a, question.b), answers):
-        if isinstance(side, Served):
+        if isinstance(side, ServedSide):
             unmoved[side.name] = _unmoved_outputs(side, cases[side], answer.outputs)
     for place, output in enumerate(comparison.outputs):
         names = {"A": output.name, "B": output.paired_with}
@@ -216,7 +216,7 @@ def _look_for_ignored_input(
             comparison.outputs[place] = with_cause(output, cause)
 
 
-def _unmoved_outputs(side: Served, case: Case, answer: list[Output]) -> set[str]:
+def _unmoved_outputs(side: ServedSide, case: Case, answer: list[Output]) -> set[str]:
     inputs = inputs_of(case)
     other = samples.another_sample(inputs)
     # An output may depend only on an input that we can't vary, such as text.

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 from servedebug.check.case import Case
 from servedebug.compare.preprocessing import Inputs
-from servedebug.compare.sides import Served, inputs_of
+from servedebug.compare.sides import ServedSide, inputs_of
 from servedebug.core.payload import Files, Payload
 from servedebug.core.pixels import layout_of
 from servedebug.formats.images.decoding import as_png, decode
@@ -47,7 +47,7 @@ class Photo(NamedTuple):
     inputs_with: Callable[[Framing], Inputs]
 
 
-def photo_in(payload: Payload, side: Served, case: Case) -> Photo | None:
+def photo_in(payload: Payload, side: ServedSide, case: Case) -> Photo | None:
     """None unless the payload has exactly one photo, which this side takes as pixels."""
     data = payload.data
     photos = {name: value for name, value in data.columns.items() if holds_photos(value)} if data else {}

@@ -10,8 +10,8 @@ from servedebug.compare import differences
 from servedebug.compare.causes import cause_of
 from servedebug.compare.differences import Limits
 from servedebug.compare.figures import measured
-from servedebug.compare.pairing import Pair, chosen_pairs
-from servedebug.compare.result import Cause, Comparison, OutputComparison
+from servedebug.compare.pairing import OutputPair, chosen_pairs
+from servedebug.compare.result import Comparison, OutputCause, OutputComparison
 from servedebug.compare.sides import SavedSide
 from servedebug.core.advice import marked, option
 from servedebug.core.errors import RequestError, UsageError
@@ -75,7 +75,7 @@ def said_of(name: str, mismatches: Iterable[Finding]) -> list[Finding]:
 
 
 def compared(
-    pairs: list[Pair], theirs: Sequence[Output], limits: Limits, same_request: bool = False
+    pairs: list[OutputPair], theirs: Sequence[Output], limits: Limits, same_request: bool = False
 ) -> list[OutputComparison]:
     found = []
     for a, b in pairs:
@@ -89,7 +89,7 @@ def compared(
     return found
 
 
-def with_cause(figures: OutputComparison, cause: Cause | None) -> OutputComparison:
+def with_cause(figures: OutputComparison, cause: OutputCause | None) -> OutputComparison:
     if cause is None:
         return figures
     return replace(figures, cause=cause.kind, message=cause.message, help=cause.help, code=cause.code)
@@ -103,7 +103,7 @@ def _unpaired(a: Output | None, b: Output | None, theirs: Sequence[Output]) -> O
     return OutputComparison(name=only.name, ok=False, message=message, help=help)
 
 
-def _swap(a: Output, b: Output, pairs: list[Pair]) -> Cause | None:
+def _swap(a: Output, b: Output, pairs: list[OutputPair]) -> OutputCause | None:
     def same(one: Output, other: Output) -> bool:
         if not differences.comparable(one.data, other.data):
             return False
@@ -117,5 +117,5 @@ def _swap(a: Output, b: Output, pairs: list[Pair]) -> Cause | None:
             else:
                 message = f"the outputs are swapped around: B has these values as {quote(other_b.name)}"
             help = "Look at the order of the output names in the export, and in the server's configuration."
-            return Cause("outputs-swapped", message, help)
+            return OutputCause("outputs-swapped", message, help)
     return None

@@ -10,17 +10,17 @@ from servedebug.core.shapes import squeezed
 from servedebug.core.text import listing, quote
 
 
-class Pair(NamedTuple):
+class OutputPair(NamedTuple):
     """An output of A, and its counterpart in B. Either may have none."""
 
     a: Output | None
     b: Output | None
 
 
-def paired(ours: Sequence[Output], theirs: Sequence[Output]) -> list[Pair]:
+def paired(ours: Sequence[Output], theirs: Sequence[Output]) -> list[OutputPair]:
     """By name; the rest by shape, where only one on each side has it."""
     if len(ours) == len(theirs) == 1:
-        return [Pair(ours[0], theirs[0])]
+        return [OutputPair(ours[0], theirs[0])]
     keys: list[Callable[[Output], Hashable]] = [
         lambda output: output.name,
         lambda output: (squeezed(output.shape), is_text(output.data)),
@@ -31,10 +31,10 @@ def paired(ours: Sequence[Output], theirs: Sequence[Output]) -> list[Pair]:
         left = _alone_by(key, {place: each for place, each in enumerate(ours) if place not in partners})
         right = _alone_by(key, {place: each for place, each in enumerate(theirs) if place not in partners.values()})
         partners |= {place: right[value] for value, place in left.items() if value in right}
-    pairs = [Pair(output, None) for output in ours]
+    pairs = [OutputPair(output, None) for output in ours]
     for mine, other in partners.items():
-        pairs[mine] = Pair(ours[mine], theirs[other])
-    return pairs + [Pair(None, output) for place, output in enumerate(theirs) if place not in partners.values()]
+        pairs[mine] = OutputPair(ours[mine], theirs[other])
+    return pairs + [OutputPair(None, output) for place, output in enumerate(theirs) if place not in partners.values()]
 
 
 def _alone_by(key: Callable[[Output], Hashable], outputs: dict[int, Output]) -> dict[Hashable, int]:
@@ -45,7 +45,7 @@ def _alone_by(key: Callable[[Output], Hashable], outputs: dict[int, Output]) -> 
     return {value: found[0] for value, found in places.items() if len(found) == 1}
 
 
-def chosen_pairs(ours: Sequence[Output], theirs: Sequence[Output], names: tuple[str, ...]) -> list[Pair]:
+def chosen_pairs(ours: Sequence[Output], theirs: Sequence[Output], names: tuple[str, ...]) -> list[OutputPair]:
     """The pairs to judge. A is the reference, so an output that only B has is no difference."""
     known = list(dict.fromkeys(output.name for output in (*ours, *theirs)))
     for name in names:

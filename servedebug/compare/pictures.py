@@ -4,7 +4,7 @@ import numpy as np
 
 from servedebug.compare.differences import Tolerance, agree, largest
 from servedebug.compare.preprocessing import InputChange, Variant, applied, code_of, layout_steps, variants, words_of
-from servedebug.compare.result import Cause
+from servedebug.compare.result import OutputCause
 from servedebug.core.pixels import Layout, layout_of
 from servedebug.core.values import Array
 
@@ -13,7 +13,7 @@ _SAMPLE_SIDE = 16
 _SMALLEST_SIDE = 4
 
 
-def other_preparation(a: Array, b: Array, typical: Tolerance) -> Cause | None:
+def other_preparation(a: Array, b: Array, typical: Tolerance) -> OutputCause | None:
     """The changes that make B into A, if both are colour pictures and the usual mistakes account for every value."""
     if b.ndim == 4 and a.ndim == 3:
         a = a[None]
@@ -53,9 +53,9 @@ def _holds(variant: Variant, a: Array, b: Array, tolerance: Tolerance) -> bool:
     )
 
 
-def _cause(variant: Variant) -> Cause:
+def _cause(variant: Variant) -> OutputCause:
     only_reversed = all(change.label.startswith("bgr") for change in variant)
-    return Cause(
+    return OutputCause(
         "channels-reversed" if only_reversed else "other-preprocessing",
         f"B is A's picture, prepared otherwise: it becomes A after {words_of(variant)}",
         "Make that change where B is prepared.",

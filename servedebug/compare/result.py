@@ -11,7 +11,7 @@ from servedebug.core.shown import Pictured
 from servedebug.core.values import Array
 
 
-class Cause(NamedTuple):
+class OutputCause(NamedTuple):
     """Why an output differs."""
 
     kind: str

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from servedebug.compare.preprocessing import Inputs
-from servedebug.compare.sides import Served, inputs_of
+from servedebug.compare.sides import ServedSide, inputs_of
 from servedebug.core.advice import marked, option
 from servedebug.core.errors import UsageError
 from servedebug.core.model import Signature
@@ -23,7 +23,7 @@ _ROW_MARKS = re.compile(r"offset|nnz|split|indices", re.I)
 _SMALL_IDS = (4, 30)  # past the special tokens, and inside even a vocabulary of letters
 
 
-def example(side: Served, as_printed: bool) -> Payload:
+def example(side: ServedSide, as_printed: bool) -> Payload:
     """`as_printed` is the very request that `servedebug example` prints. Otherwise it has rows that differ."""
     side.pipeline.resolver.resolve().require_model()
     try:

@@ -9,7 +9,7 @@ import numpy as np
 from servedebug.compare import differences
 from servedebug.compare.figures import measured
 from servedebug.compare.outputs import Criteria
-from servedebug.compare.pairing import Pair, chosen_pairs
+from servedebug.compare.pairing import OutputPair, chosen_pairs
 from servedebug.compare.preprocessing import Inputs, Variant, applied, code_of, variants, words_of
 from servedebug.compare.result import Search
 from servedebug.core.advice import option
@@ -31,7 +31,7 @@ _FARTHEST = 0.9  # An answer that is the same for any input has the distance 1, 
 _SIMPLER_WITHIN = 1.1  # Fewer mistakes are the likelier story, unless they leave this much more of the difference.
 
 
-class Plan(NamedTuple):
+class SearchPlan(NamedTuple):
     inputs: Inputs
     variants: list[Variant]
     plain_requests: int  # with the payload as it is: one for each side that is a model
@@ -48,11 +48,11 @@ def _requests_for(photo: "Photo | None") -> int:
     return 2 * len(photo.framings) + 1 + _FILTER_TRIALS if photo else 0
 
 
-def plan_for(inputs: Inputs, plain_requests: int, photo: "Photo | None" = None) -> Plan:
+def plan_for(inputs: Inputs, plain_requests: int, photo: "Photo | None" = None) -> SearchPlan:
     room = MOST_REQUESTS - plain_requests - _requests_for(photo)
     # We laid a photo out ourselves, so those changes are the least likely to help.
     found = list(islice(variants(inputs, layouts=photo is None), room + 1))
-    return Plan(inputs, found[:room], plain_requests, len(found) <= room, photo)
+    return SearchPlan(inputs, found[:room], plain_requests, len(found) <= room, photo)
 
 
 class _Trial(NamedTuple):
@@ -99,7 +99,9 @@ class _Outcome(NamedTuple):
 class _Trials:
     """What B answered to each change so far."""
 
-    def __init__(self, plan: Plan, answer: Callable[[Inputs], _Outcome], unchanged: _Outcome, telling: bool) -> None:
+    def __init__(
+        self, plan: SearchPlan, answer: Callable[[Inputs], _Outcome], unchanged: _Outcome, telling: bool
+    ) -> None:
         self._plan, self._answer, self._telling = plan, answer, telling
         self.outcomes = {_Trial(): unchanged}
         self.refused = 0
@@ -132,7 +134,7 @@ class _Trials:
 
 
 def search(
-    plan: Plan,
+    plan: SearchPlan,
     expected: Sequence[Output],
     unchanged: Sequence[Output],
     ask: Callable[[Inputs], list[Output]],
@@ -167,7 +169,7 @@ def search(
     return _closest(trials, plan, values) or _nothing(plan, trials)
 
 
-def _try_changes(trials: _Trials, plan: Plan) -> None:
+def _try_changes(trials: _Trials, plan: SearchPlan) -> None:
     """There are too many combinations to send, so each round builds on the best trials so far."""
     framings = plan.photo.framings if plan.photo else []
     trials.run(_Trial(framing) for framing in framings)
@@ -190,7 +192,7 @@ def _try_changes(trials: _Trials, plan: Plan) -> None:
         trials.run([_Trial(framing, best.variant), _Trial(best.framing, variant)])
 
 
-def _outcome(pairs: list[Pair], criteria: Criteria) -> _Outcome:
+def _outcome(pairs: list[OutputPair], criteria: Criteria) -> _Outcome:
     both = [(a, b) for a, b in pairs if a and b and differences.comparable(a.data, b.data)]
     if len(both) < len(pairs):
         return _Outcome(False, np.inf, None)
@@ -240,7 +242,7 @@ def _by_chance(matches: list[_Trial], sent: int) -> Search:
     return Search(sent, f"{len(matches)} different changes give A's answer, the first by {matches[0].words}", help)
 
 
-def _closest(trials: _Trials, plan: Plan, values: int) -> Search | None:
+def _closest(trials: _Trials, plan: SearchPlan, values: int) -> Search | None:
     """The change that explains most of the difference, if that is more than chance would."""
     best = trials.ranked()[0]
     before, after = trials.outcomes[_Trial()], trials.outcomes[best]
@@ -261,7 +263,7 @@ def _closest(trials: _Trials, plan: Plan, values: int) -> Search | None:
     return Search(trials.sent, message, help, code=best.code, closest=best.labels, explained=share)
 
 
-def _least_share(values: int, restores_top: bool, plan: Plan) -> float:
+def _least_share(values: int, restores_top: bool, plan: SearchPlan) -> float:
     """What the closest change must remove. The fewer the values, the nearer one of 50 changes comes by chance."""
     if values < 8:
         return 0.3 if restores_top else 0.6
@@ -280,7 +282,7 @@ def _rival_of(best: _Trial, trials: _Trials) -> _Trial | None:
     return None
 
 
-def _usual_rest(plan: Plan) -> str:
+def _usual_rest(plan: SearchPlan) -> str:
     if plan.photo:
         return "usually a cropping, padding or interpolation that wasn't tried, another decoder, or another precision."
     if any(array.ndim >= 3 and array.dtype.kind in "fu" for array in plan.inputs.values()):
@@ -291,7 +293,7 @@ def _usual_rest(plan: Plan) -> str:
     return "usually a step that isn't tried, such as a scaler, padding or tokenizing, or another precision."
 
 
-def _nothing(plan: Plan, trials: _Trials) -> Search:
+def _nothing(plan: SearchPlan, trials: _Trials) -> Search:
     help = f"Something else differs: {_usual_rest(plan)}"
     if plan.plain_requests > 1:
         help = "Both sides got the same request, so the models differ. Suspect the weights, or the model's version."

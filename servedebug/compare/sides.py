@@ -39,7 +39,7 @@ class BrokenAnswer(RequestError):
     """An answer that has no outputs, or lacks one that was asked for. Its side's `mismatches` say which."""
 
 
-class Served:
+class ServedSide:
     """A model on a server. `name` is what messages call it, such as "B"."""
 
     def __init__(self, name: str, options: Options) -> None:
@@ -103,7 +103,7 @@ class Served:
         return ", ".join(part for part in parts if part)
 
 
-class LocalSide(Served):
+class LocalSide(ServedSide):
     """A model on disk, run in child processes that live as long as `resources`."""
 
     def __init__(self, name: str, options: Options, resources: ExitStack) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from servedebug.compare.outputs import Criteria, of_answers
 from servedebug.compare.result import Comparison
-from servedebug.compare.sides import SavedSide, Served
+from servedebug.compare.sides import SavedSide, ServedSide
 from servedebug.core.advice import marked, switch
 from servedebug.core.errors import ModelError, RequestError, ServerError, UsageError, unreadable
 from servedebug.core.options import Options
@@ -56,13 +56,13 @@ def _only_model(options: Options) -> str | None:
 def _of_model(
     model: str, tests: list[SavedTest], options: Options, criteria: Criteria, update: bool, is_first: bool
 ) -> Iterator[TestResult]:
-    sides: list[tuple[Options, Served]] = []
+    sides: list[tuple[Options, ServedSide]] = []
     with ExitStack() as resources:
         for files in tests:
             own = _options_for(files.request or "", options)
             side = next((side for used, side in sides if used == own), None)
             if side is None:
-                sides.append((own, side := Served(model, own)))
+                sides.append((own, side := ServedSide(model, own)))
                 error = resources.enter_context(side.pipeline).resolver.resolve().error
                 # With no server at all, every test would fail in the same words.
                 if is_first and isinstance(error, ServerError) and error.code != "model-loading":
@@ -82,7 +82,7 @@ def _options_for(path: str, options: Options) -> Options:
     return options
 
 
-def _tested(files: SavedTest, side: Served, model: str, criteria: Criteria, update: bool) -> TestResult:
+def _tested(files: SavedTest, side: ServedSide, model: str, criteria: Criteria, update: bool) -> TestResult:
     if files.request is None:
         help = "Delete it, or put its request back beside it."
         return TestResult(model, files.expected, "uncertain", "this saved answer has no request", help)
@@ -113,7 +113,7 @@ def _tested(files: SavedTest, side: Served, model: str, criteria: Criteria, upda
     return replace(test, outcome="passed", message=message, help=None, updated="changed")
 
 
-def _answered(path: str, side: Served, test: TestResult) -> tuple[TestResult, list[Output]]:
+def _answered(path: str, side: ServedSide, test: TestResult) -> tuple[TestResult, list[Output]]:
     """The outputs of each request in a file, in order. Those after the first have its number: "2/scores"."""
     outputs: list[Output] = []
     count = 0

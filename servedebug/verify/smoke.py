@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from servedebug.compare import samples
-from servedebug.compare.sides import Served
+from servedebug.compare.sides import ServedSide
 from servedebug.core.advice import marked, option
 from servedebug.core.errors import ModelError, ServedebugError, ServerError, UsageError
 from servedebug.core.findings import has_errors
@@ -90,7 +90,7 @@ def smoke_tests(subject: ModelVersion, options: Options) -> Iterator[TestResult]
     options = options._replace(
         wait=0, model=subject.model or options.model, model_version=subject.version or options.model_version
     )
-    side = Served("the model", options)
+    side = ServedSide("the model", options)
     with side.pipeline:
         target = side.pipeline.resolver.resolve()
         test = TestResult(str(target.route.model or subject.model), None, "passed", "", version=subject.version)
@@ -104,12 +104,12 @@ def smoke_tests(subject: ModelVersion, options: Options) -> Iterator[TestResult]
             yield _tested(side, model, test)
             return
     for signature in model.signatures:
-        side = Served("the model", options._replace(signature=signature.name))
+        side = ServedSide("the model", options._replace(signature=signature.name))
         with side.pipeline:
             yield _tested(side, model, replace(test, signature=signature.name))
 
 
-def _tested(side: Served, model: Model, test: TestResult) -> TestResult:
+def _tested(side: ServedSide, model: Model, test: TestResult) -> TestResult:
     local = side.pipeline.resolver.resolve().local
     signature = model.signature(side.pipeline.options.signature)
     unsure = replace(test, outcome="uncertain", help=_OWN_REQUEST)
@@ -140,7 +140,7 @@ def _tested(side: Served, model: Model, test: TestResult) -> TestResult:
     return replace(test, message=message, findings=[])  # What remains is about values that the user didn't choose.
 
 
-def _answer(side: Served, signature: Signature) -> tuple[Result, bool]:
+def _answer(side: ServedSide, signature: Signature) -> tuple[Result, bool]:
     """The answer to an example, and whether it is an error that a real request might not get."""
 
     def ask(payload: Payload) -> tuple[Result, bool]:
