@@ -136,6 +136,18 @@ class EnsembleStep(NamedTuple):
     outputs: dict[str, str]
 
 
+def in_running_order(steps: tuple[EnsembleStep, ...]) -> list[EnsembleStep]:
+    """Each step after those that it reads from. Steps in a cycle keep the config's order."""
+    ordered: list[EnsembleStep] = []
+    waiting = list(steps)
+    while waiting:
+        unwritten = {name for step in waiting for name in step.outputs.values()}
+        ready = [step for step in waiting if unwritten.isdisjoint(step.inputs.values())] or waiting
+        ordered += ready
+        waiting = [step for step in waiting if step not in ready]
+    return ordered
+
+
 @dataclass(frozen=True)
 class Model:
     """A model's signatures and limits. Pass it as `spec=` to check without a network call."""
@@ -158,6 +170,8 @@ class Model:
     iterative_sequence: bool | None = None
     load_failure: str | None = None  # why the server is certain not to load this model on disk
     provisional: str | None = None  # why the signature that is served may differ from this one
+    # The models of an ensemble's steps, by name, as far as they could be found. No snapshot holds them.
+    parts: dict[str, Model] = field(default_factory=dict, compare=False, repr=False)
     # These are for a model on disk, and no snapshot holds them.
     file: str | None = field(default=None, compare=False, repr=False)  # a SavedModel's folder, or an ONNX file
     graph: Any = field(default=None, compare=False, repr=False)  # a graphs.walker.ModelGraph
@@ -193,7 +207,7 @@ class Model:
 
     def to_dict(self) -> dict[str, Any]:
         """The snapshot that `describe --json` prints."""
-        apart = ("server", "name", "signatures", "file", "graph", "code_file")
+        apart = ("server", "name", "signatures", "parts", "file", "graph", "code_file")
         names = [each.name for each in fields(self) if each.name not in apart]
         document = {"schema": SNAPSHOT_SCHEMA, "server": self.server, "model": self.name}
         if main := self.signature():  # only for the reader, as with `jq .inputs`

@@ -1,5 +1,6 @@
 """Where an answer differs from the model's signature. No server promises to check that itself."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from servedebug.core.model import Model, Signature, TensorSpec
 from servedebug.core.output import Output
 from servedebug.core.request import Request
 from servedebug.core.result import ANSWER_MISMATCH
-from servedebug.core.shapes import fits
+from servedebug.core.shapes import Shape, fits
 from servedebug.core.text import closest, listing, plural, quote, shape_text, shorten
 
 # These TF Serving methods answer in a form of their own, whatever the signature's outputs are.
@@ -76,7 +77,7 @@ def _absences(
     given = dict.fromkeys(output.name for output in outputs)
     asked = {str(output.get("name")) for output in request.outputs} if request else set()
     is_stream = bool(model and model.decoupled)
-    if is_stream and given and not asked:  # each of a stream's responses may have any of the outputs
+    if is_stream and not (given and asked):  # a stream may be empty, and each response may have any of the outputs
         return
     strangers = [name for name in given if not signature.output(name)]
     for spec in signature.outputs:
@@ -130,8 +131,11 @@ def _wrong_size(output: Output, spec: TensorSpec, model: Model | None, sent: int
         sides = (shape_text(spec.shape), shape_text(output.shape))
         message = f"{quote(output.name)} is {sides[1]} in the answer, and the signature says {sides[0]}"
         help = "Reshape it in the model, or correct the declared shape."
+        batch = 1 if most_rows else 0
         if most_rows and spec.shape and fits(output.shape, spec.shape[1:]):
             help = "It lacks the batch axis, which comes before the config's dims. Keep that axis in the model."
+        elif _is_transposed(output.shape[batch:], (spec.shape or ())[batch:]):
+            help = "It has its axes in another order. Transpose it in the model, as reshape() would mix its values up."
         return mismatch(output.name, message, help, "output-shape", sides)
     if not most_rows or not output.shape:
         return None
@@ -142,6 +146,12 @@ def _wrong_size(output: Output, spec: TensorSpec, model: Model | None, sent: int
         message = f"{quote(output.name)} has {plural(rows, 'row')}, and a request to this model has 1 to {most_rows:,}"
         return replace(wrong_rows(output, most_rows), message=message, expected=f"1 to {most_rows} rows")
     return None
+
+
+def _is_transposed(shape: Shape, declared: Shape) -> bool:
+    """Each fixed size is there, on some axis. A size of 1 can move without any change of order."""
+    fixed = Counter(size for size in declared if size != -1)
+    return len(shape) == len(declared) and fixed <= Counter(shape) and sum(size > 1 for size in shape) > 1
 
 
 def wrong_rows(output: Output, sent: int) -> Finding:

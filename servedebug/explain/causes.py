@@ -163,8 +163,8 @@ def _as_load_fault(reason: Message, outcome: Outcome, setting: Setting) -> Readi
 def _in_its_situation(reading: Reading, message: Message, setting: Setting) -> Reading:
     """Say where the error arose and who can be at fault, and leave out the causes that can't hold there."""
     around = ensembles_in(message.whole)
-    ensemble = setting.ensemble_named(around[-1]) if around else None
-    origin = origin_of(message.whole, [step.model for step in ensemble.steps] if ensemble else ())
+    ensembles = steps.ensembles_around(around, setting.ensemble_named)
+    origin = origin_of(message.whole, [step.model for ensemble in ensembles for step in ensemble.steps])
     is_within = origin.is_inner or bool(around)
     first, *rest = (
         replace(
@@ -177,7 +177,7 @@ def _in_its_situation(reading: Reading, message: Message, setting: Setting) -> R
     if first.cause == UNEXPLAINED and not first.is_of_loading:
         first = _with_honest_help(first, message, bool(around))
     if is_within:
-        first = _within(first, reading, message, origin, ensemble)
+        first = _within(first, reading, message, origin, ensembles)
     # The line of a client that only passes a server's refusal on is no part of the cause.
     if message.in_server or (first.writer in ("client", "model-code") and not _IS_PASSED_ON.search(message.exception)):
         first = at_frame(first, message.frame)
@@ -212,7 +212,7 @@ def _with_honest_help(cause: Cause, message: Message, in_ensemble: bool) -> Caus
     return replace(cause, help=help, writer="model-code" if is_of_code else cause.writer)
 
 
-def _within(cause: Cause, reading: Reading, message: Message, origin: Origin, ensemble: Model | None) -> Cause:
+def _within(cause: Cause, reading: Reading, message: Message, origin: Origin, ensembles: list[Model]) -> Cause:
     is_refusal = reading.at_the_door and CODES[cause.code].stage in OF_THE_BODY and not message.in_server
     if origin.is_called_by_code:
         help = marked(cause.help)
@@ -220,7 +220,7 @@ def _within(cause: Cause, reading: Reading, message: Message, origin: Origin, en
             help += " The calling model's code builds that call, so the request itself may be right."
         cause = replace(cause, message=f"in {origin.phrase}: {marked(cause.message)}", help=help)
     elif origin.is_inner and is_refusal:
-        cause = steps.refused_by_step(cause, message.whole, origin, ensemble)
+        cause = steps.refused_by_step(cause, message.whole, origin, ensembles)
     elif origin.is_inner:
         cause = replace(cause, message=f"in {origin.phrase}: {marked(cause.message)}")
     if origin.ensembles and not cause.is_of_loading and cause.code != "wrong-sequence":  # trace refuses sequences

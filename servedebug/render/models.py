@@ -3,7 +3,7 @@
 import re
 
 from servedebug.core import schemas
-from servedebug.core.model import EnsembleStep, Listing, Model, ModelList, Signature, TensorSpec
+from servedebug.core.model import Listing, Model, ModelList, Signature, TensorSpec, in_running_order
 from servedebug.core.text import one_line, plural, shape_text, shorten
 from servedebug.graphs.hidden import hidden_graph_line
 from servedebug.render.layout import labelled, table
@@ -139,21 +139,9 @@ def _summary(model: Model) -> str:
     return "\n".join([name_text(model), *(labelled(name, text) for name, text in facts.items() if text)])
 
 
-def _in_order(steps: tuple[EnsembleStep, ...]) -> list[EnsembleStep]:
-    """Each step after those that it reads from. Steps in a cycle keep the config's order."""
-    ordered: list[EnsembleStep] = []
-    waiting = list(steps)
-    while waiting:
-        unwritten = {name for step in waiting for name in step.outputs.values()}
-        ready = [step for step in waiting if unwritten.isdisjoint(step.inputs.values())] or waiting
-        ordered += ready
-        waiting = [step for step in waiting if step not in ready]
-    return ordered
-
-
 def _flow_text(model: Model) -> str:
     """Each step, with a line for where each of its inputs comes from. Real names are too long for a table."""
-    steps = list(enumerate(_in_order(model.steps), 1))
+    steps = list(enumerate(in_running_order(model.steps), 1))
     sources = {spec.name: f"the request: {spec.name}" for spec in model.signatures[0].inputs}
     for number, step in steps:
         sources |= {wire: f"step {number}: {own}" for own, wire in step.outputs.items()}

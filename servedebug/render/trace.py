@@ -16,6 +16,7 @@ _LONGEST_NAME = 32
 _MOST_TENSORS = 12  # of one step
 _ODDITIES = {"non-finite": "not finite", "empty": "empty", "constant": "constant"}
 Row = tuple[str, str, str, str, str, str]  # the step, its time, a tensor, its type and shape, its values, a remark
+Line = tuple[str, str]  # a text, and the remark on it
 
 
 def trace_text(trace: Trace) -> str:
@@ -42,18 +43,23 @@ def _verdict(trace: Trace) -> str:
     odd = [step.model for step in trace.steps if any(each.severity == "warning" for each in step.findings)]
     if odd:
         return paint("warning", f"every step keeps to its config, but look at {inert(quote(odd[0]))}")
+    if any(finding.severity == "warning" for finding in trace.findings):
+        return paint("warning", "every step keeps to its config, but see the warning")
     return paint("good", "every step answers, and keeps to its config")
 
 
 def _rows(trace: Trace) -> Iterator[Row]:
     for step in trace.steps:
-        name = "  " * len(step.within) + shorten(step.model, _LONGEST_NAME)
-        time = _milliseconds(step.ms)
-        for cells in _cells(step):
+        name, time = _label(step), _milliseconds(step.ms)
+        for cells in _cells(step, trace.request_at_fault):
             yield name, time, *cells
             name = time = ""
-    for name in trace.not_reached:
-        yield shorten(name, _LONGEST_NAME), "-", "", "", "", "not reached"
+    for step in trace.uncalled:
+        yield _label(step), "-", "", "", "", "not reached"
+
+
+def _label(step: TracedStep) -> str:
+    return _INDENT * len(step.within) + shorten(step.model, _LONGEST_NAME)
 
 
 def _milliseconds(ms: float | None) -> str:
@@ -62,13 +68,13 @@ def _milliseconds(ms: float | None) -> str:
     return f"{ms:,.0f}" if ms >= 100 else f"{ms:.1f}"
 
 
-def _cells(step: TracedStep) -> Iterator[tuple[str, str, str, str]]:
+def _cells(step: TracedStep, request_at_fault: bool) -> Iterator[tuple[str, str, str, str]]:
     if step.is_ensemble and (step.ok or step.error):
         yield "", "", "", "an ensemble of:"
         return
     if step.error is not None:
-        is_unknown = not any(map(is_fault, step.findings))
-        yield "", "", "", paint("warning", "can't run here") if is_unknown else paint("error", "fails")
+        words = paint("error", "refuses the request" if request_at_fault else "fails")
+        yield "", "", "", words if any(map(is_fault, step.findings)) else paint("warning", "can't run here")
         return
     remarks = {finding.tensor: _remark(finding) for finding in reversed(step.findings)}
     given = {tensor.name for tensor in step.outputs}
@@ -90,10 +96,12 @@ def _remark(finding: Finding) -> str:
 
 def _values(tensor: Output) -> str:
     if span := extent(tensor):
-        low, high = map(number, span)
+        low, high = (number(abs(end) if end == 0 and tensor.data.dtype.kind == "f" else end) for end in span)  # no -0
         if span[0] == span[1] and tensor.data.size > 1:
             return f"all {low}"
         return low if low == high else f"{low} to {high}"
+    if tensor.non_finite:
+        return f"{tensor.data.flat[0]}, ..." if tensor.data.size > 1 else str(tensor.data.flat[0])
     if tensor.dtype != "bytes" or not tensor.data.size:
         return ""
     first = tensor.data.flat[0]
@@ -102,33 +110,45 @@ def _values(tensor: Output) -> str:
 
 
 def _table(rows: list[Row]) -> str:
+    """Where the columns are too wide for the terminal, each step's name gets a line of its own."""
     cells = [[inert(cell) for cell in row] for row in rows]
     lines = _wide_lines([["step", "ms  ", "gives", "", "", ""], *cells])
-    if max(map(visible_length, lines)) + len(_INDENT) > layout.width():
+    if not all(_fits(text) for text, _ in lines):
         lines = list(_narrow_lines(cells))
-    return "\n".join(_INDENT + line for line in lines)
+    return "\n".join(_INDENT + line for text, remark in lines for line in _with_remark(text, remark))
 
 
-def _wide_lines(rows: list[list[str]]) -> list[str]:
+def _fits(line: str) -> bool:
+    return len(_INDENT) + visible_length(line) <= layout.width()
+
+
+def _with_remark(text: str, remark: str) -> list[str]:
+    """A remark that doesn't fit beside its tensor ends where the line above it does."""
+    beside = f"{text}  {remark}".rstrip()
+    if not remark or _fits(beside):
+        return [beside]
+    end = min(visible_length(text), layout.width() - len(_INDENT))
+    return [text, " " * (end - visible_length(remark)) + remark]
+
+
+def _wide_lines(rows: list[list[str]]) -> list[Line]:
     """A row without a tensor has its remark in the tensor's place."""
-    tensors = iter(layout.aligned([row[2:] for row in rows if row[2]]))
-    cells = [[name, time, next(tensors) if tensor else remark] for name, time, tensor, *_, remark in rows]
-    return layout.aligned(cells)
-
-
-def _narrow_lines(rows: list[list[str]]) -> Iterator[str]:
-    """Each step has a line of its own, and so has a remark that doesn't fit beside its tensor."""
     tensors = iter(layout.aligned([row[2:5] for row in rows if row[2]]))
+    cells = [[name, time, next(tensors) if tensor else remark] for name, time, tensor, *_, remark in rows]
+    return [(text, row[-1] if row[2] else "") for text, row in zip(layout.aligned(cells), rows)]
+
+
+def _narrow_lines(rows: list[list[str]]) -> Iterator[Line]:
+    tensors, margin = [], ""
+    for name, _, tensor, kind, values, _ in rows:
+        if name:
+            margin = name.removesuffix(name.lstrip()) + _INDENT
+        if tensor:
+            tensors.append([margin + tensor, kind, values])
+    texts = iter(layout.aligned(tensors))
     for name, time, tensor, *_, remark in rows:
         heading = name if time in ("-", "") else f"{name}  {time} ms"
-        if not tensor:
-            yield f"{heading}  {remark}"
-            continue
-        if name:
-            yield heading
-        text = _INDENT + next(tensors)
-        line = f"{text}  {remark}".rstrip()
-        if visible_length(line) + len(_INDENT) <= layout.width():
-            yield line
-        else:
-            yield from (text, _INDENT * 2 + remark)
+        if name or not tensor:
+            yield heading, "" if tensor else remark
+        if tensor:
+            yield next(texts), remark

@@ -14,9 +14,10 @@ from servedebug.core.errors import ModelError, RequestError, UsageError
 from servedebug.core.model import Model, TensorSpec
 from servedebug.core.text import quote
 from servedebug.core.values import Array, object_array
+from servedebug.running.conversion import query_with
 from servedebug.running.host import Host
 from servedebug.running.instances import InThisProcess
-from servedebug.running.local import cannot_run, query_with
+from servedebug.running.local import cannot_run
 from servedebug.running.messages import Answer, RunFailure, RunTensor, dtype_of
 from servedebug.running.python.frames import own_traceback
 from servedebug.running.python.utils import strings_in

@@ -12,14 +12,15 @@ from servedebug.check.pipeline import Pipeline
 from servedebug.core.advice import command, option, switch
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Finding, has_errors
+from servedebug.core.model import in_running_order
 from servedebug.core.options import RequestKeywords, Spec, options_from
 from servedebug.core.payload import Payload
 from servedebug.core.text import quote
 from servedebug.formats.writing import will_write
 from servedebug.inputs import forms
-from servedebug.running.local import LocalModel, query_of
+from servedebug.running.conversion import query_of
 from servedebug.trace.parts import Live, OnDisk, TracedModel
-from servedebug.trace.result import Trace
+from servedebug.trace.result import Trace, TracedStep
 from servedebug.trace.walk import EnsembleWalk
 
 if TYPE_CHECKING:
@@ -73,10 +74,9 @@ def _case(pipeline: Pipeline, payload: Payload) -> Case:
     target = pipeline.resolver.resolve(payload)
     model = target.require_model()
     if not model.steps and model.platform != "ensemble":
-        where = option("--spec") + " and " + switch("--run") if target.local else "the same options"
         raise UsageError(
             f"{quote(model.name)} is no Triton ensemble, so it has no steps to trace. "
-            f"Call it with {command('send')} and {where}.",
+            f"Call it with {command('send')}, which takes the same request.",
             "not-an-ensemble",
         )
     if target.link is None and target.local is None:
@@ -92,15 +92,10 @@ def _traced(case: Case, ignored: Collection[str]) -> Trace:
     findings = [finding for finding in report.findings if finding.code != "unchecked"]
     result = Trace(target.route.model or "", report.payload, target.source, findings=findings, location=report.location)
 
-    if isinstance(target.local, LocalModel) and target.local.served:
-        host, served = target.local.host, target.local.served
-        if failure := host.load_failure(served):
-            result.findings += host.findings_of(failure)
-            result.culprit = None if failure.kind == "unsupported" else failure.model
-        else:
-            _follow(result, case, OnDisk(host, served))
+    if target.local is None:
+        _follow(result, case, Live.of(case))
     else:
-        _follow(result, case, Live(case, target.route._replace(verb=None)))
+        _follow_on_disk(result, case)
 
     steps = [replace(step, findings=_heeded(step.findings, ignored)) for step in result.steps]
     return replace(result, steps=steps, findings=_heeded(result.findings, ignored))
@@ -111,17 +106,29 @@ def _heeded(findings: list[Finding], ignored: Collection[str]) -> list[Finding]:
     return [finding for finding in findings if finding.code not in ignored or finding.severity == "error"]
 
 
+def _follow_on_disk(result: Trace, case: Case) -> None:
+    from servedebug.running.local import LocalModel  # it brings all of lint's rules, which a live trace doesn't need
+
+    local = case.target.local
+    assert isinstance(local, LocalModel) and local.served
+    if failure := local.host.load_failure(local.served):
+        result.findings += local.host.findings_of(failure)
+        result.culprit = None if failure.kind == "unsupported" else failure.model
+    else:
+        _follow(result, case, OnDisk(local.host, local.served))
+
+
 def _follow(result: Trace, case: Case, ensemble: TracedModel) -> None:
     _refuse_what_keeps_state(ensemble)
     if has_errors(result.findings):
         result.request_at_fault = True
-        result.not_reached = [step.model for step in ensemble.model.steps]
+        result.uncalled = [TracedStep(step.model, step.version, ()) for step in in_running_order(ensemble.model.steps)]
         return
     query = query_of(case.request) if case.request else None
     if query is None:
         raise UsageError("the request's tensors can't be read from it, as with shared memory. Pass their values.")
 
-    failure = EnsembleWalk(result).run(ensemble, query).failure
+    failure = EnsembleWalk(result, query).run(ensemble).failure
     if isinstance(ensemble, Live) and not (failure and failure.kind == "timeout"):
         from servedebug.trace.whole import hold_against_the_whole
 

@@ -19,8 +19,8 @@ def oddities(step: TracedStep, batches: bool) -> Iterator[Finding]:
     telling = [tensor for tensor in step.inputs if not _may_be_constant(tensor)]
     got_nan = any(tensor.non_finite for tensor in step.inputs)
     got_empty = any(not tensor.data.size for tensor in step.inputs)
-    got_constant = any(_is_constant(tensor) for tensor in telling)
-    got_other_rows = batches and not any(_has_equal_rows(tensor) for tensor in telling) and bool(telling)
+    got_constant = any(map(_is_constant, telling)) or any(map(_hides_every_token, step.inputs))
+    got_other_rows = batches and bool(telling) and all(map(_has_different_rows, telling))
 
     for tensor in step.outputs:
         gives = f"{quote(step.model)} gives {quote(tensor.name)}"
@@ -32,7 +32,7 @@ def oddities(step: TracedStep, batches: bool) -> Iterator[Finding]:
                 message = f"{gives} with no values at all: it is {shape_text(tensor.shape)}"
                 help = "Look for a filter or a slice in this step that leaves nothing."
                 yield Finding(_CODE, Effect.ALTERED, message, help, cause="empty", tensor=tensor.name)
-        elif is_token_mask(tensor.name) and not tensor.data.any() and not got_constant:
+        elif _hides_every_token(tensor) and not got_constant:
             help = "A mask has 1 for each token that counts. This one hides them all."
             message = f"{gives} with only zeros"
             yield Finding(_CODE, Effect.ALTERED, message, help, cause="constant", tensor=tensor.name)
@@ -45,6 +45,10 @@ def _may_be_constant(tensor: Output) -> bool:
     return is_companion(tensor.name) or (tensor.data.dtype.kind != "f" and "type" in tensor.name.lower())
 
 
+def _hides_every_token(tensor: Output) -> bool:
+    return is_token_mask(tensor.name) and tensor.data.size > 0 and not tensor.data.any()
+
+
 def _non_finite(gives: str, tensor: Output) -> Finding:
     what = "NaN" if np.isnan(tensor.data).any() else "infinity"
     message = f"{gives} with {what} in {tensor.non_finite:,} of {tensor.data.size:,} values, and its inputs had none"
@@ -54,7 +58,9 @@ def _non_finite(gives: str, tensor: Output) -> Finding:
 
 def _constant(gives: str, tensor: Output, got_other_rows: bool) -> Iterator[Finding]:
     if _is_constant(tensor):
-        message = f"{gives} with the one value {shorten(str(tensor.data.flat[0]), 30)} all through"
+        first = tensor.data.flat[0]
+        value = "0" if first == 0 else str(first)  # a product with 0 is often -0.0
+        message = f"{gives} with the one value {shorten(value, 30)} all through"
     elif got_other_rows and _has_equal_rows(tensor) and tensor.data.size >= _FEWEST_ALIKE:
         message = f"{gives} with every row the same, though the rows of its inputs differ"
     else:
@@ -68,6 +74,10 @@ def _constant(gives: str, tensor: Output, got_other_rows: bool) -> Iterator[Find
 def _is_constant(tensor: Output) -> bool:
     data = tensor.data
     return data.size >= _FEWEST_ALIKE and bool(data.flat[0] == data.flat[-1]) and bool((data == data.flat[0]).all())
+
+
+def _has_different_rows(tensor: Output) -> bool:
+    return tensor.data.ndim > 0 and len(tensor.data) > 1 and not _has_equal_rows(tensor)
 
 
 def _has_equal_rows(tensor: Output) -> bool:

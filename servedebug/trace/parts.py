@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from servedebug.check.case import Case
 from servedebug.check.encode import for_the_port
@@ -20,10 +20,12 @@ from servedebug.core.result import Result
 from servedebug.core.text import one_line, quote
 from servedebug.core.values import object_array
 from servedebug.core.wire import Route
-from servedebug.running.host import Host, HostedModel
 from servedebug.running.messages import Answer, Query, RunFailure, RunTensor
 from servedebug.send.exchange import Delivery, exchange
 from servedebug.servers.protocols import Identity
+
+if TYPE_CHECKING:
+    from servedebug.running.host import Host, HostedModel
 
 # With these errors the server was reached, and it is the step that gave no usable answer.
 _OF_THE_STEP = {"timeout": "timeout", "unavailable": "returned", "bad-response": "contract"}
@@ -69,20 +71,28 @@ class OnDisk(NamedTuple):
 class Live:
     """Each step is a model that the server lets a client call directly."""
 
-    def __init__(self, whole: Case, route: Route, known: dict[Route, Live] | None = None) -> None:
-        """`whole` is the request to the ensemble, whose connection the steps share."""
+    def __init__(self, whole: Case, route: Route, model: Model | None, known: dict[Route, Live]) -> None:
+        """`whole` is the request to the ensemble, whose connection the steps share. Without `model`, it is fetched."""
         target = whole.target
         assert target.server is not None and target.link is not None
-        identity = target.identity or Identity(target.server.kind)
-        self.model = target.server.metadata.describe(target.link, identity, route)
+        self.model = model or target.server.metadata.describe(target.link, target.identity or Identity("triton"), route)
         self._whole = whole
         self._target = target._replace(route=route, path=None, model=self.model)
-        self._known = {} if known is None else known
+        self._known = known
+
+    @classmethod
+    def of(cls, whole: Case) -> Live:
+        """The server's own wiring counts, and not that of a --spec."""
+        target = whole.target
+        fetched = target.model if target.spec is None else None
+        return cls(whole, target.route._replace(verb=None), fetched, {})
 
     def part(self, step: EnsembleStep) -> Live:
         route = Route(step.model, step.version)
         if route not in self._known:
-            self._known[route] = Live(self._whole, route, self._known)
+            fetched = self.model.parts.get(step.model)
+            is_that_version = fetched is not None and fetched.version == step.version
+            self._known[route] = Live(self._whole, route, fetched if is_that_version else None, self._known)
         return self._known[route]
 
     def call(self, query: Query) -> Called:

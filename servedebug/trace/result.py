@@ -44,8 +44,8 @@ class TracedStep:
     model: str
     version: str | None
     within: tuple[str, ...]  # the inner ensembles that it is a step of, the outermost first
-    is_ensemble: bool
-    inputs: list[Output]
+    is_ensemble: bool = False
+    inputs: list[Output] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     ms: float | None = None
     error: str | None = None  # in the server's words
@@ -82,12 +82,16 @@ class Trace(Shown):
     request_at_fault: bool = False
     steps: list[TracedStep] = field(default_factory=list)
     refused: TracedStep | None = None  # the step that wouldn't take its inputs, and so wasn't called
-    not_reached: list[str] = field(default_factory=list)
+    uncalled: list[TracedStep] = field(default_factory=list)  # that one, and those that were left after a failure
     outputs: list[Output] = field(default_factory=list)  # the ensemble's answer, as the steps gave it
     findings: list[Finding] = field(default_factory=list)  # about the request, and the ensemble as a whole
     notes: list[str] = field(default_factory=list)
     finished: bool = False  # every step that the request needs has answered
     location: str = field(default="", compare=False)  # the file that the request's findings point into
+
+    @property
+    def not_reached(self) -> list[str]:
+        return [step.model for step in self.uncalled]
 
     @property
     def all_findings(self) -> list[Finding]:

@@ -1,24 +1,31 @@
 """Call an ensemble's steps in the scheduler's order, hold each answer to its config, and lay the blame."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from servedebug.core.advice import command, marked
-from servedebug.core.findings import Effect, Finding
-from servedebug.core.model import EnsembleStep, Model
+from servedebug.core.findings import Finding
+from servedebug.core.model import EnsembleStep, Model, in_running_order
 from servedebug.core.output import Output
-from servedebug.core.request import Request, Rules
-from servedebug.core.text import listing, plural, quote
-from servedebug.decode.mismatches import answer_mismatches, mismatch
+from servedebug.core.text import plural, quote
 from servedebug.running import findings as run_findings
-from servedebug.running.ensembles import DEADLOCK, run_ensemble
-from servedebug.running.local import output_of
+from servedebug.running.conversion import output_of
+from servedebug.running.ensembles import run_ensemble
 from servedebug.running.messages import Answer, Query, RunFailure, RunTensor
 from servedebug.running.scheduling import batch_size, refusal, schedule
+from servedebug.trace import faults
+from servedebug.trace.lineage import Lineage, RowChange, rows_of
 from servedebug.trace.oddities import oddities
 from servedebug.trace.parts import TracedModel
 from servedebug.trace.result import Trace, TracedStep
+
+# Many models catch every exception and answer with its text. These are slips in their code, whatever the status.
+_SLIP = re.compile(
+    r"object has no attribute|object is not (subscriptable|callable|iterable)|name '\w+' is not defined|"
+    r"bytes-like object is required|positional argument|unexpected keyword argument|incompatible constructor|"
+    r"NumPy dtype is not supported"
+)
 
 
 class _Answered(NamedTuple):
@@ -31,25 +38,25 @@ class _Answered(NamedTuple):
 
 
 class EnsembleWalk:
-    """Fills in a Trace. Each tensor carries its `writer`, the place in `trace.steps` of the step that made it."""
+    """Fills in a Trace, for one request."""
 
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
+    def __init__(self, trace: Trace, query: Query) -> None:
+        self._trace, self._query = trace, query
         self._is_blamed = False
-        self._got: dict[int, Sequence[RunTensor]] = {}  # each step's inputs, by its place
+        self._lineage = Lineage(query.inputs)
         self._answered: list[_Answered] = []
         self._reader: Model | None = None  # the first step that refused its inputs after the culprit had answered
         self._decoded: dict[int, tuple[RunTensor, Output]] = {}  # by the id of the array, which this keeps alive
 
-    def run(self, ensemble: TracedModel, query: Query) -> Answer:
-        trace = self._trace
+    def run(self, ensemble: TracedModel) -> Answer:
+        trace, query = self._trace, self._query
         answer = self._ensemble(ensemble, query, ())
         trace.finished = answer.failure is None
         if answer.failure is None:
             trace.outputs = self._shown(answer.outputs)
-            trace.findings += self._of_whole(ensemble.model, query, answer)
+            self._judge_the_whole(ensemble.model, answer)
         elif not self._is_blamed:
-            trace.findings.append(_unanswerable(query, answer.failure))
+            trace.findings.append(faults.unanswerable(query, answer.failure))
             self._blame(None, request=bool(query.outputs))
         self._report_answers()
         return answer
@@ -58,10 +65,10 @@ class EnsembleWalk:
         reader = self._reader
         for step, model, answer, mismatches in self._answered:
             if mismatches and step.model == self._trace.culprit:
-                step.findings += _broken_promises(model, answer, mismatches, reader)
+                step.findings += faults.broken_promises(model, answer, mismatches, reader)
                 reader = None
             else:
-                step.findings += _broken_promises(model, answer, mismatches)
+                step.findings += faults.broken_promises(model, answer, mismatches)
             if not model.steps:
                 step.findings += run_findings.with_places(list(oddities(step, bool(model.max_batch_size))), answer)
 
@@ -81,6 +88,7 @@ class EnsembleWalk:
     def _ensemble(self, ensemble: TracedModel, query: Query, within: tuple[str, ...]) -> Answer:
         model = ensemble.model
         called: list[EnsembleStep] = []
+        self._trace.findings += faults.crossed_wires(model)
 
         def call(step: EnsembleStep, asked: Query) -> Answer:
             called.append(step)
@@ -89,7 +97,8 @@ class EnsembleWalk:
         def run_steps(scheduled: Query) -> Answer:
             answer = run_ensemble(model, scheduled, lambda step: ensemble.part(step).model, call)
             if answer.failure:
-                self._trace.not_reached += [step.model for step in model.steps if step not in called]
+                left = [step for step in in_running_order(model.steps) if step not in called]
+                self._trace.uncalled += [TracedStep(step.model, step.version, within) for step in left]
             return answer
 
         return schedule(model, query, run_steps)
@@ -101,13 +110,12 @@ class EnsembleWalk:
         # A tensor of the wrong shape can crash a real server, so nothing is sent that it would refuse.
         if failure := refusal(model, query):
             trace.refused = replace(step, error=failure.text)
-            trace.not_reached.append(name)
+            trace.uncalled.append(trace.refused)
             self._refused(model, query, failure)
             return Answer(failure=failure)
 
         place = len(trace.steps)
         trace.steps.append(step)
-        self._got[place] = query.inputs
         if model.steps:
             answer = self._ensemble(part, query, (*within, name))
             step.ms = sum(inner.ms or 0 for inner in trace.steps[place + 1 :] if not inner.is_ensemble)
@@ -121,137 +129,88 @@ class EnsembleWalk:
             self._failed(step, query, answer.failure)
             return answer
         step.outputs = self._shown(answer.outputs)
-        mismatches = [] if model.steps and self._is_blamed else _mismatches(model, query, step.outputs)
+        mismatches = [] if model.steps and self._is_blamed else faults.mismatches(model, query, step.outputs)
         self._answered.append(_Answered(step, model, answer, mismatches))
         if mismatches or not step.ok:
             self._blame(name)
         if model.steps:
             return answer
-        return answer._replace(responses=[[each._replace(writer=(place, each.name)) for each in answer.outputs]])
+        return answer._replace(responses=[self._lineage.record(place, model, query.inputs, answer.outputs)])
 
     def _failed(self, step: TracedStep, query: Query, failure: RunFailure) -> None:
         if step.is_ensemble:
             if not self._is_blamed:  # none of its own steps failed
-                step.findings.append(_unanswerable(query, failure))
+                step.findings.append(faults.unanswerable(query, failure))
                 self._blame(step.model)
         elif failure.kind == "unsupported":
             self._blame(None)
-        elif failure.kind == "returned" and failure.code == "INVALID_ARG" and _has_the_requests_own(query.inputs):
+        elif not self._is_blamed and self._refuses_the_request(query, failure):
+            step.findings = [faults.refused_values(finding) for finding in step.findings]
             self._blame(None, request=True)
         else:
             self._blame(step.model)
+
+    def _refuses_the_request(self, query: Query, failure: RunFailure) -> bool:
+        if failure.kind != "returned" or failure.code != "INVALID_ARG" or _SLIP.search(failure.summary):
+            return False
+        return any(map(self._lineage.is_the_requests_own, query.inputs))
 
     def _refused(self, reader: Model, query: Query, failure: RunFailure) -> None:
         """Triton would blame the reader. The fault is with whoever made the tensor."""
         if self._is_blamed:
             self._reader = self._reader or reader
             return
-        misfits = [each for each in query.inputs if each.name == failure.refused_input] or query.inputs
-        if failure.is_of_rows or any(_rows(each) == 0 for each in misfits):
-            misfits = query.inputs
-            if self._blame_rows(misfits, f"{quote(reader.name)} then refuses its inputs: {failure.summary}"):
-                return
-        message = f"{quote(reader.name)} refuses its inputs: {failure.summary}"
-        writers = [self._trace.steps[each.writer[0]].model for each in misfits if each.writer]
-        if writers and len(misfits) == 1:
-            help = (
-                f"{quote(writers[0])} wrote that tensor, within its own config. Make it give what "
-                f"{quote(reader.name)} takes, or send a request that leads to that."
-            )
-        elif writers:
-            help = f"They come from {listing(dict.fromkeys(writers))}, within their own configs. Check the wiring."
+        misfits = [each for each in query.inputs if f"input '{each.name}'" in failure.text] or query.inputs
+        if reader.max_batch_size:
+            self._blame_an_unfit_batch(reader, query.inputs)
         else:
-            help = "The ensemble passes that input on as it was sent, so change the request."
-        self._trace.findings.append(Finding("model-failed", Effect.REFUSED, message, help, cause="step-refuses"))
-        self._blame(None, request=not writers)
+            self._blame_an_unexpected_batch(reader, misfits, failure)
+        if not self._is_blamed:
+            writers = dict.fromkeys(writer.name for writer in map(self._lineage.writer_of, misfits) if writer)
+            self._trace.findings.append(faults.refused_inputs(reader, failure, list(writers)))
+            self._blame(None, request=not writers)
 
-    def _of_whole(self, ensemble: Model, query: Query, answer: Answer) -> list[Finding]:
+    def _blame_an_unfit_batch(self, reader: Model, inputs: Sequence[RunTensor]) -> None:
+        counts, changes = set(map(rows_of, inputs)), self._row_changes(inputs)
+        if not changes:
+            return
+        if len(counts) > 1:
+            # An earlier step may rightly have made the rows that all of them should have.
+            change = max(changes)
+            help = f"{quote(reader.name)} then refuses its inputs, as their rows differ. {faults.ROW_FOR_ROW}"
+            self._blame_rows(change, faults.changed_rows(change, help))
+        elif not 1 <= counts.pop() <= (reader.max_batch_size or 0):
+            change = min(changes)
+            self._blame_rows(change, faults.batch_out_of_range(change, reader))
+
+    def _blame_an_unexpected_batch(self, reader: Model, misfits: Sequence[RunTensor], failure: RunFailure) -> None:
+        """A step that doesn't batch may count on the rows that an earlier one was given."""
+        for tensor in misfits:
+            writer, spec = self._lineage.writer_of(tensor), reader.signatures[0].input(tensor.name)
+            takes_any_rows = spec is not None and spec.shape is not None and spec.shape[:1] == (-1,)
+            if writer and writer.max_batch_size and not takes_any_rows and (change := self._lineage.row_change(tensor)):
+                help = f"{quote(reader.name)} then refuses it: {failure.summary}. {faults.ROW_FOR_ROW}"
+                self._blame_rows(change, faults.changed_rows(change, help))
+                return
+
+    def _judge_the_whole(self, ensemble: Model, answer: Answer) -> None:
         """What is wrong with the ensemble's answer, though each step kept to its own config."""
-        rows = batch_size(ensemble, query.inputs)
-        others = [tensor for tensor in answer.outputs if rows and _rows(tensor) != rows]
         if self._is_blamed:
-            return []
-        if others:
-            result = f"The ensemble's answer then has {plural(_rows(others[0]) or 0, 'row')} for the request's {rows:,}"
-            if self._blame_rows(others, result):
-                return []
-        found = _broken_promises(ensemble, answer, _mismatches(ensemble, query, self._trace.outputs))
-        if found:
+            return
+        rows = batch_size(ensemble, self._query.inputs)
+        if changes := self._row_changes([tensor for tensor in answer.outputs if rows and rows_of(tensor) != rows]):
+            change = min(changes)
+            help = f"The ensemble's answer then has {plural(change.gave, 'row')} for the request's {rows:,}."
+            self._blame_rows(change, faults.changed_rows(change, f"{help} {faults.ROW_FOR_ROW}"))
+        elif found := faults.mismatches(ensemble, self._query, self._trace.outputs):
+            self._trace.findings += faults.broken_promises(ensemble, answer, found)
             self._blame(ensemble.name)
-        return found
 
-    def _blame_rows(self, tensors: Sequence[RunTensor], result: str) -> bool:
-        """Blame the first step that came up with the number of rows that one of these tensors has."""
-        suspects = []
-        for tensor in tensors:
-            for earlier in self._lineage(tensor):
-                assert earlier.writer is not None
-                got = [_rows(each) for each in self._got[earlier.writer[0]]]
-                if _rows(earlier) == _rows(tensor) and _rows(earlier) not in got:
-                    suspects.append((earlier.writer, earlier, got[0] or 0))
-        if not suspects:
-            return False
-        (place, name), tensor, got_rows = min(suspects, key=lambda suspect: suspect[0])
-        step, sides = self._trace.steps[place], (plural(got_rows, "row"), plural(_rows(tensor) or 0, "row"))
-        message = f"{quote(step.model)} gives {quote(name)} with {sides[1]}, and it got {got_rows:,}"
-        finding = mismatch(name, message, f"{result}. Give one row for each row, in order.", "output-rows", sides)
-        finding = replace(finding, effect=Effect.RUNS_WRONG)
-        step.findings.append(run_findings.at_frame(finding, tensor.built_at) if tensor.built_at else finding)
+    def _row_changes(self, tensors: Sequence[RunTensor]) -> list[RowChange]:
+        return [change for tensor in tensors if (change := self._lineage.row_change(tensor))]
+
+    def _blame_rows(self, change: RowChange, finding: Finding) -> None:
+        step = self._trace.steps[change.place]
+        answer = next(each.answer for each in self._answered if each.step is step)
+        step.findings += run_findings.with_places([finding], answer)
         self._blame(step.model)
-        return True
-
-    def _lineage(self, tensor: RunTensor) -> Iterator[RunTensor]:
-        """The tensor, and each one that steps made on the way to it."""
-        seen, waiting = set(), [tensor]
-        while waiting:
-            each = waiting.pop()
-            if each.writer and each.writer not in seen:
-                seen.add(each.writer)
-                yield each
-                waiting += self._got[each.writer[0]]
-
-
-def _rows(tensor: RunTensor) -> int | None:
-    return len(tensor.data) if tensor.data.ndim else None
-
-
-def _has_the_requests_own(inputs: Sequence[RunTensor]) -> bool:
-    return any(tensor.writer is None for tensor in inputs)
-
-
-def _mismatches(model: Model, query: Query, outputs: list[Output]) -> list[Finding]:
-    """Where an answer breaks the model's own config. A step may change the number of rows."""
-    asked = Request(Rules("Triton"), outputs=[{"name": name} for name in query.outputs])
-    found = answer_mismatches(outputs, model.signatures[0], model, asked)
-    return [finding for finding in found if finding.cause != "output-rows"]
-
-
-def _broken_promises(
-    model: Model, answer: Answer, mismatches: list[Finding], reader: Model | None = None
-) -> list[Finding]:
-    """The mismatches as a step's faults. The first says that the server's error would name `reader` instead."""
-    faults = run_findings.with_places([_in_a_steps_terms(model, finding) for finding in mismatches], answer)
-    if reader is None:
-        return faults
-    first, *others = faults
-    help = f"{marked(first.help)} Triton blames {quote(reader.name)}, which only reads it."
-    return [replace(first, help=help), *others]
-
-
-def _in_a_steps_terms(model: Model, finding: Finding) -> Finding:
-    gives, help = f"{quote(model.name)} gives", marked(finding.help)
-    message = f"{gives} {quote(finding.tensor)} as {finding.actual}, and its config says {finding.expected}"
-    if finding.cause == "absent-output":
-        message = f"{gives} no {quote(finding.tensor)}, which its config declares"
-    elif finding.cause == "output-dtype" and model.platform == "python" and finding.expected != "bytes":
-        help = f"Cast it in model.py with astype(np.{finding.expected})."
-    return replace(finding, effect=Effect.RUNS_WRONG, message=message, help=help)
-
-
-def _unanswerable(query: Query, failure: RunFailure) -> Finding:
-    """No step failed, and the ensemble still has no answer."""
-    help = f"Run {command('lint')} on the repository, and check the ensemble's config."
-    if failure.summary == DEADLOCK and query.outputs:
-        help = "Ask for all of its outputs. Triton skips a step whose outputs aren't asked for, though others need it."
-    message = f"{quote(failure.model)} gives no answer: {failure.summary}"
-    return Finding("model-failed", Effect.REFUSED, message, help, cause="no-step-fails")

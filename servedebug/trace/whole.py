@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from servedebug.compare.differences import Limits
-from servedebug.compare.outputs import compared
-from servedebug.compare.pairing import chosen_pairs
+import numpy as np
+
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.output import Output
 from servedebug.core.text import one_line, quote
-from servedebug.running.local import output_of
+from servedebug.running.conversion import output_of
 from servedebug.running.messages import Query
 from servedebug.trace.parts import Live
 from servedebug.trace.result import Trace
@@ -40,9 +39,17 @@ def hold_against_the_whole(trace: Trace, ensemble: Live, query: Query) -> None:
 
 
 def _difference(by_steps: list[Output], whole: list[Output]) -> str | None:
-    if {output.name for output in by_steps} != {output.name for output in whole}:
+    own = {output.name: output for output in by_steps}
+    if own.keys() != {output.name for output in whole}:
         return "it has other outputs"
-    for output in compared(chosen_pairs(by_steps, whole, ()), whole, Limits(), True) if whole else ():
+    if all(np.array_equal(output.data, own[output.name].data) for output in whole):
+        return None  # the usual case, which needs none of the tolerances or their imports
+
+    from servedebug.compare.differences import Limits
+    from servedebug.compare.outputs import compared
+    from servedebug.compare.pairing import chosen_pairs
+
+    for output in compared(chosen_pairs(by_steps, whole, ()), whole, Limits(), True):
         if not output.ok:
             return f"{quote(output.name)} differs, as {one_line(output.message, 100)}"
     return None

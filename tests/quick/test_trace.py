@@ -26,7 +26,9 @@ REFUSE = "return [pb_utils.InferenceResponse(error=pb_utils.TritonError('no', pb
         (["x = np.repeat(x, 3, 0)", "pass"], "s0", False),
         (["x = x[:0]", "pass"], "s0", False),
         ([REFUSE, "pass"], None, True),
-        (["pass", REFUSE], "s1", False),
+        (["pass", REFUSE], None, True),
+        (["x = x + 1", REFUSE], "s1", False),
+        ([REFUSE.replace("'no'", "'int object is not subscriptable'")], "s0", False),
         (["pass", "return"], "s1", False),
         (["pass", "def broken(:"], "s1", False),
     ],
@@ -35,6 +37,43 @@ def test_who_is_blamed(tmp_path, bodies, culprit, request_at_fault):
     trace = traced(tmp_path, *bodies)
     assert (trace.culprit, trace.request_at_fault) == (culprit, request_at_fault), trace
     assert trace.ok == (not culprit and not request_at_fault)
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize("boxes", [0, 5])
+def test_a_fixed_first_size_is_not_taken_for_rows(tmp_path, boxes):
+    """An image's planes are as many as the boxes found in it, and the last step takes a batch of 1 to 4."""
+    write_chain(tmp_path, "x = np.resize(x, (5, 2))", f"x = x[:{boxes}]", "pass")
+    for name, shapes in {"chain": ([-1, 2], [-1, 2]), "s0": ([-1, 2], [5, 2]), "s1": ([5, 2], [-1, 2])}.items():
+        config = tmp_path / name / "config.pbtxt"
+        edit(config, "max_batch_size: 4", "")
+        edit(config, "dims: 2 } output", f"dims: {shapes[0]} }} output")
+        edit(config, "dims: 2 }", f"dims: {shapes[1]} }}")
+    trace = servedebug.trace(X, model="chain", spec=tmp_path, run=True)
+    assert trace.culprit == "s1" and "should be 1 to 4 rows" in str(trace)
+
+
+def test_a_batch_is_blamed_where_a_step_without_one_refuses_it(tmp_path):
+    write_chain(tmp_path, "x = np.repeat(x, 2, 0)", "pass")
+    for name in ("chain", "s1"):
+        edit(tmp_path / name / "config.pbtxt", "max_batch_size: 4", "")
+    assert servedebug.trace({"x": X["x"][0]}, model="chain", spec=tmp_path, run=True).culprit == "s0"
+
+
+def test_crossed_wires_are_pointed_out(tmp_path):
+    folder = write_chain(tmp_path, "pass")
+    extra = "".join(f'input {{ name: "{name}" data_type: TYPE_FP32 dims: 2 }}' for name in ("left", "right"))
+    for name in ("chain", "s0"):
+        edit(folder / name / "config.pbtxt", "max_batch_size: 4", f"max_batch_size: 4 {extra}")
+    crossed = 'input_map { key: "left" value: "right" } input_map { key: "right" value: "left" }'
+    edit(folder / "chain/config.pbtxt", "output_map", f"{crossed} output_map")
+    trace = servedebug.trace(X | {"left": X["x"], "right": X["x"]}, model="chain", spec=folder, run=True)
+    assert trace.ok and [finding.code for finding in trace.findings] == ["ensemble-wiring"]
+    assert "but see the warning" in str(trace)
 
 
 @pytest.mark.parametrize(("body", "cause"), [("x = x * np.nan", "non-finite"), ("x = x * 0", "constant")])

@@ -35,6 +35,13 @@ ensemble_scheduling { step [
   { model_name: "second" model_version: -1 input_map { key: "u" value: "t" } output_map { key: "v" value: "z" } }
 ] }
 """
+OUTER = """platform: "ensemble"
+input [ { name: "x" data_type: TYPE_INT32 dims: [1] } ]
+output [ { name: "z" data_type: TYPE_INT32 dims: [1] } ]
+ensemble_scheduling { step [
+  { model_name: "chain" model_version: -1 input_map { key: "x" value: "x" } output_map { key: "z" value: "z" } }
+] }
+"""
 # An expression in execute(), and words of the answer.
 SLIPS = {
     "x.astype(np.float32)": "as_numpy()",
@@ -90,12 +97,14 @@ def repository(tmp_path_factory):
         write_model(root / name, top=top, start=start)
     (root / "chain/1").mkdir(parents=True)
     (root / "chain/config.pbtxt").write_text(CHAIN)
+    (root / "outer/1").mkdir(parents=True)
+    (root / "outer/config.pbtxt").write_text(OUTER)
     return root
 
 
 @pytest.fixture(scope="module")
 def server(repository):
-    with servers.triton("slips", "chain", repository=repository) as running:
+    with servers.triton("slips", "outer", repository=repository) as running:
         yield running
 
 
@@ -132,6 +141,12 @@ def test_an_ensembles_error_names_the_step_at_fault(server, number, words, port)
     for first in (result.causes[0], servedebug.explain(result.error, url=url).causes[0]):
         assert words in first.message and first.model == "first_2"
         assert "servedebug trace REQUEST -m chain" in first.help
+
+
+@pytest.mark.parametrize("port", ["url", "grpc"])
+def test_the_step_at_fault_is_named_inside_an_inner_ensemble(server, port):
+    first = servedebug.send(body(0), url=getattr(server, port), model="outer").causes[0]
+    assert first.model == "first_2" and "servedebug trace REQUEST -m outer" in first.help
 
 
 def test_the_proxy_names_the_step_at_fault(server):

@@ -113,3 +113,10 @@ def test_a_live_error_has_its_line_and_a_steps_saved_inputs_can_be_sent(triton, 
 
     refused = servedebug.trace({"text": [[" "]]}, **target)
     assert (refused.ok, refused.culprit, refused.request_at_fault) == (False, None, True)
+
+
+def test_an_empty_stream_is_an_answer(triton):
+    control(triton, "stream", "load")  # it gives a response for each word
+    for where in ({"url": triton.url}, {"url": triton.grpc}, {"spec": MODELS, "run": True}):
+        result = servedebug.send({"text": [" "]}, model="stream", **where)
+        assert (result.ok, result.outputs, result.findings) == (True, [], [])

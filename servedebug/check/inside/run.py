@@ -9,7 +9,8 @@ from servedebug.core.findings import Effect
 from servedebug.core.request import Request
 from servedebug.core.text import quote
 from servedebug.decode.mismatches import answer_mismatches
-from servedebug.running.local import LocalModel, feeds_of
+from servedebug.running.conversion import feeds_of
+from servedebug.running.local import LocalModel
 from servedebug.running.runner import CannotRun, Runner, RunOutcome
 from servedebug.target.target import Target
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 
-from servedebug.core.text import bare, quote
+from servedebug.core.model import EnsembleStep
+from servedebug.core.text import quote
+from servedebug.diagnosis.crossed_wires import crossings
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.triton.subject import SIDES, Subject
 from servedebug.lint.triton.wiring import MapEntry, links, step_label, steps_of
 
 _CODE = "ensemble-wiring"
-_MOST_WIRES = 64  # of one step, as each pair is compared
 
 
 def turn_exchanged_links(subject: Subject, parts: Mapping[str, Subject]) -> None:
@@ -47,31 +48,12 @@ def _exchanged(subject: Subject, step: Block, part: Subject, side: str) -> list[
 def check_crossed_wires(subject: Subject) -> None:
     """Two inputs of a step, or two outputs of the ensemble, each get the tensor that has the other's name."""
     steps = steps_of(subject)
-    origins = {tensor["name"]: tensor["name"] for tensor in subject.config["input"]}
-    origins |= {link.shared: link.own for step in steps for link in links(step, "output")}
-    outputs = {tensor["name"] for tensor in subject.config["output"]}
-    for step in steps:
-        fed = [(link, link.own, origins.get(link.shared, link.shared)) for link in links(step, "input")]
-        _warn_of_pairs(subject, f"the inputs of {step_label(step)}", fed)
-        given = [(link, link.shared, link.own) for link in links(step, "output") if link.shared in outputs]
-        _warn_of_pairs(subject, f"the outputs from {step_label(step)}", given)
+    wiring = [EnsembleStep(step["model_name"], None, _map(step, "input"), _map(step, "output")) for step in steps]
+    for crossing in crossings(wiring, {tensor["name"] for tensor in subject.config["output"]}):
+        entry = next(link.entry for link in links(steps[crossing.place], crossing.side) if link.own == crossing.key)
+        help = "Exchange the two values here, or in the output_map that writes them."
+        subject.warn(_CODE, entry.at("value"), crossing.message, help, crossing.end)
 
 
-def _warn_of_pairs(subject: Subject, whose: str, wires: list[tuple[MapEntry, str, str]]) -> None:
-    """Each wire is its entry, the name at its end, and the name at its start."""
-    wires = [wire for wire in wires[:_MOST_WIRES] if bare(wire[1]) != bare(wire[2])]
-    for index, (link, end, start) in enumerate(wires):
-        for _, other_end, other_start in wires[index + 1 :]:
-            if (bare(start), bare(other_start)) == (bare(other_end), bare(end)) and not _is_generic(end):
-                message = (
-                    f"two wires are crossed in {whose}: "
-                    f"{quote(start)} goes into {quote(end)}, and {quote(other_start)} into {quote(other_end)}"
-                )
-                help = "Exchange the two values here, or in the output_map that writes them."
-                subject.warn(_CODE, link.entry.at("value"), message, help, end)
-
-
-def _is_generic(name: str) -> bool:
-    """A name such as INPUT0 or b tells a position and no meaning, and positions are exchanged on purpose."""
-    stem = bare(name).rstrip("0123456789")
-    return len(stem) < 2 or stem in ("input", "output", "in", "out", "arg", "args")
+def _map(step: Block, side: str) -> dict[str, str]:
+    return {link.own: link.shared for link in links(step, side)}

@@ -89,6 +89,7 @@ def with_steps(model: Model, parts: dict[str, Model]) -> Model:
     return replace(
         model,
         signatures=(signature._replace(inputs=inputs, outputs=outputs),),
+        parts=parts,
         sequence=_keeps_state(model, parts),
         iterative_sequence=bool(stateful) and all(part.iterative_sequence for part in stateful),
         decoupled=model.decoupled or any(part.decoupled for part in parts.values()),
