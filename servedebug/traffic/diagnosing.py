@@ -10,7 +10,7 @@ from servedebug.check.case import Case, report_of
 from servedebug.core.advice import marked, option, public, switch
 from servedebug.core.errors import ServedebugError, UsageError, unreadable
 from servedebug.core.options import Options
-from servedebug.core.wire import Reply
+from servedebug.core.wire import INFERENCE_RPCS, Reply
 from servedebug.render.tally import Tally
 from servedebug.traffic import saving
 from servedebug.traffic.checking import Checker
@@ -83,6 +83,8 @@ class Diagnoser:
             return None, "it was skipped, to keep up with the client"
         if not exchange.has_body:
             return None, "its body wasn't seen whole, or there was no room for it"
+        if exchange.wire.rpc and exchange.wire.rpc not in INFERENCE_RPCS:
+            return None, f"servedebug doesn't read {exchange.wire.rpc} requests"
         if exchange.access.origin == "grpc://":
             return None, f"its channel doesn't show the server's address. Pass {option('--url')}"
         try:

@@ -421,6 +421,7 @@ def test_an_answer_is_held_against_the_signature_and_an_ensembles_error_leads_to
     ("error", "code"),
     [
         (ModuleNotFoundError("No module named 'cv2'"), None),
+        (BrokenPipeError(32, "Broken pipe"), None),
         (RuntimeError("CUDA out of memory"), None),
         (requests.HTTPError("500 Server Error: Internal Server Error for url: http://127.0.0.1:9/diary"), None),
         (TypeError("Object of type ndarray is not JSON serializable"), "invalid-json"),

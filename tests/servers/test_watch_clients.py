@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import ssl
 import sys
 import threading
 import urllib.request
@@ -166,3 +167,27 @@ def test_a_child_that_the_hook_cant_enter_costs_a_line(tmp_path):
     )
     assert "not seen" not in watched(tmp_path, sys.executable, client).err
     assert "its PYTHONPATH is set anew" in watched(tmp_path, sys.executable, client, "anew").said
+
+
+def test_a_call_that_fails_in_the_handshake_is_counted():
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
+    with answering(lambda call: (200, {}, b""), context) as mock, servedebug.watch(quiet=True) as calls:
+        for path in (PATH, "/login"):
+            with pytest.raises(requests.exceptions.SSLError):
+                requests.post(mock.url + path, IRIS)
+    assert [call.causes[0].code for call in calls] == ["connection-failed"] and "certificate" in str(calls)
+
+
+def test_help_that_is_followed_gives_a_request_that_the_server_takes(triton):
+    def send(array):
+        image = tritonclient.http.InferInput("pixels", array.shape, "FP32")
+        image.set_data_from_numpy(array)
+        with suppress(Exception):
+            client.infer("tiny_nchw", [image])
+
+    array = np.random.default_rng(0).random((4, 4, 3), "float32")
+    with tritonclient.http.InferenceServerClient(address(triton.url)) as client, servedebug.watch(quiet=True) as calls:
+        send(array)
+        send(eval(calls[0].findings[0].help.removeprefix("Use ").partition(", and give")[0]))
+    assert [call.status for call in calls] == [400, 200]

@@ -72,6 +72,8 @@ def explained(raised: Raised, context: Context) -> Ending:
         return Ending(exception, causes, raised.caller, f"{subject} follows from {inert(source)}.")
 
     causes = _causes_of(texts, raised.tensor, context.kind)
+    if not raised.is_librarys:  # the connection was a database's, or a pipe
+        causes = [cause for cause in causes if cause.code != "connection-failed"]
     lead = "the client raised" if raised.is_final else "set_data_from_numpy() raised"
     head = f"{paint('error', lead)} {inert(one_line(texts[0], 300))}"
     if raised.caller:

@@ -54,6 +54,7 @@ class Raised(NamedTuple):
     tensor: str | None = None
     url: str | None = None  # what was being called
     is_final: bool = True  # it ended a process; otherwise the client may yet catch it
+    is_librarys: bool = True  # it came out of a library that can call a model server
 
 
 Seen = Exchange | StreamAnswer | Unseen | Absent | Raised
@@ -97,7 +98,8 @@ class Assembler:
             case "exception":
                 first, *others = (typed(text, str) for text in event["texts"])
                 tensor, url = optional(event["tensor"], str), optional(event.get("url"), str)
-                yield Raised([first, *others], _line(event["caller"]), tensor, url, bool(event.get("is_final", True)))
+                is_final, is_librarys = (bool(event.get(key, True)) for key in ("is_final", "is_librarys"))
+                yield Raised([first, *others], _line(event["caller"]), tensor, url, is_final, is_librarys)
             case "credentials":
                 self._call_credentials = _host_of(typed(event["url"], str)), credentials_in(_headers(event))
 

@@ -21,6 +21,7 @@ from servedebug.traffic.watch.events import Absent, Raised, Seen, Unseen
 from servedebug.traffic.watch.home import Home
 from servedebug.traffic.watch.reporting import ReportLines
 from servedebug.traffic.watch.result import MOST_KEPT, Observations, WatchedCall
+from servedebug.traffic.watch.rewording import in_terms_of_code
 
 _MOST_TEXTS = _MOST_PLACES = 1000
 _MOST_ROWS_SHOWN = 20
@@ -100,7 +101,7 @@ class Session:
             self._say("\n".join(held))
 
     def _take(self, verdict: CallVerdict) -> None:
-        verdict = wording.in_terms_of_code(verdict)
+        verdict = in_terms_of_code(verdict)
         exchange = verdict.exchange
         # A client may choose not to wait for an answer. That is shown, and is no failure.
         only_left = exchange.reply.status == CLIENT_LEFT and not exchange.failure

@@ -1,18 +1,15 @@
-"""A diagnosis in terms of the client's code: its lines, its arrays and its arguments."""
+"""Show a diagnosis with the client's own lines, and without the secrets in them."""
 
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator
 from textwrap import dedent
 
-from servedebug.core.advice import marked
 from servedebug.core.catalogue import Stage
 from servedebug.core.findings import Finding
-from servedebug.core.repairs import Change
 from servedebug.core.secrets import HIDDEN, is_credential, is_secret_field
-from servedebug.core.text import quote, shape_text
+from servedebug.core.text import quote
 from servedebug.render.excerpts import underlined
 from servedebug.render.layout import labelled
 from servedebug.render.report import finding_text, finding_title, inputs_table
@@ -20,10 +17,10 @@ from servedebug.render.safety import inert
 from servedebug.servers.openinference.datatypes import SPELLINGS
 from servedebug.traffic.exchanges import Exchange, Line
 from servedebug.traffic.verdicts import CallVerdict
+from servedebug.traffic.watch.rewording import tensor_lines
 from servedebug.transport.credentials import remember, remember_quoted, scrub
 
 _MOST_LINES_SHOWN = 4
-_ARRAY = re.compile(r"set_data_from_numpy\(\s*(?:input_tensor=)?([A-Za-z_][\w.]*(?:\[[^][]{0,40}\])?)\s*[,)]")
 _BODY_ARGUMENT = re.compile(r"\b(json|data|content|files|body)\s*=\s*(?:json\.dumps\()?(?:([A-Za-z_][\w.]*)\s*[,)])?")
 # A literal after a name, as in token="...", "X-Key": "...", ("authorization", "...") or auth=("ann", "...").
 _NAMED_LITERAL = re.compile(
@@ -90,83 +87,6 @@ def literal_in(line: Line, text: str | None) -> str | None:
     return next((each for each in (f'"{text}"', f"'{text}'") if text and each in line.text), None)
 
 
-def _tensor_lines(finding: Finding, exchange: Exchange, verdict: CallVerdict) -> Mapping[str, Line]:
-    """A finding may name the input that was meant, and the client's object has the name that was sent."""
-    if finding.code == "unknown-output":
-        return exchange.tensor_lines.get(f"output {finding.actual}", {})
-    names = [finding.tensor]
-    for spec, tensor in verdict.report.rows:
-        if spec and tensor and spec.name == finding.tensor:
-            names.append(tensor.name)
-    keys = [f"input {name}" for name in names]
-    return next((exchange.tensor_lines[key] for key in keys if key in exchange.tensor_lines), {})
-
-
-def in_terms_of_code(verdict: CallVerdict) -> CallVerdict:
-    """A library writes the request, so help that edits a body or a command becomes help that edits the call."""
-    exchange = verdict.exchange
-    if not verdict.report.findings:
-        return verdict
-    findings = []
-    for finding in verdict.report.findings:
-        if exchange.tensor_lines:
-            help = _help_for_tritonclient(finding, _tensor_lines(finding, exchange, verdict))
-        else:
-            help = None
-        help = help or _help_for_any_library(finding)
-        findings.append(replace(finding, help=help or finding.help))
-    return verdict._replace(report=replace(verdict.report, findings=findings))
-
-
-def _help_for_any_library(finding: Finding) -> str | None:
-    if finding.code == "batch-size" and "--batch-size" in marked(finding.help):
-        return "Slice the array into smaller batches and make a call for each, or raise max_batch_size."
-    if finding.code == "wrong-method" and "curl" in finding.help:
-        return "Call post(), with the request as its body."
-    if "-d and not -F" in finding.help:
-        return "Use json= and not files=."
-    return None
-
-
-def _help_for_tritonclient(finding: Finding, lines: Mapping[str, Line]) -> str | None:
-    named = _ARRAY.search(lines["filled"].text) if "filled" in lines else None
-    array = named[1] if named else "array"
-    datatype = SPELLINGS.get(finding.expected or "")
-    match finding.code:
-        case "unknown-input" if finding.expected and finding.repair:
-            return f"Did you mean InferInput({quote(finding.expected)}, ...)?"
-        case "unknown-input":
-            return f"{marked(finding.help)} Each InferInput in the call's list is sent."
-        case "missing-input":
-            wanted = f", as {finding.expected}" if finding.expected else ""
-            return f"Add an InferInput({quote(finding.tensor)}, ...) to the call's list{wanted}."
-        case "unknown-output":
-            return f"{marked(finding.help)} Correct the name in InferRequestedOutput."
-        case "wrong-dtype" if datatype and "bytes" not in (finding.expected, finding.actual):
-            return f'Use {array}.astype("{finding.expected}"), and give InferInput the datatype "{datatype}".'
-        case "wrong-dtype" if datatype:
-            return f'{marked(finding.help)} Give InferInput the datatype "{datatype}".'
-        case "wrong-envelope" if "made" in lines and "filled" not in lines:
-            return "Call set_data_from_numpy() on this InferInput before the call."
-        case "wrong-count" if "filled" in lines:
-            return f"Give InferInput the shape of {array}, and call set_data_from_numpy() again after set_shape()."
-        case "duplicate-name" if "made" in lines:
-            return "Put one InferInput of that name in the call's list. If a loop fills the list, empty it each time."
-        case "wrong-shape":
-            return _shape_help(finding, array)
-    return None
-
-
-def _shape_help(finding: Finding, array: str) -> str:
-    for edit in finding.repair.edits if finding.repair else ():
-        if isinstance(edit, Change) and edit.operation in ("reshape", "transpose"):
-            sizes = shape_text(edit.arguments[0])[1:-1]
-            caution = " A reshape would scramble the values." if edit.operation == "transpose" else ""
-            return f"Use {array}.{edit.operation}({sizes}), and give InferInput the new shape.{caution}"
-    called = "the array" if array == "array" else array
-    return f"{marked(finding.help)} Then give InferInput the new shape of {called}."
-
-
 def _mark_for(finding: Finding, line: Line) -> str | None:
     if finding.code in ("unknown-input", "unknown-output"):
         return literal_in(line, finding.actual)
@@ -206,7 +126,7 @@ def _finding_text(finding: Finding, verdict: CallVerdict) -> str:
     if finding.stage is Stage.SYNTAX and finding.path is None and not exchange.tensor_lines:
         return finding_text(finding, "body")  # the client made the text itself, and only the text shows the fault
     parts = [finding_title(finding)]
-    if made := _tensor_lines(finding, exchange, verdict).get("made"):
+    if made := tensor_lines(finding, verdict).get("made"):
         parts.append(source_text(made, finding.severity, _mark_for(finding, made), _label_for(finding)))
     elif place := _in_argument(finding, exchange):
         parts.append(inert(f"  --> {place}"))

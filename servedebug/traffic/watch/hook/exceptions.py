@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _LONGEST_TEXT = 20_000
 _LONGEST_CHAIN = 10
 _HTTP_LIBRARIES = ("urllib", "requests", "httpx", "httpx2", "aiohttp")
+_LIBRARIES = (*_HTTP_LIBRARIES, "http", "urllib3", "geventhttpclient", "grpc", "tritonclient")
 
 
 def report(hook: Hook, error: BaseException) -> None:
@@ -23,8 +24,11 @@ def report(hook: Hook, error: BaseException) -> None:
     if not isinstance(error, Exception):  # Ctrl-C needs no explaining
         return
     place = sites.first_of_users((frame.f_code.co_filename, line) for frame, line in _frames_of(error))
-    event = {"kind": "exception", "texts": [text_of(each) for each in chain], "caller": sites.described(place)}
-    hook.send({**event, "tensor": _tensor_of(error), "url": _url_of(error) or _url_of(error.__cause__)})
+    event: dict[str, Any] = {"kind": "exception", "caller": sites.described(place)}
+    event["texts"] = [text_of(each) for each in chain]
+    event["tensor"], event["url"] = _tensor_of(error), _url_of(error) or _url_of(error.__cause__)
+    event["is_librarys"] = any(sites.library_of(frame) in _LIBRARIES for each in chain for frame, _ in _frames_of(each))
+    hook.send(event)
 
 
 def text_of(error: BaseException) -> str:
@@ -44,7 +48,7 @@ def _frames_of(error: BaseException | None) -> list[tuple[Any, int]]:
 def _url_of(error: BaseException | None) -> str | None:
     """What a client library was calling, without its query. Many errors don't say, and it may be another service."""
     for frame, _ in _frames_of(error):
-        library, names = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_locals
+        library, names = sites.library_of(frame), frame.f_locals
         if library == "grpc" and (method := getattr(names.get("self"), "_method", None)):
             return "grpc://" + calls.as_text(method)
         if library not in _HTTP_LIBRARIES:

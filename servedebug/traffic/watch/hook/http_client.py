@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from . import calls, tls
 from .calls import ObservedCall
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .patching import Finish, Patcher
+
+_asked: WeakSet[Any] = WeakSet()  # the connections on which urllib3's latest request has begun
 
 
 class _Sending:
@@ -29,6 +31,7 @@ def observe(patcher: Patcher, module: Any) -> None:
 
     def on_putrequest(connection: Any, method: str, url: str, *arguments: Any, **keywords: Any) -> None:
         sending.pop(connection, None)
+        _asked.add(connection)
         host, port = connection.host, connection.port
         if connection._tunnel_host:
             host, port = connection._tunnel_host, connection._tunnel_port
@@ -86,6 +89,24 @@ def observe(patcher: Patcher, module: Any) -> None:
         ("getresponse", on_getresponse),
     ):
         patcher.observe(module.HTTPConnection, name, observer)
+
+
+def observe_urllib3(patcher: Patcher, module: Any) -> None:
+    """With TLS it connects first, so a call that fails there never reaches http.client's `putrequest`."""
+
+    def on_request(pool: Any, conn: Any, method: str, url: str, *arguments: Any, **keywords: Any) -> Finish:
+        _asked.discard(conn)
+
+        def finish(response: Any, error: BaseException | None) -> None:
+            if error is None or conn in _asked:
+                return
+            if call := calls.http_call(patcher.hook, method, calls.url_of(True, pool.host, pool.port, url)):
+                call.request.is_whole = False
+                call.fail(error)
+
+        return finish
+
+    patcher.observe(module.HTTPSConnectionPool, "_make_request", on_request)
 
 
 def _tls_of(connection: Any) -> dict[str, Any]:

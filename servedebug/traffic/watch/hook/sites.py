@@ -79,7 +79,11 @@ def _is_layer(frame: Any) -> bool:
     outer = frame.f_back
     if outer is None or not frame.f_code.co_name.startswith(_LAYER_METHODS):
         return False
-    return str(outer.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES_WITH_LAYERS
+    return library_of(outer) in _LIBRARIES_WITH_LAYERS
+
+
+def library_of(frame: Any) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _place_of_task() -> Place | None:

@@ -20,6 +20,7 @@ SOCKET_NAME = "socket"
 # Each module of a library, the file and function of ours that observes it, and what is missed if that fails.
 _LIBRARIES = {
     "http.client": ("http_client", "observe", "calls through requests and urllib"),
+    "urllib3.connectionpool": ("http_client", "observe_urllib3", "calls through requests that fail to connect"),
     "geventhttpclient.client": ("gevent_client", "observe", "calls through tritonclient.http"),
     "httpx": ("httpx_client", "observe", "calls through httpx"),
     "httpx2": ("httpx_client", "observe", "calls through httpx2"),
