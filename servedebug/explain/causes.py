@@ -81,6 +81,8 @@ def read_error(text: str, setting: Setting) -> Reading:
         return read_failed_load([Outcome(None, text)], setting)
     if says_nothing and message.in_server:
         words = shorten(message.exception or message.whole.partition(" At: ")[0], 400)
+        if words.endswith("(most recent call last):"):
+            words = "an exception, and its traceback is cut before the line that names it"
         who = "the model's own code" if message.frame else "the server's or the model's code"
         reading = Reading([Cause("model-failed", UNEXPLAINED, f"{who} raised {words}", "", writer="model-code")])
     elif says_nothing and ensembles_in(message.whole):

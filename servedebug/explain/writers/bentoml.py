@@ -137,6 +137,14 @@ _FIELDS = (
 )
 
 PATTERNS = (
+    Rows("model-failed", MODEL_CODE)(
+        r"\[runner:(?P<name>[^:\]]{1,200}):\d+\].{0,100}path=http://.{0,300}\(status=404",
+        "the service's call to its own runner \"{name}\" went out as for a proxy, and got a 404; the client's URL"
+        " isn't at fault",
+        "Unset HTTP_PROXY where the service runs, or add 127.0.0.1 to NO_PROXY.",
+        sample="[INFO] [runner:mnist:1] _ (scheme=http,method=POST,path=http://127.0.0.1:8000/predict,length=9408) "
+        "(status=404,length=9)",
+    ),
     wrapper(
         r"Cannot connect to unix socket|Service process exited before becoming healthy",
         Cause(

@@ -256,6 +256,13 @@ _TENSORRT = (
 
 _TENSORFLOW = (
     _file(
+        r"Can't parse (?P<path>(?:s3|gs|hdfs)://\S{1,300}) as binary proto",
+        "what the server read from {path} is no SavedModel: the object is damaged, or the server's reader for "
+        "that store fails",
+        "Download it, and serve the copy. If that loads, keep to a local copy, or try another release of the server.",
+        sample="Data loss: Can't parse s3://models/fashion/1/saved_model.pb as binary proto",
+    ),
+    _file(
         r"Op type not registered '(?P<op>(?P<package>TFRA|Addons|IO)>\w+)",
         "the model uses {op}, a custom op of the add-on {package}, which the server doesn't have",
         "Build the server with that add-on's ops, or preload their library, or export the model without them.",

@@ -125,6 +125,12 @@ _SHAPES = (
 )
 
 _VALUES = (
+    Rows("model-failed", "export")(
+        r"Retval\[\d+\] has already been set",
+        "an output of the signature is computed more than once in a call, as a tensor inside a while loop is",
+        "Export the value that the loop returns, and not one from its body.",
+        sample="OP_REQUIRES failed at function_ops.cc:68 : Internal: Retval[0] has already been set.",
+    ),
     Rows("model-failed", RELEASES_DIFFER)(
         r"does not have registered OpKernel support for",
         "the server's TensorFlow has no kernel for an op of the model on that device, or for its type",
@@ -218,7 +224,7 @@ _VALUES = (
         sample='Endpoint "x:0" fed more than once.',
     ),
     Rows("model-failed", "export")(
-        r"Retval\[\d+\] (?:does not have value|has already been set)",
+        r"Retval\[\d+\] does not have value",
         "the output lies on a branch of the graph that didn't run, as when a training switch is left in it",
         "Export in inference mode, and name an output that comes after the branches have merged.",
         sample="Retval[0] does not have value",

@@ -330,7 +330,8 @@ _FILES = (
     Rows("no-version")(
         r"at least one version must be available|No model version was found",
         "the model has no version folder to serve: none is named with a plain number, or version_policy selects none",
-        "Put the model in MODEL/1/, not v1 or 01. An ensemble needs an empty 1/ too, which Git and object stores drop.",
+        "Put the model in MODEL/1/, not v1 or 01. An ensemble needs an empty 1/ too, which Git and object stores drop. "
+        "If the folder is there, check that --load-model has the model's name, and not its path.",
         sample="at least one version must be available under the version policy of model 'sbert'",
     ),
     Rows("missing-file")(
