@@ -15,7 +15,7 @@ from servedebug.core.errors import ServedebugError, unreadable
 from servedebug.core.options import Options, RequestKeywords, Spec, options_from
 from servedebug.core.text import quote
 from servedebug.explain.causes import Reading, Setting
-from servedebug.explain.logs import Failure, read_text
+from servedebug.explain.logs import LoggedFailure, read_text
 from servedebug.explain.places import placed
 from servedebug.explain.releases import as_tag
 from servedebug.explain.result import Explanation
@@ -97,21 +97,21 @@ def _documentation(error: Any) -> Cause | None:
     return Cause(code, None, CODES[code].summary, CODES[code].advice) if code in CODES else None
 
 
-def _with_place(failure: Failure, spec: str) -> Failure:
+def _with_place(failure: LoggedFailure, spec: str) -> LoggedFailure:
     first, *rest = failure.reading.causes
     return failure._replace(reading=failure.reading._replace(causes=[placed(first, spec), *rest]))
 
 
-def _wants_the_files(failure: Failure) -> bool:
+def _wants_the_files(failure: LoggedFailure) -> bool:
     first = failure.reading.causes[0]
     return first.is_of_loading or first.file is not None
 
 
-def _with_payload(failures: list[Failure], check: Check) -> list[Failure]:
+def _with_payload(failures: list[LoggedFailure], check: Check) -> list[LoggedFailure]:
     """The payload is tied to the first failure that a request could have caused."""
     from servedebug.explain.context import with_payload
 
-    failures = failures or [Failure(Reading([]))]
+    failures = failures or [LoggedFailure(Reading([]))]
     tied = min(failures, key=lambda failure: failure.reading.from_within)
     with_findings = tied._replace(reading=tied.reading._replace(causes=with_payload(tied.reading, check)))
     return [with_findings if failure is tied else failure for failure in failures]

@@ -11,11 +11,11 @@ from servedebug.core.cause import Cause
 from servedebug.core.model import Model
 from servedebug.core.text import shorten
 from servedebug.explain import releases, steps, tables, unknown
-from servedebug.explain.loads import Outcome, outcomes_in
-from servedebug.explain.origin import Origin, ensembles_in, origin_of
+from servedebug.explain.loads import LoadOutcome, outcomes_in
+from servedebug.explain.origin import ErrorOrigin, ensembles_in, origin_of
 from servedebug.explain.patterns import ECHOES, MODEL_CODE, RELEASES_DIFFER, UNEXPLAINED
-from servedebug.explain.tables import Row
-from servedebug.explain.texts import Frame, Message, message_of
+from servedebug.explain.tables import PatternRow
+from servedebug.explain.texts import ErrorText, QuotedFrame, message_of
 from servedebug.servers.registry import SERVERS
 
 OF_THE_BODY = (Stage.FRAMING, Stage.SYNTAX, Stage.ENVELOPE, Stage.TENSOR)
@@ -39,7 +39,7 @@ class Reading(NamedTuple):
     """One failure."""
 
     causes: list[Cause]  # most likely first
-    row: Row | None = None  # the pattern that gave them
+    row: PatternRow | None = None  # the pattern that gave them
     from_within: bool = False  # it arose while a model loaded, or in an inner model: not in the client's request
 
     @property
@@ -78,7 +78,7 @@ def read_error(text: str, setting: Setting) -> Reading:
     reading = _best_reading(message, setting)
     says_nothing = not reading.causes or reading.causes[0].cause in ECHOES
     if message.is_at_start and (says_nothing or not reading.causes[0].is_of_loading):
-        return read_failed_load([Outcome(None, text)], setting)
+        return read_failed_load([LoadOutcome(None, text)], setting)
     if says_nothing and message.in_server:
         words = shorten(message.exception or message.whole.partition(" At: ")[0], 400)
         if words.endswith("(most recent call last):"):
@@ -100,7 +100,7 @@ def read_harmless(line: str) -> Reading | None:
     return reading if reading.causes else None
 
 
-def read_failed_load(outcomes: Sequence[Outcome], setting: Setting) -> Reading:
+def read_failed_load(outcomes: Sequence[LoadOutcome], setting: Setting) -> Reading:
     """`outcomes` are the reasons that were given for one model."""
     outcomes = [outcome for outcome in outcomes if outcome.reason] or outcomes
     reasons = [message_of(outcome.reason or "") for outcome in outcomes]
@@ -114,14 +114,14 @@ def read_failed_load(outcomes: Sequence[Outcome], setting: Setting) -> Reading:
     return Reading([at_frame(causes[0], frame), *causes[1:]], reading.row, from_within=True)
 
 
-def at_frame(cause: Cause, frame: Frame | None) -> Cause:
+def at_frame(cause: Cause, frame: QuotedFrame | None) -> Cause:
     if frame is None:
         return cause
     message = f"{marked(cause.message)} ({frame.file}:{frame.line})"
     return replace(cause, message=message, file=frame.file, line=frame.line, excerpt=frame.code)
 
 
-def _best_reading(message: Message, setting: Setting) -> Reading:
+def _best_reading(message: ErrorText, setting: Setting) -> Reading:
     """A traceback's last exception is read first. If that says little, the exceptions before it may say more."""
     rows = tables.ordered(setting.kind)
     readings = []
@@ -131,14 +131,14 @@ def _best_reading(message: Message, setting: Setting) -> Reading:
     return min(readings, key=lambda each: (each.is_vague, not each.causes), default=Reading([]))
 
 
-def _first_reading(rows: Iterable[Row], text: str, setting: Setting) -> Reading:
+def _first_reading(rows: Iterable[PatternRow], text: str, setting: Setting) -> Reading:
     for row, match in tables.matches(rows, text):
         causes = row.pattern.causes_for(match, setting.release)
         return Reading([replace(cause, writer=row.table.writer) for cause in causes], row)
     return Reading([])
 
 
-def _as_load_fault(reason: Message, outcome: Outcome, setting: Setting) -> Reading:
+def _as_load_fault(reason: ErrorText, outcome: LoadOutcome, setting: Setting) -> Reading:
     """While a model loads, the only requests are its warm-up samples."""
     rows = [row for row in tables.WHILE_LOADING if not row.table.servers or outcome.server in row.table.servers]
     reading = _first_reading(rows, reason.whole, setting)
@@ -162,7 +162,7 @@ def _as_load_fault(reason: Message, outcome: Outcome, setting: Setting) -> Readi
     return Reading([unknown.why_not_loaded(reason)])
 
 
-def _in_its_situation(reading: Reading, message: Message, setting: Setting) -> Reading:
+def _in_its_situation(reading: Reading, message: ErrorText, setting: Setting) -> Reading:
     """Say where the error arose and who can be at fault, and leave out the causes that can't hold there."""
     around = ensembles_in(message.whole)
     ensembles = steps.ensembles_around(around, setting.ensemble_named)
@@ -186,7 +186,7 @@ def _in_its_situation(reading: Reading, message: Message, setting: Setting) -> R
     return Reading([first, *rest], reading.row, from_within=origin.is_inner)
 
 
-def _possible(causes: list[Cause], message: Message, is_within: bool, setting: Setting) -> list[Cause]:
+def _possible(causes: list[Cause], message: ErrorText, is_within: bool, setting: Setting) -> list[Cause]:
     excluded: tuple[str, ...] = ()
     if is_within:
         excluded = _OF_THE_WIRE
@@ -196,7 +196,7 @@ def _possible(causes: list[Cause], message: Message, is_within: bool, setting: S
     return possible or causes
 
 
-def _request_at_fault(cause: Cause, message: Message, at_the_door: bool) -> bool | None:
+def _request_at_fault(cause: Cause, message: ErrorText, at_the_door: bool) -> bool | None:
     if cause.is_of_loading or cause.cause in _NEVER_THE_REQUEST:
         return False
     if cause.cause == UNEXPLAINED and unknown.is_slip_in_code(cause.message):
@@ -206,7 +206,7 @@ def _request_at_fault(cause: Cause, message: Message, at_the_door: bool) -> bool
     return None
 
 
-def _with_honest_help(cause: Cause, message: Message, in_ensemble: bool) -> Cause:
+def _with_honest_help(cause: Cause, message: ErrorText, in_ensemble: bool) -> Cause:
     help = unknown.blame(cause.message)
     if not in_ensemble:
         help += f" {unknown.next_step(message)}"
@@ -214,7 +214,7 @@ def _with_honest_help(cause: Cause, message: Message, in_ensemble: bool) -> Caus
     return replace(cause, help=help, writer="model-code" if is_of_code else cause.writer)
 
 
-def _within(cause: Cause, reading: Reading, message: Message, origin: Origin, ensembles: list[Model]) -> Cause:
+def _within(cause: Cause, reading: Reading, message: ErrorText, origin: ErrorOrigin, ensembles: list[Model]) -> Cause:
     is_refusal = reading.at_the_door and CODES[cause.code].stage in OF_THE_BODY and not message.in_server
     if origin.is_called_by_code:
         help = marked(cause.help)

@@ -53,7 +53,7 @@ _MILD_LEVELS = (b"D", b"V", b"I", b"W")
 Sieve = Callable[[bytes], Iterable[int]]
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     data: bytes
     level: str | None  # "error" or "mild", or None if no logger marked the line
     header_size: int
@@ -93,7 +93,7 @@ def every_line(block: bytes) -> Iterator[int]:
     return (found.start() for found in re.finditer(rb"(?m)^.", block))
 
 
-def entries_in(blocks: Iterable[bytes], sieve: Sieve) -> Iterator[Entry]:
+def entries_in(blocks: Iterable[bytes], sieve: Sieve) -> Iterator[LogEntry]:
     """Each block ends at the end of a line, unless that line is longer than a block."""
     unread = b""
     for block in blocks:
@@ -109,7 +109,7 @@ def entries_in(blocks: Iterable[bytes], sieve: Sieve) -> Iterator[Entry]:
         yield entry
 
 
-def _entries(block: bytes, limit: int, sieve: Sieve) -> Iterator[tuple[int, Entry]]:
+def _entries(block: bytes, limit: int, sieve: Sieve) -> Iterator[tuple[int, LogEntry]]:
     """The entries that start before `limit`, each with its end."""
     end = 0
     for place in sieve(block[:limit]):
@@ -121,18 +121,18 @@ def _entries(block: bytes, limit: int, sieve: Sieve) -> Iterator[tuple[int, Entr
             yield end, entry
 
 
-def _entry_at(block: bytes, start: int) -> Entry:
+def _entry_at(block: bytes, start: int) -> LogEntry:
     opening = _LINE_START.match(block, start)
     if opening is None or opening.lastgroup is None:
-        return Entry(block[start : _end(_PLAIN_ENTRY, block, start)], None, 0)
+        return LogEntry(block[start : _end(_PLAIN_ENTRY, block, start)], None, 0)
     if opening.lastgroup == "traceback":
-        return Entry(block[start : _end(_TRACEBACKS, block, opening.end())], "error", 0)
+        return LogEntry(block[start : _end(_TRACEBACKS, block, opening.end())], "error", 0)
     header_size = opening.end() - start
     if opening[opening.lastgroup].startswith(_MILD_LEVELS):
-        return Entry(block[start : _end(_PLAIN_ENTRY, block, start)], "mild", header_size)
+        return LogEntry(block[start : _end(_PLAIN_ENTRY, block, start)], "mild", header_size)
     # A logger writes an exception's traceback under its own line.
     end = _end(_TRACEBACKS, block, _end(_ERROR_ENTRY, block, start))
-    return Entry(block[start:end], "error", header_size)
+    return LogEntry(block[start:end], "error", header_size)
 
 
 def _end(regex: re.Pattern[bytes], block: bytes, start: int) -> int:

@@ -49,21 +49,21 @@ _LONGEST_REASON = 4000
 KEYWORDS = ("unavailable", "successfully loaded", "loaded model '", "couldn't load model")
 
 
-class Outcome(NamedTuple):
+class LoadOutcome(NamedTuple):
     model: str | None
     reason: str | None  # None if it loaded
     server: str | None = None
 
 
-def outcomes_in(text: str, kind: str | None) -> list[Outcome]:
+def outcomes_in(text: str, kind: str | None) -> list[LoadOutcome]:
     """In the order of the text, which may be wrapped or indented on its way into a report."""
     line = _CELL_BREAK.sub("", one_line(text))
     if opening := _OF_PYTHON_SERVER.search(line):
         has_reason = re.search(r"exception msg|Error\b|Exception\b", line)
-        return [Outcome(_name(opening), text if has_reason else "")]
+        return [LoadOutcome(_name(opening), text if has_reason else "")]
     # One version of a model may load while another fails, so only the line about the whole model counts.
     loaded = [found for found in _LOADED.finditer(line) if not line.startswith(" version", found.end()) or found[2]]
-    by_place = {found.start(): Outcome(_name(found), None) for found in loaded}
+    by_place = {found.start(): LoadOutcome(_name(found), None) for found in loaded}
     for server, regex in _OPENINGS.items():
         openings = list(regex.finditer(line)) if kind in (None, "kserve", server) else []
         ends = [opening.start() for opening in openings[1:]] + [len(line)]
@@ -72,7 +72,7 @@ def outcomes_in(text: str, kind: str | None) -> list[Outcome]:
             reason = _STATUS.sub("", _NEXT_ENTRY.split(rest, maxsplit=1)[0]).strip(' ";')
             # A bare status may be followed at once by words that name the model.
             if reason != "unloaded" and (reason or _name(opening) or end == len(line)):
-                by_place[opening.start()] = Outcome(_name(opening), reason, server)
+                by_place[opening.start()] = LoadOutcome(_name(opening), reason, server)
     return [by_place[place] for place in sorted(by_place)]
 
 

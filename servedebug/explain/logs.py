@@ -13,8 +13,8 @@ from servedebug.core.cause import Cause
 from servedebug.core.text import shorten
 from servedebug.explain import loads, releases, tables, unknown
 from servedebug.explain.causes import Reading, Setting, at_frame, read_error, read_failed_load, read_harmless
-from servedebug.explain.entries import Entry, Sieve, cleaned, entries_in, every_line, without_prefixes
-from servedebug.explain.loads import Outcome
+from servedebug.explain.entries import LogEntry, Sieve, cleaned, entries_in, every_line, without_prefixes
+from servedebug.explain.loads import LoadOutcome
 from servedebug.explain.origin import origin_of
 from servedebug.explain.patterns import ECHOES, UNEXPLAINED
 from servedebug.explain.texts import message_of, one_line, unwrapped
@@ -54,7 +54,7 @@ _DIGITS = b"0123456789abcdef"
 _NAMES = re.compile(rb"'[^' \n]{1,200}'|(?:servable|name:|model|ensemble|\|) \S+|\[\d\d\d\]|py\(\d+")
 
 
-class Failure(NamedTuple):
+class LoggedFailure(NamedTuple):
     reading: Reading
     times: int = 1
 
@@ -62,7 +62,7 @@ class Failure(NamedTuple):
 class Findings(NamedTuple):
     """What a text holds."""
 
-    failures: list[Failure]
+    failures: list[LoggedFailure]
     clues: list[Cause]  # for each error that we don't know, what can be said of it
     left_out: int = 0  # entries past the limits
 
@@ -87,7 +87,7 @@ class _Error:
 class _Meaning:
     """What one entry says, kept so that its repeats cost nothing."""
 
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[LoadOutcome] = field(default_factory=list)
     error: _Error | None = None
     is_left_out: bool = False
     times: int = 0
@@ -95,7 +95,7 @@ class _Meaning:
 
 @dataclass
 class _FailedModel:
-    outcomes: list[Outcome]
+    outcomes: list[LoadOutcome]
     errors_before: list[_Error]
     times: int = 1
 
@@ -123,7 +123,7 @@ def _read_paste(paste: bytes, setting: Setting) -> Findings:
     return log.findings()
 
 
-def _read_log(entries: Iterable[Entry], setting: Setting) -> Findings:
+def _read_log(entries: Iterable[LogEntry], setting: Setting) -> Findings:
     log = _Log(setting)
     for entry in entries:
         log.add(entry)
@@ -161,7 +161,7 @@ class _Log:
     def add_paste(self, text: str) -> None:
         self._note(self._meaning_of(text, None, is_mild=False, is_paste=True))
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: LogEntry) -> None:
         key = hash((entry.data.translate(None, _DIGITS), *_NAMES.findall(entry.data)))
         meaning = self._meanings.get(key)
         if meaning is None:
@@ -170,7 +170,7 @@ class _Log:
             meaning = self._meanings[key] = self._read(entry)
         self._note(meaning)
 
-    def _read(self, entry: Entry) -> _Meaning:
+    def _read(self, entry: LogEntry) -> _Meaning:
         text = _text(entry.data)
         first_line, _, rest = text.partition("\n")
         if read_harmless(first_line) and rest.strip():
@@ -240,14 +240,16 @@ class _Log:
             reading = read_failed_load(failed.outcomes, self._setting)
             same_failure = [error for error in failed.errors_before if _belongs_to(error, reading)]
             self._explained.update(same_failure)
-            of_models.append(Failure(_with_first_cause(reading, same_failure, self._setting), failed.times))
+            of_models.append(LoggedFailure(_with_first_cause(reading, same_failure, self._setting), failed.times))
         # An ensemble fails because its step did.
         of_models.sort(key=lambda failure: failure.reading.causes[0].code == "step-unavailable")
 
         others = [error for error in self._errors.values() if error not in self._explained]
         clues = [replace(error.clue, count=error.times) for error in others if error.clue]
         known = [error for error in others if error.reading.causes and not _repeats(error, of_models)]
-        failures = of_models + [Failure(error.reading, error.times) for error in known if _stands_alone(error, known)]
+        failures = of_models + [
+            LoggedFailure(error.reading, error.times) for error in known if _stands_alone(error, known)
+        ]
         if not failures:
             failures = list(_last_resort(known, has_clues=bool(clues)))
         return Findings(failures, clues, self._left_out)
@@ -291,7 +293,7 @@ def _with_first_cause(failure: Reading, before: list[_Error], setting: Setting) 
             consequence = replace(consequence, message=f"{marked(consequence.message)}. Before that, {quoted}")
         return failure._replace(causes=[consequence, *failure.causes[1:]])
     earliest = min(telling, key=lambda error: error.is_mild)
-    reading = read_failed_load([Outcome(consequence.model, earliest.text)], setting)
+    reading = read_failed_load([LoadOutcome(consequence.model, earliest.text)], setting)
     first, *rest = reading.causes
     if consequence.cause == UNEXPLAINED:
         later = f"The later error follows from this one: {shorten(consequence.message, 250)}."
@@ -299,7 +301,7 @@ def _with_first_cause(failure: Reading, before: list[_Error], setting: Setting) 
     return reading._replace(causes=[first, *rest])
 
 
-def _repeats(error: _Error, of_models: list[Failure]) -> bool:
+def _repeats(error: _Error, of_models: list[LoggedFailure]) -> bool:
     """A backend logs its reason, and then the server does."""
     return any(error.reading.row is failure.reading.row for failure in of_models if failure.reading.row)
 
@@ -314,11 +316,11 @@ def _stands_alone(error: _Error, known: list[_Error]) -> bool:
     return not (error.reading.is_vague and cause.is_of_loading and is_repeated)
 
 
-def _last_resort(errors: list[_Error], has_clues: bool) -> Iterator[Failure]:
+def _last_resort(errors: list[_Error], has_clues: bool) -> Iterator[LoggedFailure]:
     """With no failure to report, give the warnings and the bare statuses, or else say that all is well."""
     doubtful = [error for error in errors if error.reading.causes[0].code != "success"]
     for error in doubtful:
         if not (has_clues and error.reading.causes[0].cause in ECHOES):
-            yield Failure(error.reading, error.times)
+            yield LoggedFailure(error.reading, error.times)
     if errors and not doubtful and not has_clues:
-        yield Failure(min(errors, key=lambda error: error.reading.causes[0].cause != "loaded").reading)
+        yield LoggedFailure(min(errors, key=lambda error: error.reading.causes[0].cause != "loaded").reading)

@@ -16,7 +16,7 @@ _MODEL = re.compile(
 _MODEL_FOLDER = re.compile(r"/([^\s/]{1,200})/\d+/[^\s:]{1,300}\.py\(\d+\): ")
 
 
-class Origin(NamedTuple):
+class ErrorOrigin(NamedTuple):
     model: str | None = None
     ensembles: tuple[str, ...] = ()  # those around it, from the one that the client called inwards
     is_called_by_code: bool = False
@@ -36,16 +36,16 @@ def ensembles_in(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_ENSEMBLE.findall(text)))
 
 
-def origin_of(text: str, known: Iterable[str] = ()) -> Origin:
+def origin_of(text: str, known: Iterable[str] = ()) -> ErrorOrigin:
     """`known` are names of models, which settle where an instance's number starts."""
     ensembles = ensembles_in(text)
     if called := _CALLED.search(text):
-        return Origin(called[1], ensembles, is_called_by_code=True)
+        return ErrorOrigin(called[1], ensembles, is_called_by_code=True)
     folders = _MODEL_FOLDER.findall(text)
     if instance := _INSTANCE.search(text):
-        return Origin(_model_of(instance[1] or instance[2], [*folders, *known]), ensembles)
+        return ErrorOrigin(_model_of(instance[1] or instance[2], [*folders, *known]), ensembles)
     named = [name for name in (*_MODEL.findall(text), *folders) if name not in ensembles]
-    return Origin(next(iter(named), None), ensembles)
+    return ErrorOrigin(next(iter(named), None), ensembles)
 
 
 def _model_of(instance: str, known: list[str]) -> str:

@@ -10,7 +10,7 @@ from servedebug.core.advice import either, marked
 from servedebug.core.cause import Cause
 from servedebug.core.model import Model
 from servedebug.core.text import listing
-from servedebug.explain.origin import Origin
+from servedebug.explain.origin import ErrorOrigin
 
 
 def trace_command(ensemble: str) -> str:
@@ -29,7 +29,7 @@ def ensembles_around(names: Sequence[str], ensemble_named: Callable[[str], Model
     return known
 
 
-def refused_by_step(cause: Cause, text: str, origin: Origin, around: list[Model]) -> Cause:
+def refused_by_step(cause: Cause, text: str, origin: ErrorOrigin, around: list[Model]) -> Cause:
     """`cause` is why the step didn't take its inputs. `around` are the known ensembles that it is in, inwards."""
     refusal = f"in {origin.phrase}: {marked(cause.message)}"
     wires = _wires_at_fault(cause, text, origin, around[-1]) if around else []
@@ -91,7 +91,7 @@ def _writer(wire: str, around: list[Model]) -> tuple[str, str] | None:
     return None
 
 
-def _wires_at_fault(cause: Cause, text: str, origin: Origin, ensemble: Model) -> list[str]:
+def _wires_at_fault(cause: Cause, text: str, origin: ErrorOrigin, ensemble: Model) -> list[str]:
     """The ensemble's names for the inputs that the error speaks of, or for all of the step's if it names none."""
     steps = [step for step in ensemble.steps if step.model == origin.model]
     wires = [wire for step in steps for wire in step.inputs.items()]

@@ -47,7 +47,7 @@ from servedebug.explain.writers.triton import (
 _TRITON, _TFSERVING = ("triton",), ("tfserving",)
 
 
-class Table(NamedTuple):
+class PatternTable(NamedTuple):
     patterns: Sequence[Pattern]
     writer: Writer
     servers: tuple[str, ...] = ()  # the only ones that can give these texts
@@ -58,61 +58,69 @@ class Table(NamedTuple):
         return kind in (None, "kserve") or not self.servers or kind in self.servers
 
 
-class Row(NamedTuple):
+class PatternRow(NamedTuple):
     pattern: Pattern
-    table: Table
+    table: PatternTable
 
 
 # A client's words often wrap a server's, which wrap a model's. So the innermost writer that is known wins.
 _WITHIN = (
     # These two quote words that a server's patterns would take for the server's own.
-    Table(clients.UNREADABLE_ANSWERS, "client"),
-    Table(model_files.PLACEHOLDERS, "server"),
-    Table(python_code.PATTERNS, "model-code", _TRITON),
-    Table((*startup.PATTERNS, *configs.PATTERNS, *ensembles.PATTERNS), "server", _TRITON, at_the_door=True),
-    Table((*mismatches.PATTERNS, *backends.PATTERNS), "backend", _TRITON),
-    Table((*tensors.PATTERNS, *bodies.PATTERNS, *serving.PATTERNS), "server", _TRITON, at_the_door=True),
-    Table(tools.PATTERNS, "backend", _TRITON),
-    Table((*tfserving_bodies.PATTERNS, *tfserving_serving.PATTERNS), "server", _TFSERVING, at_the_door=True),
-    Table(bentoml.PATTERNS, "server", ("bentoml",), at_the_door=True),
-    Table(mlserver.PATTERNS, "server", ("mlserver",), at_the_door=True),
-    Table(kserve.PATTERNS, "server", ("kserve",), at_the_door=True),
-    Table(openinference.PATTERNS, "server", ("mlserver", "kserve"), at_the_door=True),
-    Table(json_parsers.PATTERNS, "server", at_the_door=True),
-    Table(tritonclient.PATTERNS, "client"),
-    Table(libraries.PATTERNS, "model-code"),
-    Table((*model_files.PATTERNS, *language_models.PATTERNS, *onnx_runtime.PATTERNS, *pytorch.PATTERNS), "backend"),
-    Table((*tensorflow.PATTERNS, *devices.PATTERNS), "backend"),
-    Table(python.PATTERNS, "model-code"),
-    Table((*hosts.PATTERNS, *processes.PATTERNS), "server"),
-    Table(cluster.PATTERNS, "gateway"),
+    PatternTable(clients.UNREADABLE_ANSWERS, "client"),
+    PatternTable(model_files.PLACEHOLDERS, "server"),
+    PatternTable(python_code.PATTERNS, "model-code", _TRITON),
+    PatternTable((*startup.PATTERNS, *configs.PATTERNS, *ensembles.PATTERNS), "server", _TRITON, at_the_door=True),
+    PatternTable((*mismatches.PATTERNS, *backends.PATTERNS), "backend", _TRITON),
+    PatternTable((*tensors.PATTERNS, *bodies.PATTERNS, *serving.PATTERNS), "server", _TRITON, at_the_door=True),
+    PatternTable(tools.PATTERNS, "backend", _TRITON),
+    PatternTable((*tfserving_bodies.PATTERNS, *tfserving_serving.PATTERNS), "server", _TFSERVING, at_the_door=True),
+    PatternTable(bentoml.PATTERNS, "server", ("bentoml",), at_the_door=True),
+    PatternTable(mlserver.PATTERNS, "server", ("mlserver",), at_the_door=True),
+    PatternTable(kserve.PATTERNS, "server", ("kserve",), at_the_door=True),
+    PatternTable(openinference.PATTERNS, "server", ("mlserver", "kserve"), at_the_door=True),
+    PatternTable(json_parsers.PATTERNS, "server", at_the_door=True),
+    PatternTable(tritonclient.PATTERNS, "client"),
+    PatternTable(libraries.PATTERNS, "model-code"),
+    PatternTable(
+        (*model_files.PATTERNS, *language_models.PATTERNS, *onnx_runtime.PATTERNS, *pytorch.PATTERNS), "backend"
+    ),
+    PatternTable((*tensorflow.PATTERNS, *devices.PATTERNS), "backend"),
+    PatternTable(python.PATTERNS, "model-code"),
+    PatternTable((*hosts.PATTERNS, *processes.PATTERNS), "server"),
+    PatternTable(cluster.PATTERNS, "gateway"),
 )
-_AROUND = (Table(clients.PATTERNS, "client"), Table(gateways.PATTERNS, "gateway"), Table(harmless.LOGS, "server"))
+_AROUND = (
+    PatternTable(clients.PATTERNS, "client"),
+    PatternTable(gateways.PATTERNS, "gateway"),
+    PatternTable(harmless.LOGS, "server"),
+)
 
 
-def _rows(*tables: Table) -> list[Row]:
-    return [Row(pattern, table) for table in tables for pattern in table.patterns]
+def _rows(*tables: PatternTable) -> list[PatternRow]:
+    return [PatternRow(pattern, table) for table in tables for pattern in table.patterns]
 
 
-HARMLESS = _rows(Table(harmless.LINES, "server"))
-WHILE_LOADING = _rows(Table(devices.WHILE_LOADING, "backend"), Table(python_code.WHILE_LOADING, "backend", _TRITON))
+HARMLESS = _rows(PatternTable(harmless.LINES, "server"))
+WHILE_LOADING = _rows(
+    PatternTable(devices.WHILE_LOADING, "backend"), PatternTable(python_code.WHILE_LOADING, "backend", _TRITON)
+)
 # These are tried on a traceback's innermost line of code, followed by its exception.
-WITH_CODE = _rows(Table(tritonclient.WITH_CODE, "client"))
+WITH_CODE = _rows(PatternTable(tritonclient.WITH_CODE, "client"))
 
 
 @cache
-def ordered(kind: str | None = None) -> list[Row]:
+def ordered(kind: str | None = None) -> list[PatternRow]:
     """The rows for a kind of server, most telling first."""
     within = _rows(*(table for table in _WITHIN if table.fits(kind)))
     within.sort(key=lambda row: (row.pattern.last_resort, row.pattern.last_resort and bool(row.table.servers)))
     return within + _rows(*_AROUND)
 
 
-def every_row() -> list[Row]:
+def every_row() -> list[PatternRow]:
     return [*HARMLESS, *WHILE_LOADING, *WITH_CODE, *ordered()]
 
 
-def matches(rows: Iterable[Row], text: str) -> Iterator[tuple[Row, Match[str]]]:
+def matches(rows: Iterable[PatternRow], text: str) -> Iterator[tuple[PatternRow, Match[str]]]:
     lowered = text.lower()
     for row in rows:
         for keyword in row.pattern.keywords:

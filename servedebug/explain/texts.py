@@ -39,30 +39,30 @@ _START_UP = re.compile(r", in (?:load|_?load_\w+|initialize|import_service|start
 _UNPICKLING = re.compile(r"(?:pickle\.py|pickle_utils\.py)(?:\", line |\()\d+(?:, in |\): )_?(?:load|unpickle)")
 
 
-class Frame(NamedTuple):
+class QuotedFrame(NamedTuple):
     file: str
     line: int
     code: str | None = None
 
 
-class Message(NamedTuple):
+class ErrorText(NamedTuple):
     """One error. Its texts are each on one line."""
 
     whole: str  # without a traceback's frames: they quote code, which may hold any words
     exception: str  # a traceback's last exception, or nothing
-    frame: Frame | None  # the innermost one that isn't a library's
+    frame: QuotedFrame | None  # the innermost one that isn't a library's
     in_server: bool  # the frames are of a server's process, not a client's
     is_at_start: bool  # they are of a server that loads a model, and not of one that answers a request
     is_unpickling: bool
 
 
-def message_of(text: str) -> Message:
+def message_of(text: str) -> ErrorText:
     lines = _COLOUR.sub("", _ends(text, _KEPT_OF_A_TRACEBACK))
     lines = re.sub(r"\\{1,8}n", "\n", re.sub(r'\\{1,16}"', '"', lines)).translate(_PLAIN_QUOTES)
     if "│" in lines:
         lines = _BOXED_CODE.sub("", _BOXED_FRAME.sub(r'  File "\1", line \2, in \3', lines))
     whole = one_line(_PYTHON_FRAME.sub("", lines))
-    of_backend = [Frame(found["file"], int(found["line"])) for found in _BACKEND_FRAME.finditer(whole)]
+    of_backend = [QuotedFrame(found["file"], int(found["line"])) for found in _BACKEND_FRAME.finditer(whole)]
     of_python = [_frame(found) for found in _PYTHON_FRAME.finditer(lines)]
     # People often paste only the end of a traceback.
     exception = last_exception(f"{_TRACEBACK}\n{lines}" if of_python else lines) or ""
@@ -75,7 +75,7 @@ def message_of(text: str) -> Message:
     is_serving = is_answering and not any(map(_CLIENT_LIBRARY.search, files))
     in_server = bool(of_backend) or is_serving or any(map(_MODEL_SERVER.search, files))
     is_at_start = in_server and not is_answering and bool(_START_UP.search(lines))
-    return Message(whole, exception, own, in_server, is_at_start, bool(_UNPICKLING.search(lines)))
+    return ErrorText(whole, exception, own, in_server, is_at_start, bool(_UNPICKLING.search(lines)))
 
 
 def one_line(text: str) -> str:
@@ -102,6 +102,6 @@ def _ends(text: str, kept: int) -> str:
     return f"{text[:kept]} {text[-kept:]}"
 
 
-def _frame(found: re.Match[str]) -> Frame:
+def _frame(found: re.Match[str]) -> QuotedFrame:
     code = found["code"].lstrip("\n").partition("\n")[0].strip(" |")
-    return Frame(found["file"], int(found["line"]), code or None)
+    return QuotedFrame(found["file"], int(found["line"]), code or None)

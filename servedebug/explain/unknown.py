@@ -8,7 +8,7 @@ from servedebug.core.cause import Cause, Writer
 from servedebug.core.text import shorten
 from servedebug.explain.hints import hint_for
 from servedebug.explain.patterns import RELEASES_DIFFER, UNEXPLAINED
-from servedebug.explain.texts import Message
+from servedebug.explain.texts import ErrorText
 
 # Exceptions that come from the code as it is written, whatever data it is given.
 _SLIP_IN_CODE = re.compile(
@@ -55,7 +55,7 @@ def blame(text: str) -> str:
     return _after_hint(text, "The text doesn't show whether the model or the data that it got is at fault.")
 
 
-def next_step(message: Message) -> str:
+def next_step(message: ErrorText) -> str:
     """For an error inside a model that runs by itself."""
     if re.search(r"Failed to process the request\(s\)|\.py\(\d+\): ", message.whole):
         return f"{_RUN_PYTHON} stops at the exception, without a server."
@@ -66,7 +66,7 @@ def next_step(message: Message) -> str:
     return _WHOLE_LOG
 
 
-def why_not_loaded(reason: Message) -> Cause:
+def why_not_loaded(reason: ErrorText) -> Cause:
     words = _words(reason.exception or reason.whole) or "no reason is given"
     if reason.is_unpickling:
         help = "Compare the releases of Python, joblib and the model's library with those that saved it."
@@ -82,7 +82,7 @@ def why_not_loaded(reason: Message) -> Cause:
     return Cause("model-unavailable", UNEXPLAINED, f"it didn't load: {words}", help, writer="server")
 
 
-def clue_in(message: Message, logged: str | None = None) -> Cause | None:
+def clue_in(message: ErrorText, logged: str | None = None) -> Cause | None:
     """For a text that no pattern matches. `logged` are its words, if a log marks them as an error."""
     if answer := _ANSWER.search(message.exception or message.whole):
         help = f"The text doesn't show whether the request is at fault. {_CHECK} compares it with the signature."
@@ -101,7 +101,7 @@ def clue_in(message: Message, logged: str | None = None) -> Cause | None:
     return _clue(writer, f"the {writer} logged: {_words(logged)}", help)
 
 
-def _of_unknown_writer(message: Message) -> Cause | None:
+def _of_unknown_writer(message: ErrorText) -> Cause | None:
     """An exception's line, or a status, without what stood around it."""
     error = _BARE_ERROR.search(message.whole)
     if error is None:
@@ -112,7 +112,7 @@ def _of_unknown_writer(message: Message) -> Cause | None:
     return _clue(None, f"the error is {_words(error[0])}", help)
 
 
-def _raised_in_client(message: Message) -> Cause:
+def _raised_in_client(message: ErrorText) -> Cause:
     words = _words(message.exception or message.whole)
     script = shlex.quote(message.frame.file) if message.frame else "CLIENT.py"
     help = f"`servedebug watch python {script}` shows each call that it makes, and each answer."

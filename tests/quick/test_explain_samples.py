@@ -7,7 +7,7 @@ from servedebug.core.catalogue import CODES
 from servedebug.explain import tables
 from servedebug.explain.causes import Setting, read_error, read_failed_load
 from servedebug.explain.keywords import keywords_of
-from servedebug.explain.loads import Outcome
+from servedebug.explain.loads import LoadOutcome
 from servedebug.explain.texts import one_line
 
 ROWS = tables.every_row()
@@ -15,7 +15,7 @@ ROWS = tables.every_row()
 
 def first_row(row):
     if row in tables.WHILE_LOADING:
-        return read_failed_load([Outcome("net", row.pattern.sample, "triton")], Setting()).row
+        return read_failed_load([LoadOutcome("net", row.pattern.sample, "triton")], Setting()).row
     return read_error(row.pattern.sample, Setting()).row
 
 
