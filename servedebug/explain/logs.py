@@ -196,7 +196,9 @@ class _Log:
         identity = (first.code, first.model, first.line, re.sub(r"\b(?:0x)?[\da-f-]*\d[\da-f-]*", "", first.message))
         if identity not in self._errors:
             is_mild = is_mild or first.code == "success"
-            group = "unknown" if clue else "mild" if is_mild else "known"
+            group = "mild" if is_mild else "known"
+        if clue:
+            group = "unknown"
             if self._kept[group] >= MOST_FAILURES:
                 return _Meaning(outcomes, is_left_out=not is_mild)
             self._kept[group] += 1

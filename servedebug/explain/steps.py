@@ -44,7 +44,9 @@ def refused_by_step(cause: Cause, text: str, origin: ErrorOrigin, around: list[M
         return replace(cause, message=refusal, help=help, request_at_fault=True)
     writers = list(dict.fromkeys(step for step, _ in outputs))
     if len(writers) > 1 or len(outputs) < len(wires):
-        sources = [f'the step "{step}"' for step in writers] + ["the request"] * (len(outputs) < len(wires))
+        sources = [f'the step "{step}"' for step in writers]
+        if len(outputs) < len(wires):
+            sources.append("the request")
         help = f"{marked(cause.help)} That step's inputs come from {' and '.join(sources)}."
         return replace(cause, message=refusal, help=help)
 

@@ -76,7 +76,7 @@ def _lint_folder(path: str, inspector: Inspector, settings: LintSettings) -> lis
     verdicts = _note_of_level(path, found) + lint_found(found, settings) + _worth_saying(launches)
     if not (verdicts or found.checkpoints):
         verdicts = launches  # the project serves models that it doesn't hold
-    return verdicts or _lint_without_models(path, found, settings)
+    return verdicts or _lint_without_models(path, found)
 
 
 def _worth_saying(launches: list[ModelVerdict]) -> list[ModelVerdict]:
@@ -126,7 +126,7 @@ def _is_one_repository(path: str, found: Found, inspector: Inspector) -> bool:
     return are_misplaced and all(parent_of(base) == path for base in found.bases)
 
 
-def _lint_without_models(path: str, found: Found, settings: LintSettings) -> list[ModelVerdict]:
+def _lint_without_models(path: str, found: Found) -> list[ModelVerdict]:
     checkpoints = found.checkpoints or ([path] if is_checkpoint(contents(path)) else [])
     if checkpoints:
         return [
@@ -159,7 +159,7 @@ def _lint_archive(path: str, settings: LintSettings) -> list[ModelVerdict]:
             verdicts = lint_found(replace(found, exports=[]), settings, warns_of_strays=False)
             verdicts += [] if verdicts else [tfserving.lint_base(export, settings) for export in found.exports]
         elif found.checkpoints:
-            verdicts = _lint_without_models(folder, found, settings)
+            verdicts = _lint_without_models(folder, found)
         else:
             raise not_read(path, found.foreign[0][1] if found.foreign else None)
         return list(map(at_known_places, verdicts))

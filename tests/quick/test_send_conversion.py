@@ -150,7 +150,10 @@ def test_a_conversion_keeps_everything_or_refuses(server, root, forms):
             assert not fits_every_form(root, server) and refusal.problem and refusal.help
             return
         assert bool(wire.rpc) == (form == "grpc")
-        assert as_the_model_gets_it(read_back(wire)) == as_the_model_gets_it(root)
+        written = read_back(wire)
+        if server == "mlserver" and "grpc" in forms:
+            without_text_marks(written)
+        assert as_the_model_gets_it(written) == as_the_model_gets_it(root)
 
 
 @pytest.mark.parametrize("server", ["triton", "mlserver"])

@@ -27,7 +27,7 @@ def hook_frames(data: bytes) -> None:
     """With `no_model`, no server is asked, whatever address a frame names."""
     options = Options(no_model=True)
     session = Session(Setup(options), Home(options), Observations(keeps_calls=True), say=len)
-    session.report = io.StringIO()
+    session.report.file = io.StringIO()
     for seen in seen_in(io.BytesIO(data), Assembler(0, _folder().name)):
         session.handle(seen)
     session.summarise(Counter())
