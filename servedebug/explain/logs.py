@@ -197,8 +197,8 @@ class _Log:
         if identity not in self._errors:
             is_mild = is_mild or first.code == "success"
             group = "mild" if is_mild else "known"
-        if clue:
-            group = "unknown"
+            if clue:
+                group = "unknown"
             if self._kept[group] >= MOST_FAILURES:
                 return _Meaning(outcomes, is_left_out=not is_mild)
             self._kept[group] += 1
