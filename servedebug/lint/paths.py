@@ -12,7 +12,7 @@ from servedebug.lint.launch import linting as launch
 from servedebug.lint.projects import lint_found
 from servedebug.lint.scan import Found, is_project, scan
 from servedebug.lint.settings import LintSettings
-from servedebug.lint.stand_ins import StandIns, at_known_places
+from servedebug.lint.stand_ins import StandInFolders, at_known_places
 from servedebug.lint.tfserving import linting as tfserving
 from servedebug.lint.tfserving.folders import FILES, KERAS_SUFFIXES
 from servedebug.lint.triton import linting as triton
@@ -148,7 +148,7 @@ def _lint_archive(path: str, settings: LintSettings) -> list[ModelVerdict]:
     """As SageMaker serves it: Triton in explicit mode, or TF Serving on each numbered SavedModel."""
     from servedebug.lint.archives import unpack
 
-    with StandIns() as stand_ins:
+    with StandInFolders() as stand_ins:
         folder = stand_ins.new_path(os.path.basename(path))
         stand_ins.make_folder(folder, path)
         unpack(path, folder)

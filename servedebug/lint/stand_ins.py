@@ -17,7 +17,7 @@ from servedebug.lint.folders import ModelVerdict
 _ORIGINALS: ContextVar[Mapping[str, str]] = ContextVar("originals", default=MappingProxyType({}))
 
 
-class StandIns(ExitStack):
+class StandInFolders(ExitStack):
     """A context manager, which removes the folders that it made."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import quote, suggest
 from servedebug.lint.folders import ModelVerdict, contents, subfolders
 from servedebug.lint.launch.launch import BESIDE, HERE, Launch, LaunchWord, Mount, shown, unknown_in
-from servedebug.lint.stand_ins import StandIns, at_known_places
+from servedebug.lint.stand_ins import StandInFolders, at_known_places
 
 _MOST_LEVELS_UP = 6  # from a script to its project's root
 _IN_EVERY_IMAGE = ("/tmp", "/var/tmp", "/dev/shm", "/home", "/media", "/mnt", "/srv")
@@ -60,7 +60,7 @@ def _beyond(above: list[str]) -> list[str]:
     return [] if is_root else [os.path.dirname(above[-1])]
 
 
-class View(StandIns):
+class View(StandInFolders):
     """A context manager, which removes the links that stand in for a folder that several mounts make together."""
 
     def __init__(self, launch: Launch, scanned: bool, no_weights: bool, paths: Sequence[str]) -> None:
