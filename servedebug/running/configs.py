@@ -1,14 +1,12 @@
-"""A model's config as Triton passes it to a backend, and what Triton takes back from auto-completion."""
+"""A model's config as Triton passes it to a backend."""
 
 from typing import Any
 
 from servedebug.formats.proto.text_blocks import Block
-from servedebug.lint.triton.subject import SIDES, Subject
+from servedebug.lint.triton.subject import Subject
 
 Document = dict[str, Any]
 _IDLE_MICROSECONDS = 1_000_000
-_SCHEDULERS = ("dynamic_batching", "sequence_batching", "ensemble_scheduling")
-_SCALARS: dict[str, type] = {"string": str, "bool": bool}
 
 
 def as_passed(subject: Subject) -> Document:
@@ -69,68 +67,3 @@ def _document(block: Block) -> Document:
 
 def _plain(value: Any) -> Any:
     return _document(value) if isinstance(value, Block) else value
-
-
-def take_completed(config: Block, completed: Document) -> str | None:
-    """Change `config` as the server does after auto_complete_config.
-
-    The server reads the completed JSON in order, and silently stops at the first value that doesn't fit its field. The
-    rest of the config is then lost. This returns that value's description.
-    """
-    read = Block(config.schema, config.kind)
-    misfit = _fill(read, completed)
-    config.put("max_batch_size", read["max_batch_size"])
-    for side in SIDES:
-        written = {tensor["name"]: tensor for tensor in config[side]}
-        config.put(side, [_with_places(tensor, written.get(tensor["name"])) for tensor in read[side]])
-    if not any(name in config for name in _SCHEDULERS):
-        for name in _SCHEDULERS:
-            if name in read:
-                config.put(name, read[name])
-    if "model_transaction_policy" in read:
-        config.put("model_transaction_policy", read["model_transaction_policy"])
-    return misfit
-
-
-def _with_places(tensor: Block, written: Block | None) -> Block:
-    """What the file says keeps its place in the file, for findings to point at."""
-    if written is not None:
-        tensor.start = written.start
-        for name in written.values:
-            if name in tensor and _plain(tensor[name]) == _plain(written[name]):
-                tensor.values[name] = written.values[name]
-    return tensor
-
-
-def _fill(block: Block, document: Document) -> str | None:
-    for name, value in document.items():
-        field = block.fields.get(name)
-        if field is None:
-            return f"the key {name!r}"
-        if field.is_map or value is None:  # the server takes no map from auto-completion
-            continue
-        for item in value if field.repeated and isinstance(value, list) else [value]:
-            if misfit := _add(block, name, item):
-                return misfit
-    return None
-
-
-def _add(block: Block, name: str, value: Any) -> str | None:
-    kind, schema = block.fields[name].kind, block.schema
-    if kind in schema.messages and isinstance(value, dict):
-        return _fill(block.add_block(name), value)
-    if kind in schema.enums:
-        members = schema.enums[kind]
-        if type(value) is int and 0 <= value < len(members):
-            value = members[value]
-        fits = value in members
-    elif kind in _SCALARS:
-        fits = isinstance(value, _SCALARS[kind])
-    else:
-        fits = kind not in schema.messages and str(value).removeprefix("-").replace(".", "", 1).isdecimal()
-        if fits and kind != "float":
-            value = int(float(value))
-    if not fits:
-        return f"the {name} {value!r}"
-    block.add(name, value)
-    return None

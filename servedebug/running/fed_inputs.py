@@ -1,6 +1,7 @@
-"""The inputs that Triton makes itself: a sequence's controls, and warm-up samples."""
+"""The inputs that Triton makes itself: a sequence's controls and states, and warm-up samples."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Container, Iterator
 from math import prod
 
 import numpy as np
@@ -16,20 +17,17 @@ from servedebug.running.scheduling import reshaped_inputs
 from servedebug.servers.triton.signature import from_config
 
 _FLAG_TYPES = {"int32_false_true": "int32", "fp32_false_true": "float32", "bool_false_true": "bool"}
-_MOST_WARM_UP_BYTES = 1 << 30
+_MOST_BYTES = 1 << 30
 
 
-def follow_sequence(open_sequences: set[int | str], query: Query, model: str) -> RunFailure | None:
-    """Note a step's start and end. A step of a sequence that didn't start in this run can't be judged."""
+def unknown_sequence(open_sequences: Container[int | str], query: Query, model: str) -> RunFailure | None:
+    """A step of a sequence that didn't start in this run can't be judged."""
     if not query.sequence_id:
         text = f"inference request to model '{model}' must specify a non-zero or non-empty correlation ID"
         return RunFailure("refused", text, text, "INVALID_ARG")
     if not (query.flags & SEQUENCE_START or query.sequence_id in open_sequences):
         text = f"the request goes on with the sequence {query.sequence_id}, which didn't start in this run"
         return RunFailure("unsupported", text, text)
-    open_sequences.add(query.sequence_id)
-    if query.flags & SEQUENCE_END:
-        open_sequences.remove(query.sequence_id)
     return None
 
 
@@ -53,6 +51,20 @@ def controls(config: Document, query: Query) -> Iterator[RunTensor]:
                     )
 
 
+def first_states(config: Document, folder: str) -> dict[str, RunTensor]:
+    """By input name. Without an `initial_state` the server's values are arbitrary, and these are zeros."""
+    batch = (1,) if config["max_batch_size"] else ()
+    states = {}
+    for state in config["sequence_batching"]["state"]:
+        name, dtype = state["input_name"], dtypes.from_spelling(state["data_type"]) or "bytes"
+        zeros = {"dims": [max(size, 1) for size in state["dims"]]}
+        entry: Document = next(iter(state["initial_state"]), zeros)
+        file = entry.get("data_file") and os.path.join(folder, "initial_state", entry["data_file"])
+        if (values := _values(entry, dtype, file)) is not None:
+            states[name] = RunTensor(name, dtype, values.reshape((*batch, *entry["dims"])).copy())
+    return states
+
+
 def _sequence_id(given: int | str, dtype: str) -> Array:
     if dtype == "bytes":
         return object_array([str(given).encode()])
@@ -70,7 +82,8 @@ def warm_up_batches(subject: Subject, config: Document) -> Iterator[tuple[str, l
         inputs = []
         for name, entry in sample["inputs"].items():
             dtype = dtypes.from_spelling(entry["data_type"]) or "bytes"
-            values = _warm_up_values(subject, entry, dtype)
+            file = entry.get("input_data_file") and subject.path("warmup", entry["input_data_file"])
+            values = _values(entry, dtype, file)
             if values is None:
                 break
             inputs.append(RunTensor(name, dtype, values.reshape((*batch, *entry["dims"]))))
@@ -80,14 +93,14 @@ def warm_up_batches(subject: Subject, config: Document) -> Iterator[tuple[str, l
             yield sample["name"], [Query(tensors, outputs) for tensors in copies]
 
 
-def _warm_up_values(subject: Subject, entry: Document, dtype: str) -> Array | None:
-    """None if the sample doesn't hold what it declares, which `lint` reports."""
+def _values(entry: Document, dtype: str, file: str | None) -> Array | None:
+    """None if a sample or a state doesn't hold what it declares, which `lint` reports."""
     count = prod(entry["dims"])
     size = count * dtypes.SIZES.get(dtype, 4)  # an empty string is its length, in four bytes
-    if min(entry["dims"], default=0) < 0 or size > _MOST_WARM_UP_BYTES:
+    if min(entry["dims"], default=0) < 0 or size > _MOST_BYTES:
         return None
-    if "input_data_file" in entry:
-        data = read_bytes(subject.path("warmup", entry["input_data_file"]))
+    if file:
+        data = read_bytes(file)
     elif entry.get("random_data") and dtype != "bytes":
         data = np.random.default_rng(0).bytes(size)  # the server's are random bytes too, not random values
     else:

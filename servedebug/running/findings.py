@@ -94,12 +94,6 @@ def of_start(failure: RunFailure | None, doubts: Sequence[str], path: str) -> li
     return found + of_failure(failure) if failure else found
 
 
-def of_misfit(misfit: str, path: str) -> Finding:
-    message = f"auto_complete_config gives {misfit}, so Triton silently drops the config from there on"
-    help = 'Write types as the config does, such as "TYPE_FP32", and dims as a list of whole numbers.'
-    return Finding("bad-model-file", Effect.ALTERED, message, help, cause="auto-complete", file=path)
-
-
 def _doubt(code: str, what: str) -> Finding:
     return Finding(code, Effect.UNKNOWN, f"the run leaves the outcome uncertain: {what}", _SEND_IT, cause="imitated")
 

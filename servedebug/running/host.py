@@ -167,8 +167,8 @@ class Host(AbstractContextManager["Host"]):
             self._python_models[folder] = PythonModel(path, server, self._new_instance, self.seconds)
         python = self._python_models[folder]
 
-        if misfit := python.complete(subject):
-            subject.add(findings.of_misfit(misfit, path))
+        if misfit := python.complete(subject, path):
+            subject.add(misfit)
         if is_new and python.failure is None and _has_sound_config(subject):
             python.initialize(subject)
         if python.failure and self._lacks_its_environment(subject, python.failure):

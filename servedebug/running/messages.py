@@ -83,6 +83,7 @@ class Answer(NamedTuple):
     failure: RunFailure | None = None
     dropped: Sequence[RunTensor] = ()  # what the model returned without being asked for it; these have no data
     doubts: Sequence[str] = ()  # what the model used that was only imitated
+    ends_empty: bool = False  # the final flag came alone, which a model that called this one gets as a response
 
     @property
     def outputs(self) -> Sequence[RunTensor]:

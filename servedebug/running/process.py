@@ -23,15 +23,22 @@ _POLL_SECONDS = 0.2
 _LEAVE_SECONDS = 5.0
 # The child's environment need not have servedebug, and must not see the packages beside it. So the child gets two
 # empty packages that lead to this folder. The working directory is taken off its path, as it is no part of a model.
+# So is a checkout of servedebug, whose `tools` and `tests` would hide a model's own modules of those names.
 _START = """
 import importlib, os, sys, types
-sys.path[:] = filter(None, sys.path)
 folder, module = sys.argv[1:]
+root = os.path.dirname(os.path.dirname(folder))
+unwanted = ("", root) if os.path.isfile(os.path.join(root, "setup.cfg")) else ("",)
+sys.path[:] = [each for each in sys.path if each not in unwanted]
 sys.argv[:] = [""]
 for name, path in (("servedebug", os.path.dirname(folder)), ("servedebug.running", folder)):
     sys.modules[name] = types.ModuleType(name)
     sys.modules[name].__path__ = [path]
-importlib.import_module("servedebug.running." + module).main()
+try:
+    child = importlib.import_module("servedebug.running." + module)
+except ImportError as error:
+    sys.exit(str(error))
+child.main()
 """
 
 

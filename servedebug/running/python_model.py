@@ -8,10 +8,12 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from servedebug.core.findings import Finding
+from servedebug.lint.triton.python.completed import take_completed
 from servedebug.lint.triton.subject import Subject
 from servedebug.running import configs, fed_inputs
 from servedebug.running.instances import Gone, ModelInstance
-from servedebug.running.messages import Answer, Query, RunFailure, Started
+from servedebug.running.messages import SEQUENCE_END, SEQUENCE_START, Answer, Query, RunFailure, RunTensor, Started
 from servedebug.transport.credentials import remember_environment
 
 if TYPE_CHECKING:
@@ -37,12 +39,13 @@ class PythonModel:
         self._server, self._new_instance = server, new_instance
         self._seconds = seconds
         self._completed: configs.Document | None = None
+        self._misfit: Finding | None = None
         self._config: configs.Document = {}
         self._idle: list[ModelInstance] = []
         self._busy = 0
-        self._sequences: set[int | str] = set()
+        self._sequences: dict[int | str, dict[str, RunTensor]] = {}  # each open one's states, by input name
 
-    def complete(self, subject: Subject) -> str | None:
+    def complete(self, subject: Subject, path: str) -> Finding | None:
         """Import the file, and change the subject's config as auto_complete_config does. Returns what didn't fit."""
         if not self._config:
             self._config = configs.as_passed(subject)
@@ -53,7 +56,9 @@ class PythonModel:
                 self._idle.append(instance)
             else:
                 instance.close()  # on the server too, nothing that auto_complete_config did to the process lasts
-        return configs.take_completed(subject.config, self._completed) if self._completed else None
+        if self._completed:
+            self._misfit = take_completed(subject, self._completed, path)
+        return self._misfit
 
     def initialize(self, subject: Subject) -> None:
         self._config = configs.as_passed(subject)
@@ -64,10 +69,28 @@ class PythonModel:
 
     def execute(self, query: Query) -> Answer:
         if "sequence_batching" in self._config:
-            if failure := fed_inputs.follow_sequence(self._sequences, query, self._config["name"]):
-                return Answer(failure=failure)
-            query = query._replace(inputs=[*query.inputs, *fed_inputs.controls(self._config, query)])
+            return self._execute_step(query)
         return self._execute([query])[0]
+
+    def _execute_step(self, query: Query) -> Answer:
+        """One step of a sequence. The server feeds its controls and states, and keeps the states that come back."""
+        if failure := fed_inputs.unknown_sequence(self._sequences, query, self._config["name"]):
+            return Answer(failure=failure)
+        if query.flags & SEQUENCE_START:
+            folder = os.path.dirname(os.path.dirname(self.path))
+            self._sequences[query.sequence_id] = fed_inputs.first_states(self._config, folder)
+        states = self._sequences[query.sequence_id]
+        if query.flags & SEQUENCE_END:
+            del self._sequences[query.sequence_id]
+
+        fed_as = {state["output_name"]: state["input_name"] for state in self._config["sequence_batching"]["state"]}
+        inputs = [*query.inputs, *fed_inputs.controls(self._config, query), *states.values()]
+        answer = self._execute([query._replace(inputs=inputs, outputs=[*query.outputs, *fed_as])])[0]
+        for tensor in answer.outputs:
+            if name := fed_as.get(tensor.name):
+                states[name] = tensor._replace(name=name)
+        responses = [[tensor for tensor in each if tensor.name in query.outputs] for each in answer.responses]
+        return answer._replace(responses=responses)
 
     def close(self) -> None:
         while self._idle:
@@ -92,8 +115,10 @@ class PythonModel:
         config = self._config
         group = config["instance_group"][0]
         version_folder = os.path.dirname(self.path)
+        # The backend keeps the completed config for itself, even if the server couldn't parse it.
+        shown = self._completed if self._misfit else config
         arguments = {
-            "model_config": json.dumps(config, separators=(",", ":"), ensure_ascii=False),
+            "model_config": json.dumps(shown, separators=(",", ":"), ensure_ascii=False),
             "model_instance_kind": group["kind"].removeprefix("KIND_"),
             "model_instance_name": f"{group['name']}_{self._busy}",
             "model_instance_device_id": str(next(iter(group["gpus"]), 0)),

@@ -7,6 +7,7 @@ from servedebug.lint.triton.python.tensors import output_line
 from tests.support.python_faults import (
     BATCHING,
     EXECUTE,
+    HEAD,
     START_UPS,
     adding,
     changed,
@@ -18,6 +19,8 @@ from tests.support.python_faults import (
 from tests.support.repositories import CONFIG, lint_one, write_model
 
 READ = 'x = pb_utils.get_input_tensor_by_name(request, "x").as_numpy()'
+READ_OTHER = READ.replace('"x"', '"gain"')
+UNWRAP = "def f(tensor):\n    return tensor.as_numpy()\n"
 NEXT = "\n            "
 
 
@@ -54,6 +57,21 @@ def test_the_start_up_is_followed(name, source, outcome, words, tmp_path):
         (changed("x.astype", "z.astype"), '"z" isn\'t defined'),
         (changed("self, requests", "self"), "execute(self, requests)"),
         (changed("pb_utils.Tensor", "pb_utils.tensor"), "Did you mean Tensor"),
+        (changed("np.float32", "int"), 'makes "y" int64'),
+        (changed("x.astype(np.float32)", "np.zeros(2)"), 'makes "y" float64'),
+        (changed("x.astype(np.float32)", "np.array([f'{x}'])"), "dtype=object"),
+        (changed(".as_numpy()", ".numpy()"), "has no numpy"),
+        (changed('(request, "x")', '(requests, "x")'), "is a list of requests"),
+        (changed("Response([", "Response(outputs=["), "no keyword outputs"),
+        (changed('pb_utils.Tensor("y", x.astype(np.float32))', "x.astype(np.float32)"), "holds a NumPy array"),
+        (changed("responses.append(", "response = ("), "nothing is added to"),
+        (changed("return responses", "yield responses"), "a generator"),
+        (changed(READ, READ + NEXT + "raise pb_utils.TritonError('no')"), "can't be raised"),
+        (changed(READ, READ + NEXT + "pb_utils.Logger.log_warning('')"), "log_warn, log_error"),
+        (changed(READ, f"try: {READ}{NEXT}except Exception as e: pb_utils.TritonError(e)"), "given an exception"),
+        (changed("x.astype", "self.x.astype"), "nothing sets it"),
+        (changed("x.astype", "self.x.astype") + "    def initialise(self, args): self.x = 1", "nothing calls"),
+        (changed(READ, READ.replace('"x"', '"z"').replace("x = ", "x = f(")[:-11] + ")") + UNWRAP, 'input "z"'),
     ],
 )
 def test_a_fault_that_fails_requests_is_a_warning_at_its_line(source, words, tmp_path):
@@ -73,10 +91,35 @@ def test_a_fault_that_fails_requests_is_a_warning_at_its_line(source, words, tmp
         changed('[pb_utils.Tensor("y"', '[pb_utils.Tensor("spare", x), pb_utils.Tensor(f"{x}"'),
         changed("        return responses", "            request.get_response_sender().send(responses[-1])"),
         changed(READ, READ + NEXT + "z: Absent = 1"),
+        changed(READ, f"{READ}{NEXT}try: x = x + 1; x = x + 1; {READ_OTHER}{NEXT}except Exception: pass"),
+        changed(READ, f"{READ}{NEXT}if x.size: continue{NEXT}{READ_OTHER}"),
+        changed('[pb_utils.Tensor("y"', '[pb_utils.get_input_tensor_by_name(request, "x"), pb_utils.Tensor("spare"'),
+        changed(READ, f"{READ}{NEXT}setattr(self, 'k', 1); self.k"),
     ],
 )
 def test_a_sound_model_gets_no_finding(source, tmp_path):
     assert lint_source(tmp_path, source, BATCHING).findings == []
+
+
+@pytest.mark.parametrize(
+    ("helper", "words"),
+    [
+        ("def read(request):\n    " + READ_OTHER, 'reads the input "gain"'),
+        ("def read(request) -> pb_utils.Tensor: pass", "no Tensor while"),
+        ("def read(:", "isn't valid Python"),
+    ],
+)
+def test_a_fault_in_a_helper_is_found_there(helper, words, tmp_path):
+    source = model("from helper import read", execute=EXECUTE.replace(READ, "x = read(request)"))
+    report = lint_one(write_model(tmp_path, files={"1/model.py": source, "1/helper.py": HEAD + helper}))
+    assert [words in fault for fault in faults(report)] == [True]
+    assert report.findings[0].file.endswith("helper.py")
+
+
+def test_a_stream_that_never_ends_is_found(tmp_path):
+    source = changed("responses.append", "request.get_response_sender().send").replace("return responses", "")
+    (fault,) = faults(lint_source(tmp_path, source, CONFIG + "model_transaction_policy { decoupled: true }"))
+    assert "never sends the final flag" in fault
 
 
 def test_what_auto_completion_adds_is_known(tmp_path):

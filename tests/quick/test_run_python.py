@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import servedebug
+from tests.support import python_faults as faults
+from tests.support import repositories
 from tests.support.cli import cli, process
 from tests.support.damaged_python import MODELS, REQUESTS
 from tests.support.small_python import LINE, X, write_model
@@ -210,3 +212,41 @@ def test_a_version_is_named_by_its_file_or_by_the_option(tmp_path):
     assert older["y"][0, 0] == 1 and "doesn't serve version 1" in older.notes[0]
     with pytest.raises(servedebug.ModelError, match="Its versions are 1, 2"):
         servedebug.load_model(folder, model_version=3)
+
+
+def _written(root, name, config, source):
+    return repositories.write_model(root, name, config, {"1/model.py": source})
+
+
+def test_one_value_that_the_server_cannot_parse_undoes_the_whole_completion(tmp_path):
+    lines = (faults.adding("input", "z"), faults.adding("output", "w", "FP32"), "return config")
+    folder = _written(tmp_path, "m", repositories.CONFIG, faults.complete(*lines))
+    (report,) = servedebug.lint(folder, run=True)
+    assert report.outcome == "loads" and '"TYPE_FP32"' in report.findings[0].help
+    assert servedebug.send(X, spec=folder, run=True)["y"].shape == (2, 2)
+    (report,) = servedebug.lint(_written(tmp_path, "bare", None, faults.complete(*lines)), run=True)
+    assert report.outcome == "fails"
+
+
+def test_a_sequence_keeps_its_state(tmp_path):
+    state = 'input_name: "sum" output_name: "next" data_type: TYPE_FP32 dims: [ 2 ]'
+    first = 'initial_state { name: "zeros" data_type: TYPE_FP32 dims: [ 2 ] zero_data: true }'
+    source = faults.changed(".as_numpy()", '.as_numpy() + pb_utils.get_input_tensor_by_name(request, "sum").as_numpy()')
+    source = source.replace("[pb_utils.Tensor(", '[pb_utils.Tensor("next", x), pb_utils.Tensor(')
+    folder = _written(
+        tmp_path, "m", f"{repositories.CONFIG}sequence_batching {{ state {{ {state} {first} }} }}", source
+    )
+    with servedebug.load_model(folder) as model:
+        for is_first, total in ((True, [[1, 2]]), (False, [[2, 4]]), (True, [[1, 2]])):
+            answer = model.run({"x": [[1, 2]]}, parameter={"sequence_id": 1, "sequence_start": is_first})
+            assert {name: array.tolist() for name, array in answer.items()} == {"y": total}
+
+
+@pytest.mark.parametrize(("ending", "count"), [("); sender.send(None, 1)", 2), (", 1)", 1)])
+def test_a_final_flag_that_comes_alone_is_an_empty_response_to_the_calling_model(tmp_path, ending, count):
+    source = faults.changed("responses.append(", "sender = request.get_response_sender(); sender.send(")
+    source = source.replace("]))", f"]){ending}").replace("return responses", "")
+    _written(tmp_path, "plain", repositories.CONFIG + "model_transaction_policy { decoupled: true }", source)
+    call = faults.CALL.replace("inputs=[]", "inputs=request.inputs()")
+    source = faults.changed("x.astype(np.float32)", f"np.full_like(x, len(list({call}.exec(decoupled=True))))")
+    assert servedebug.send(X, spec=_written(tmp_path, "m", repositories.CONFIG, source), run=True)["y"][0, 0] == count

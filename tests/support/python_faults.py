@@ -39,6 +39,7 @@ def changed(old, new):
 
 
 SETTING = "def setting(config, key):\n    return config['parameters'][key]['string_value']\n"
+CALL = "pb_utils.InferenceRequest(model_name='plain', inputs=[], requested_output_names=[])"
 REGISTERING = "D = {}\ndef register(f):\n    D['k'] = f\n@register\ndef k(): pass"
 # A name, the source, the outcome, and words of the only warning or error.
 START_UPS = [
@@ -90,9 +91,21 @@ START_UPS = [
     ("no_return", complete("config.set_max_batch_size(8)"), "fails", "doesn't return"),
     ("other_type", complete(adding("input", "x", "TYPE_INT32"), "return config"), "fails", "TYPE_INT32"),
     ("other_dims", complete(adding("output", "y", dims="[-1]"), "return config"), "fails", "[-1]"),
-    ("lower_limit", complete("config.set_max_batch_size(2)", "return config"), "fails", "lowers"),
+    ("lower_limit", complete("config.set_max_batch_size(2)", "return config"), "fails", "max_batch_size 2"),
     ("stray_return", model("return"), "fails", "isn't valid Python"),
     ("bare_type", complete(adding("input", "z", "FP32"), "return config"), "uncertain", '"TYPE_FP32"'),
+    ("unset", initialize("self.config['input']"), "fails", "attribute config"),
+    ("set_by_name", initialize("setattr(self, 'gain', 1)", "self.gain"), "uncertain", None),
+    ("key_as_attribute", initialize("args.model_name"), "fails", '["model_name"]'),
+    ("load_for_loads", initialize("json.load(args['model_config'])"), "fails", "json.loads"),
+    ("text_looked_up", initialize("pb_utils.get_input_config_by_name(args['model_config'], 'x')"), "fails", "Parse"),
+    ("short_type", initialize("pb_utils.triton_string_to_numpy('FP32')"), "fails", "TYPE_FP32"),
+    ("logs_a_dict", initialize("pb_utils.Logger.log_info(config)"), "fails", "takes text"),
+    ("in_with", initialize("with open(config['parameters']['no']): pass"), "fails", 'no key "no"'),
+    ("early_call", initialize(f"{CALL}.exec()"), "fails", "only in execute"),
+    ("as_a_dict", complete("config['max_batch_size'] = 8", "return config"), "fails", "no dictionary"),
+    ("no_such_setter", complete("config.set_batch_size(8)", "return config"), "fails", "set_max_batch_size"),
+    ("edited", complete("config.as_dict()['max_batch_size'] = 8", "return config"), "loads", None),
     ("async_start", model(members="    async def initialize(self, args): pass\n"), "loads", "never runs"),
 ]
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from servedebug.compare.traces import INDEX, MARK, read_index
 from servedebug.core.errors import ServedebugError
 from servedebug.lint.triton.config_file import parse_config
+from servedebug.lint.triton.python.completed import take_completed
 from servedebug.lint.triton.subject import Subject
 from servedebug.running import configs
 
@@ -41,7 +42,7 @@ def completed_config(data: bytes) -> None:
         document = json.loads(data)
     if isinstance(document, dict):
         subject = _subject()
-        configs.take_completed(subject.config, document)
+        take_completed(subject, document, "model.py")
         json.dumps(configs.as_passed(subject))
 
 

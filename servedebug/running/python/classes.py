@@ -202,7 +202,17 @@ class InferenceResponse:
 
 @_native
 class InferenceResponseSender:
-    __slots__ = ("_asked", "_closed", "_decoupled", "_dropped", "_failure", "_responses", "_returned", "_sends")
+    __slots__ = (
+        "_asked",
+        "_closed",
+        "_decoupled",
+        "_dropped",
+        "_ends_empty",
+        "_failure",
+        "_responses",
+        "_returned",
+        "_sends",
+    )
 
     def __init__(self, asked: Sequence[str], decoupled: bool | None) -> None:
         self._asked, self._decoupled = asked, decoupled
@@ -210,6 +220,7 @@ class InferenceResponseSender:
         self._dropped: dict[str, messages.RunTensor] = {}
         self._failure: RunFailure | None = None
         self._sends = 0
+        self._ends_empty = False
         self._returned = False  # execute has returned the response, and hasn't sent it itself
         self._closed = threading.Event()
 
@@ -231,6 +242,7 @@ class InferenceResponseSender:
         if response is not None and self._failure is None:
             _keep(self, response)
         if flags:
+            self._ends_empty = response is None
             self._closed.set()
 
 
@@ -364,6 +376,8 @@ class InferenceRequest:
         if answer.failure:
             error = TritonError(answer.failure.text, ErrorCode[answer.failure.code])
             responses.append(InferenceResponse([], error))
+        if decoupled and answer.ends_empty:
+            responses.append(InferenceResponse([]))
         return ResponseIterator(responses) if decoupled else responses[-1]
 
     def async_exec(self, decoupled: bool = False) -> Any:

@@ -14,10 +14,10 @@ from typing import Any, Callable, NoReturn, Protocol
 
 import numpy as np
 
+from servedebug.lint.triton.python.model_config import ModelConfig
 from servedebug.running.messages import Answer, Frame, Query, RunFailure, Started
 from servedebug.running.python import classes, frames, utils
 from servedebug.running.python.binding import MODULE
-from servedebug.running.python.completion import ModelConfig
 
 PB_UTILS = "triton_python_backend_utils"
 _POLL_SECONDS = 0.02
@@ -242,7 +242,8 @@ class Stub:
         failure = sender._failure or (None if self._is_answered(sender) else failure)
         if failure and self._failed_call:
             failure = failure._replace(after=self._failed_call)
-        return Answer(list(sender._responses), failure, list(sender._dropped.values()), list(self._doubts))
+        dropped = list(sender._dropped.values())
+        return Answer(list(sender._responses), failure, dropped, list(self._doubts), sender._ends_empty)
 
     def _failure(self, error: BaseException, method: str) -> RunFailure:
         if isinstance(error, _Broken):
@@ -251,7 +252,10 @@ class Stub:
         if isinstance(error, _Stopped):
             return RunFailure(error.kind, str(error), str(error), frames=found)
         text = frames.as_the_server_words_it(error)
-        failure = RunFailure("raised", text, frames.headline(error), frames=found, variables=self._arrays_at(error))
+        summary = frames.headline(error)
+        if error.__cause__:
+            summary += f", after it caught {frames.headline(error.__cause__)}"
+        failure = RunFailure("raised", text, summary, frames=found, variables=self._arrays_at(error))
         if utils.misses and ("NoneType" in text or "should not be empty" in text):
             failure = failure._replace(miss=utils.misses[-1])
         self._on_error(error)

@@ -1,17 +1,24 @@
 """The config as a Python model gets it, and what `auto_complete_config` may do to it."""
 
+import json
 from typing import Any
 
-from servedebug.core.text import listing, quote
 from servedebug.formats.proto.text_blocks import Block
-from servedebug.lint.triton.python.values import UNKNOWN, Fault, Memory, Unproved
-from servedebug.lint.triton.schema import NO_TYPE, SCHEMA, TYPE_NAMES
-from servedebug.lint.triton.subject import SIDES, Subject
+from servedebug.lint.triton.python.model_config import ModelConfig
+from servedebug.lint.triton.python.values import UNKNOWN, Fault, Memory, Method, Unproved
+from servedebug.lint.triton.schema import SCHEMA
+from servedebug.lint.triton.subject import CONFIG, SIDES, Subject
 
 _AS_WRITTEN = ("max_batch_size", "input", "output", "parameters", "model_transaction_policy")
 _ADDED_BY_THE_SERVER = ("version_policy", "optimization")
-_COMPLETED = ("max_batch_size", "input", "output", "model_transaction_policy", "dynamic_batching")
-_KEYS = {"input": ("name", "data_type", "dims", "optional"), "output": ("name", "data_type", "dims")}
+_CHANGED_BY = {
+    "add_input": "input",
+    "add_output": "output",
+    "set_max_batch_size": "max_batch_size",
+    "set_dynamic_batching": "dynamic_batching",
+    "set_model_transaction_policy": "model_transaction_policy",
+}
+_COMPLETED = tuple(_CHANGED_BY.values())
 
 
 def config_document(subject: Subject) -> dict[str, Any]:
@@ -42,94 +49,54 @@ def _with_defaults(block: Any) -> Any:
 
 
 class CompletingConfig:
-    """The argument of `auto_complete_config`. Each change goes straight into the subject's config."""
+    """The argument of `auto_complete_config`. The backend's own rules are applied to what is known of the config."""
 
     def __init__(self, subject: Subject) -> None:
-        self.config = subject.config
-        self.document = config_document(subject)
-        self.mistyped: list[tuple[str, str, str]] = []  # a side, a name, and a type that Triton doesn't know
+        self._config = ModelConfig("{}")
+        self.document = self._config.as_dict()
+        self.document |= config_document(subject)
+        self.known: dict[str, Any] = {}  # the parts that it may change, as they were when we last could tell
+
+    def method(self, name: str) -> Method:
+        if not hasattr(self._config, name):
+            methods = ", ".join(["as_dict", *_CHANGED_BY])
+            raise Fault(f"the config of auto_complete_config has no {name}", f"Its methods are {methods}.")
+        if name != "as_dict" and name not in _CHANGED_BY:
+            raise Unproved
+        return Method(self, name)
 
     def call(self, method: str, args: list[Any], memory: Memory) -> Any:
-        if not memory.is_plain(args):
+        if method == "as_dict" and not args:
+            return self.document
+        part = self.document.get(_CHANGED_BY.get(method, ""))
+        is_known = method == "set_dynamic_batching" or memory.is_plain(part)
+        if not (is_known and memory.is_plain(args) and memory.current(self.document) is self.document):
             raise Unproved
-        match method, args:
-            case "as_dict", []:
-                return self.document
-            case "set_max_batch_size", [int(size)]:
-                self._set_batch_limit(size)
-            case "set_dynamic_batching", []:
-                self._set_dynamic_batching()
-            case "set_model_transaction_policy", [{"decoupled": bool(decoupled), **rest}] if not rest:
-                self._set_decoupled(decoupled)
-            case "add_input" | "add_output", [dict(tensor)]:
-                self._add(method.removeprefix("add_"), tensor)
-            case _:
-                raise Unproved
-        self._show_changes()
+        try:
+            getattr(self._config, method)(*args)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            tensor = next((each.get("name") for each in args if isinstance(each, dict)), None)
+            message = f"{method} raises {type(error).__name__}: {error}"
+            help = f"Correct the call, or make {CONFIG} agree with it."
+            raise Fault(message, help, "model-mismatch", tensor if isinstance(tensor, str) else None) from None
+        self.take_stock(memory)
         return None
 
-    def _show_changes(self) -> None:
-        written = _with_defaults(self.config)
-        self.document |= {name: written[name] for name in _COMPLETED if name in written}
-
-    def is_as_shown(self, memory: Memory) -> bool:
-        """Whether the code left the document of `as_dict` alone, which would change the config too."""
-        written = _with_defaults(self.config)
-        shown = {name: self.document.get(name) for name in (*SIDES, "max_batch_size", "model_transaction_policy")}
-        is_known = memory.current(self) is self and memory.current(self.document) is self.document
-        return is_known and memory.is_plain(shown) and shown == {name: written.get(name) for name in shown}
-
-    def _set_batch_limit(self, size: int) -> None:
-        written = self.config["max_batch_size"]
-        if written > size:
-            raise _conflict(f"lowers max_batch_size from the config's {written} to {size}")
-        if size > written:
-            self.config.put("max_batch_size", size)
-
-    def _set_dynamic_batching(self) -> None:
-        if "sequence_batching" in self.config:
-            raise _conflict("sets dynamic batching, and the config has sequence_batching")
-        if "dynamic_batching" not in self.config:
-            self.config.add_block("dynamic_batching")
-
-    def _set_decoupled(self, decoupled: bool) -> None:
-        policy = self.config["model_transaction_policy"]
-        if policy.unknown:
-            raise Unproved
-        if "model_transaction_policy" not in self.config:
-            self.config.add_block("model_transaction_policy").put("decoupled", decoupled)
-        elif policy["decoupled"] != decoupled:
-            raise _conflict(f"sets decoupled to {decoupled}, and the config says otherwise")
-
-    def _add(self, side: str, tensor: dict[Any, Any]) -> None:
-        if set(tensor) - set(_KEYS[side]) or set(_KEYS["output"]) - set(tensor):
-            message = f"auto_complete_config adds an {side} with the keys {listing(tensor)}"
-            raise Fault(message, 'Give it "name", "data_type" and "dims". Only an input can also have "optional".')
-        name, data_type, dims = tensor["name"], tensor["data_type"], tensor["dims"]
-        if not (isinstance(name, str) and isinstance(dims, list) and all(type(size) is int for size in dims)):
-            raise Unproved
-        block = next((each for each in self.config[side] if each["name"] == name), None)
-        if block is not None:
-            _check_agreement(block, side, tensor)
-        if data_type not in TYPE_NAMES.values():
-            self.mistyped.append((side, name, str(data_type)))
-            raise Unproved
-        block = block or self.config.add_block(side)
-        for key, value in tensor.items():
-            if block[key] != value:
-                block.put(key, value)
+    def take_stock(self, memory: Memory) -> bool:
+        """Note the parts that are known now, and say whether all are. The code may change `as_dict`'s document too."""
+        if UNKNOWN in (memory.current(self), memory.current(self.document)):
+            return False
+        parts = {name: self.document[name] for name in _COMPLETED if self.document.get(name, UNKNOWN) is not UNKNOWN}
+        plain = {name: part for name, part in parts.items() if memory.is_plain(part)}
+        try:
+            self.known |= json.loads(json.dumps(plain))
+        except TypeError:  # a set, or bytes
+            return False
+        return plain.keys() == parts.keys() >= {"max_batch_size", *SIDES}
 
 
-def _check_agreement(block: Block, side: str, tensor: dict[Any, Any]) -> None:
-    if block.unknown:
-        raise Unproved
-    for key, value in tensor.items():
-        if block[key] != value and block[key] not in (NO_TYPE, []):
-            name = tensor["name"]
-            raise _conflict(f"gives the {side} {quote(name)} the {key} {value}, and the config has {block[key]}", name)
-
-
-def _conflict(what: str, tensor: str | None = None) -> Fault:
-    return Fault(
-        f"auto_complete_config {what}", "Make the two agree, or leave it to one of them.", "model-mismatch", tensor
-    )
+def refuse_items_of(container: Any) -> Any:
+    """The container of a `container[key]`, unless it is the argument of `auto_complete_config`."""
+    if isinstance(container, CompletingConfig):
+        raise Fault("the config of auto_complete_config is no dictionary", "Use its methods, or its as_dict().")
+    return container

@@ -9,7 +9,7 @@ from typing import Any
 
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import quote, shorten
-from servedebug.lint.triton.python.completion import CompletingConfig
+from servedebug.lint.triton.python.completion import CompletingConfig, refuse_items_of
 from servedebug.lint.triton.python.library import Libraries
 from servedebug.lint.triton.python.source import Located, PythonFile, called_name
 from servedebug.lint.triton.python.values import (
@@ -128,7 +128,8 @@ class Expressions:
             case ast.Attribute(value=owner, attr=name):
                 return self.attribute(self.value(owner, scope), name)
             case ast.Subscript(value=container, slice=key):
-                return self.libraries.item(self.value(container, scope), self.value(key, scope), _written(container))
+                whole = refuse_items_of(self.value(container, scope))
+                return self.libraries.item(whole, self.value(key, scope), _written(container))
             case ast.Call():
                 return self._call(node, scope)
             case ast.BinOp(left=left, op=op, right=right):
@@ -206,11 +207,23 @@ class Expressions:
             return self.libraries.attribute(owner, name)
         if isinstance(owner, Scope | Class | ClassInstance) and (member := _member(owner, name)) is not _ABSENT:
             return member
-        if isinstance(owner, (*CONTAINERS, str, CompletingConfig)):
+        if isinstance(owner, CompletingConfig):
+            return owner.method(name)
+        if isinstance(owner, ClassInstance) and self._surely_lacks(owner, name):
+            raise Fault(f"nothing has set the attribute {name} by now", "Set it first, or correct its spelling.")
+        if isinstance(owner, (*CONTAINERS, str)):
+            if not hasattr(owner, name):
+                help = f'For a key, write ["{name}"].' if isinstance(owner, dict) else "Correct its spelling."
+                raise Fault(f"a {type(owner).__name__} has no attribute {name}", help)
             return Method(owner, name)
         if owner is None and self.libraries.why_none and not hasattr(None, name):
             raise self.libraries.why_none
         raise Unproved
+
+    def _surely_lacks(self, instance: ClassInstance, name: str) -> bool:
+        """Any step that we couldn't follow may have set it."""
+        is_plain = not instance.of.is_open and "__getattr__" not in instance.of.names
+        return is_plain and not self.doubts and not self.faults and not name.startswith("__")
 
     def _either(self, node: ast.BoolOp, scope: Scope) -> Any:
         for operand in node.values[:-1]:
@@ -232,6 +245,9 @@ class Expressions:
     def _call(self, node: ast.Call, scope: Scope) -> Any:
         if any(each.arg is None for each in node.keywords) or called_name(node) == "super":
             raise Unproved
+        if _calls_another_model(node, scope.source):
+            message = "a call to another model works only in execute, and this one is made while the model loads"
+            raise Fault(message, "Make it in execute, on the first request.")
         function = self.value(node.func, scope)
         args = self._each(node.args, scope)
         keywords = {str(each.arg): self.value(each.value, scope) for each in node.keywords}
@@ -252,6 +268,13 @@ class Expressions:
                 return function.owner.call(function.name, args, self.memory)
             return self.libraries.call_method(function, args, _written(getattr(node.func, "value", node.func)))
         raise Unproved
+
+
+def _calls_another_model(node: ast.Call, source: PythonFile) -> bool:
+    if not isinstance(node.func, ast.Attribute) or node.func.attr != "exec":
+        return False
+    request = source.value_of(node.func.value)
+    return isinstance(request, ast.Call) and source.backend_name(request.func) == "InferenceRequest"
 
 
 def _look_up(name: str, scope: Scope | None) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 from servedebug.core.text import quote, suggest
 from servedebug.lint.triton.python.source import PB_UTILS
 from servedebug.lint.triton.python.values import (
+    CONTAINERS,
     SCALARS,
     UNKNOWN,
     UNKNOWN_TEXT,
@@ -38,11 +39,11 @@ _EARLY_NAMES = _words(
     "TRITONSERVER_REQUEST_RELEASE_RESCHEDULE np json struct __file__"
 )
 BACKEND_NAMES = _LATE_NAMES + _EARLY_NAMES
+LOGGER_NAMES = _words("log log_info log_warn log_error log_verbose INFO WARNING ERROR VERBOSE LogLevel")
 _NUMPY_NAMES = _words(
     "ndarray array asarray dtype bool_ object_ bytes_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 "
     "float32 float64 nan inf pi newaxis"
 )
-_LOG_METHODS = ["log", "log_info", "log_warn", "log_error", "log_verbose", "info", "debug", "warning", "error"]
 _REMOVED_MODULES = _words(
     "imp distutils asynchat asyncore smtpd aifc audioop cgi cgitb chunk crypt imghdr lib2to3 mailcap nis nntplib "
     "pipes sndhdr sunau telnetlib uu xdrlib"
@@ -55,7 +56,8 @@ _INSPECTED = _words(
     "warnings"
 )
 _NEVER_FAIL = {"builtins.print", "time.time", "time.perf_counter", "threading.Lock", "threading.RLock"}
-_NEVER_FAIL |= {f"{logger}.{name}" for logger in (f"{PB_UTILS}.Logger", "logging.root") for name in _LOG_METHODS}
+_NEVER_FAIL |= {f"{PB_UTILS}.Logger.{name}" for name in LOGGER_NAMES if name.startswith("log")}
+_NEVER_FAIL |= {f"logging.root.{name}" for name in ("info", "debug", "warning", "error")}
 _PURE: dict[str, Callable[..., Any]] = {
     **{f"builtins.{each.__name__}": each for each in (int, float, str, bool, len, list, tuple, dict, set, min, max)},
     "json.loads": json.loads,
@@ -104,9 +106,9 @@ class Libraries:
     def call(self, function: Library, args: list[Any], keywords: dict[str, Any]) -> Any:
         name = function.name
         if name.startswith(f"{PB_UTILS}.Logger."):
-            is_text = len(args) == 1 and (isinstance(args[0], str) or args[0] is UNKNOWN_TEXT)
-            if keywords or not is_text:
-                raise Unproved
+            _check_logged(args, keywords)
+        if name == "json.load" and args and isinstance(args[0], ConfigJson):
+            raise Fault("json.load takes a file, and the config is text", "Write json.loads.")
         if name in _NEVER_FAIL and keywords.keys() <= {"flush", "end", "sep"}:
             return UNKNOWN
         if name == "logging.getLogger":
@@ -137,6 +139,9 @@ class Libraries:
             case "triton_string_to_numpy", [str(data_type)] if data_type in TYPE_NAMES.values():
                 if data_type != "TYPE_BF16":
                     return UNKNOWN
+            case "triton_string_to_numpy", [str(data_type)]:
+                message = f"triton_string_to_numpy knows no type {quote(data_type)}"
+                raise Fault(message, 'Write it as config.pbtxt does, such as "TYPE_FP32".')
             case "using_decoupled_model_transaction_policy", [dict(config)]:
                 policy = self.memory.current(config.get("model_transaction_policy", {}))
                 if self.memory.is_plain(policy) and isinstance(policy, dict):
@@ -144,6 +149,8 @@ class Libraries:
         raise Unproved
 
     def _tensor_config(self, config: Any, side: str, name: str) -> Any:
+        if isinstance(config, ConfigJson):
+            raise _unparsed("the config that is passed")
         tensors = config.get(side) if isinstance(config, dict) else None
         if not (isinstance(tensors, list) and self.memory.is_plain(tensors)):
             raise Unproved
@@ -156,7 +163,7 @@ class Libraries:
     def item(self, container: Any, key: Any, written: str) -> Any:
         """`container[key]`. `written` is the container as the source names it."""
         if isinstance(container, ConfigJson) and isinstance(key, str):
-            raise Fault(f"{written} is JSON text, and not a dictionary", "Parse it with json.loads first.")
+            raise _unparsed(written)
         if isinstance(container, dict) and isinstance(key, SCALARS):
             if key not in container:
                 raise _absent_key(container, key, written)
@@ -179,6 +186,17 @@ class Libraries:
             case str(), name, _ if name in _TEXT_METHODS:
                 return self.compute(getattr(owner, name), *args)
         raise Unproved
+
+
+def _check_logged(args: list[Any], keywords: dict[str, Any]) -> None:
+    if args and isinstance(args[0], (*CONTAINERS, int, float)):
+        raise Fault(f"Logger takes text, and is given a {type(args[0]).__name__}", "Pass str(...) of it.")
+    if keywords or len(args) != 1 or not (isinstance(args[0], str) or args[0] is UNKNOWN_TEXT):
+        raise Unproved
+
+
+def _unparsed(written: str) -> Fault:
+    return Fault(f"{written} is JSON text, and not a dictionary", "Parse it with json.loads first.")
 
 
 def _absent_key(container: dict[Any, Any], key: Any, written: str) -> Fault:

@@ -1,99 +1,81 @@
 """What `execute` returns, against what the backend wants: a list with one response for each request."""
 
 import ast
+from collections.abc import Iterator
 
 from servedebug.core.findings import Effect
-from servedebug.lint.triton.python.source import Function, Located, PythonFile, argument, called_name, own_nodes
+from servedebug.lint.triton.python.kinds import LIST, RESPONSE, TENSOR, appends, items_of, kind_of
+from servedebug.lint.triton.python.source import Function, Located, Problem, PythonFile, called_name, own_nodes
 from servedebug.lint.triton.subject import Subject
 
 _RETURN_A_LIST = "Append a response for each request to a list, and return that after the loop."
 
 
-def check_returns(subject: Subject, source: PythonFile, execute: Function, may_use_sender: bool) -> None:
-    def warn(node: Located, message: str, help: str = _RETURN_A_LIST) -> None:
-        subject.add(source.finding(Effect.ALTERED, "python-code", node, message, help))
-
+def check_returns(subject: Subject, source: PythonFile, execute: Function, sources: list[PythonFile]) -> None:
+    """`sources` are all the model's files that were read."""
     policy = subject.config["model_transaction_policy"]
     if policy.unknown or subject.completes_unseen:
         return
-    returns = [node for node in own_nodes(execute) if isinstance(node, ast.Return) and not _is_none(node.value)]
-    last = execute.body[-1]
+    # Code that we didn't read may have been handed the requests.
+    has_unread_code = len(sources) == 1 and any(name.startswith(".") for name in source.imports.values())
+    may_use_sender = has_unread_code or any("get_response_sender" in each.attributes for each in sources)
     if policy["decoupled"]:
-        if last in returns and not may_use_sender:
-            help = "Send each response with request.get_response_sender().send(...), or remove decoupled."
-            warn(last, "the model is decoupled, so execute must return None", help)
+        problems = _of_stream(source, execute, may_use_sender, is_alone=len(sources) == 1 and not has_unread_code)
+    else:
+        problems = _of_list(subject, source, execute, may_use_sender)
+    for node, message, help in problems:
+        subject.add(source.finding(Effect.ALTERED, "python-code", node, message, help))
+
+
+def _of_stream(source: PythonFile, execute: Function, may_use_sender: bool, is_alone: bool) -> Iterator[Problem]:
+    last = execute.body[-1]
+    if isinstance(last, ast.Return) and not _is_none(last.value) and not may_use_sender:
+        help = "Send each response with request.get_response_sender().send(...), or remove decoupled."
+        yield last, "the model is decoupled, so execute must return None", help
+    elif is_alone and (send := _never_ends(source)):
+        help = "After the last response, call send(flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)."
+        yield send, "the model is decoupled and never sends the final flag, so its stream never ends", help
+
+
+def _of_list(subject: Subject, source: PythonFile, execute: Function, may_use_sender: bool) -> Iterator[Problem]:
+    if yielded := next((node for node in own_nodes(execute) if isinstance(node, ast.Yield)), None):
+        yield yielded, "execute is a generator, and the backend wants a list of responses", _RETURN_A_LIST
         return
-    if not returns and not may_use_sender and not isinstance(last, ast.Raise):
-        warn(execute, "execute returns nothing, so a client waits for ever")
+    returns = [node for node in own_nodes(execute) if isinstance(node, ast.Return) and not _is_none(node.value)]
+    if not returns and not may_use_sender and not isinstance(execute.body[-1], ast.Raise):
+        yield execute, "execute returns nothing, so a client waits for ever", _RETURN_A_LIST
     for node in returns:
-        if kind := _wrong_kind(source, node):
-            warn(node, f"execute returns {kind}, and the backend wants a list of responses")
+        if node.value and (kind := _wrong_return(source, node.value, execute)):
+            yield node, f"execute returns {kind}, and the backend wants a list of responses", _RETURN_A_LIST
     if _gets_several_requests(subject) and (place := _first_request_only(source, execute)):
-        warn(place, "execute answers only one request, so it fails whenever two are batched")
+        yield place, "execute answers only one request, so it fails whenever two are batched", _RETURN_A_LIST
 
 
 def _is_none(value: ast.expr | None) -> bool:
     return value is None or (isinstance(value, ast.Constant) and value.value is None)
 
 
-def _wrong_kind(source: PythonFile, node: ast.Return) -> str | None:
-    value = node.value and source.value_of(node.value)
-    if isinstance(value, ast.Tuple):
-        return "a tuple"
-    if value and _class_of(source, value) == "InferenceResponse":
-        return "one response"
-    if node.value and any(_class_of(source, item) == "Tensor" for item in _items(source, node.value)):
-        return "a list of tensors"
-    return None
-
-
-def _class_of(source: PythonFile, node: ast.expr) -> str:
-    """The class of pb_utils that a value is made by."""
+def _wrong_return(source: PythonFile, node: ast.expr, execute: Function) -> str | None:
+    kind = kind_of(source, node)
+    if kind and kind != LIST:
+        return kind
+    for item in items_of(source, node):
+        if (kind := kind_of(source, item)) not in (None, RESPONSE):
+            return "a list of tensors" if kind == TENSOR else f"a list that holds {kind}"
     value = source.value_of(node)
-    return source.backend_name(value.func) if isinstance(value, ast.Call) else ""
+    is_untouched = isinstance(node, ast.Name) and source.uses(node) == [node] and not source.is_shared(node, execute)
+    return (
+        "a list that nothing is added to" if is_untouched and isinstance(value, ast.List) and not value.elts else None
+    )
 
 
-def _appends(source: PythonFile, variable: ast.expr) -> list[ast.Call]:
-    methods = [source.parents[use] for use in source.uses(variable)]
-    calls = [source.parents[each] for each in methods if isinstance(each, ast.Attribute) and each.attr == "append"]
-    return [call for call in calls if isinstance(call, ast.Call) and len(call.args) == 1]
-
-
-def _items(source: PythonFile, node: ast.expr) -> list[ast.expr]:
-    """What a list is written with, and what is appended to it."""
-    value = source.value_of(node)
-    if not isinstance(value, ast.List):
-        return []
-    return value.elts + [call.args[0] for call in _appends(source, node)]
-
-
-def check_arguments(subject: Subject, source: PythonFile) -> None:
-    """The classes of pb_utils convert nothing, and raise TypeError."""
-    for call in source.calls:
-        if fault := _wrong_argument(source, call):
-            subject.add(source.finding(Effect.ALTERED, "python-code", call, *fault))
-
-
-def _wrong_argument(source: PythonFile, call: ast.Call) -> tuple[str, str] | None:
-    class_name = source.backend_name(call.func)
-    if class_name == "Tensor" and (array := argument(call, 1, "numpy_array")):
-        value = source.value_of(array)
-        is_listed = isinstance(value, ast.Call) and called_name(value) == "tolist"
-        if is_listed or isinstance(value, ast.List | ast.ListComp):
-            return "pb_utils.Tensor takes a NumPy array, and is given none", "Wrap it in np.array(..., dtype=...)."
-    if class_name == "InferenceResponse":
-        tensors, error = argument(call, 0, "output_tensors"), argument(call, 1, "error")
-        if tensors and _class_of(source, tensors) == "Tensor":
-            return "InferenceResponse takes a list of tensors, and is given one tensor", "Put it in [ ]."
-        if error and _is_text(source.value_of(error)):
-            return "the error of an InferenceResponse can't be plain text", "Wrap it in pb_utils.TritonError(...)."
-    return None
-
-
-def _is_text(node: ast.expr) -> bool:
-    if isinstance(node, ast.Constant):
-        return isinstance(node.value, str)
-    return isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Call) and called_name(node) == "str")
+def _never_ends(source: PythonFile) -> ast.Call | None:
+    """The last `send` of a response, if no call could pass the final flag."""
+    sends = [call for call in source.calls if called_name(call) == "send"]
+    has_flags = any(len(call.args) != 1 or call.keywords or isinstance(call.args[0], ast.Starred) for call in sends)
+    if has_flags or b"FINAL" in source.data:
+        return None
+    return next((call for call in reversed(sends) if kind_of(source, call.args[0]) == RESPONSE), None)
 
 
 def _gets_several_requests(subject: Subject) -> bool:
@@ -124,8 +106,8 @@ def _single_response(source: PythonFile, execute: Function) -> Located | None:
     last = execute.body[-1]
     if not isinstance(last, ast.Return) or last.value is None:
         return None
-    items = _items(source, last.value)
-    other_uses = len(source.uses(last.value)) - len(_appends(source, last.value)) - 1
+    items = items_of(source, last.value)
+    other_uses = len(source.uses(last.value)) - len(appends(source, last.value)) - 1
     if len(items) != 1 or other_uses > 0 or isinstance(items[0], ast.Starred):
         return None
     is_in_a_loop = any(isinstance(each, ast.For | ast.While) for each in source.ancestors(items[0]))

@@ -2,6 +2,8 @@
 
 import ast
 import os
+import re
+import sys
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,9 +18,13 @@ PB_UTILS = "triton_python_backend_utils"
 UNREADABLE = (UsageError, ValueError, RecursionError, MemoryError)
 LARGEST_SOURCE = 2 << 20  # bytes
 _REFLECTION = ("globals", "exec", "vars", "builtins", "__builtins__")
+# Syntax that came with Python 3.11 and 3.12, which the server may run while we don't.
+_NEWER_SYNTAX = re.compile(r"""except\s*\*|^\s*type\s+\w+|(def|class)\s+\w+\[|\b[rR]?[fF][rR]?['"].*\{|\[\s*\*""")
+CONDITIONAL = (ast.If, ast.IfExp, ast.Try, ast.BoolOp, ast.Match, ast.While)
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Located = ast.stmt | ast.expr
+Problem = tuple[Located, str, str]  # where, the message, and the help
 
 
 class PythonFile:
@@ -66,6 +72,33 @@ class PythonFile:
     def scope_of(self, node: ast.AST) -> ast.AST:
         """The function that holds a node, or else the module."""
         return next((each for each in self.ancestors(node) if isinstance(each, Function)), self.tree)
+
+    def is_in_annotation(self, node: ast.AST) -> bool:
+        for ancestor in self.ancestors(node):
+            if node in (getattr(ancestor, "annotation", None), getattr(ancestor, "returns", None)):
+                return True
+            node = ancestor
+        return False
+
+    def is_conditional(self, node: ast.AST) -> bool:
+        """Whether it lies in a branch, in a `try` that gets over errors, or after a test that may leave without one."""
+        for ancestor in self.ancestors(node):
+            if isinstance(ancestor, (*CONDITIONAL, ast.ExceptHandler)) and not _reports_errors(ancestor):
+                return True
+            body = getattr(ancestor, "body", None)
+            if isinstance(body, list) and node in body and any(map(_may_leave, body[: body.index(node)])):
+                return True
+            node = ancestor
+        return False
+
+    def always_runs(self, node: ast.AST, entry: Function | None, depth: int = 3) -> bool:
+        """Whether each call of `entry` gets there."""
+        function = self.scope_of(node)
+        if self.is_conditional(node) or not isinstance(function, Function):
+            return False
+        if function is entry:
+            return True
+        return depth > 0 and any(self.always_runs(call, entry, depth - 1) for call in self.callers(function))
 
     @cached_property
     def calls(self) -> list[ast.Call]:
@@ -143,6 +176,24 @@ class PythonFile:
         places = self._variables.get(self._variable(variable) or (None, ""), [])
         return list(filter(_is_read, places))
 
+    def writes(self, variable: ast.AST) -> list[ast.AST]:
+        places = self._variables.get(self._variable(variable) or (None, ""), [])
+        return [place for place in places if not _is_read(place)]
+
+    def is_shared(self, name: ast.Name, function: ast.AST) -> bool:
+        """Whether code outside the function's own body may use its variable."""
+        inner = [each for each in ast.walk(function) if isinstance(each, ast.Name) and self.scope_of(each) != function]
+        is_local = isinstance(function, Function) and bool(self.writes(name)) and name.id not in self.rebound
+        return not is_local or name.id in {each.id for each in inner} or "locals" in map(called_name, self.calls)
+
+    def parameter(self, call: ast.Call, position: int) -> ast.arg | None:
+        """The parameter that takes an argument, if the call is of a function in this file."""
+        functions = [node for node in self.nodes if isinstance(node, Function) and node.name == called_name(call)]
+        if len(functions) != 1:
+            return None
+        parameters = [each for each in functions[0].args.args if each.arg not in ("self", "cls")]
+        return parameters[position] if position < len(parameters) else None
+
     def value_of(self, node: ast.expr) -> ast.expr:
         """The expression that a variable stands for, if it is assigned only once. Otherwise the node itself."""
         key = self._variable(node)
@@ -180,6 +231,38 @@ class PythonFile:
         messages = Checker(self.tree, self.name).messages
         places = {(each.lineno, each.col) for each in messages if isinstance(each, UndefinedName)}
         return [node for node in self.nodes if isinstance(node, ast.Name) and (node.lineno, node.col_offset) in places]
+
+
+def syntax_finding(path: str, error: SyntaxError) -> Finding:
+    name, text = os.path.basename(path), (error.text or "").rstrip()
+    code, effect, help = "bad-model-file", Effect.REFUSED, "Correct this line."
+    message = f"{name} isn't valid Python: {error.msg}"
+    looks_newer = error.msg.startswith("f-string") or _NEWER_SYNTAX.search(text)
+    if sys.version_info < (3, 12) and looks_newer and not isinstance(error, IndentationError):
+        code, effect = "load-unchecked", Effect.UNKNOWN
+        message = f"{name} may need Python 3.12, and the older one here can't parse it"
+        help = "Run servedebug under the server's version of Python to check it."
+    line, column = max(error.lineno or 1, 1), max(error.offset or 1, 1)
+    excerpt = (shorten(text, 160), min(column - 1, 160)) if text else None
+    return Finding(code, effect, message, help, file=path, line=line, column=column, excerpt=excerpt)
+
+
+def _may_leave(statement: ast.stmt) -> bool:
+    """Whether it may skip what follows it, other than to refuse a request."""
+    nodes = list(own_nodes(statement)) if isinstance(statement, CONDITIONAL) else []
+    return any(isinstance(each, ast.Return | ast.Continue) for each in nodes) and not any(map(_names_error, nodes))
+
+
+def _reports_errors(node: ast.AST) -> bool:
+    """Whether it is a `try` whose every handler passes the error on, so that it decides nothing."""
+    return isinstance(node, ast.Try) and all(
+        any(isinstance(each, ast.Raise) or _names_error(each) for each in ast.walk(handler))
+        for handler in node.handlers
+    )
+
+
+def _names_error(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and called_name(node) == "TritonError"
 
 
 def _is_read(node: ast.AST) -> bool:

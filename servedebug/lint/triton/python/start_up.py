@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from servedebug.core.findings import Effect, Finding
-from servedebug.core.text import closest, listing, quote
+from servedebug.core.text import listing
 from servedebug.lint.folders import file_fault
+from servedebug.lint.triton.python.completed import take_completed
 from servedebug.lint.triton.python.completion import CompletingConfig, config_document
 from servedebug.lint.triton.python.source import MODEL_CLASS, Located, PythonFile
 from servedebug.lint.triton.python.statements import Follower, bind
@@ -21,8 +22,7 @@ from servedebug.lint.triton.python.values import (
     Routine,
     Unproved,
 )
-from servedebug.lint.triton.schema import TYPE_NAMES
-from servedebug.lint.triton.subject import CONFIG, RUN_IT, Subject
+from servedebug.lint.triton.subject import CONFIG, RUN_IT, Subject, refused_if
 
 _HOST_ARGS = [
     "model_version",
@@ -43,6 +43,7 @@ class StartUp:
     def __init__(self, subject: Subject, source: PythonFile) -> None:
         self.subject, self.source = subject, source
         self.follower = Follower(os.path.dirname(source.path))
+        self.model: Class | None = None
         self.execute: Routine | None = None
 
     def check(self) -> None:
@@ -65,6 +66,7 @@ class StartUp:
         if not isinstance(model, Class):
             self._without_class(model)
             return
+        self.model = model
         if "auto_complete_config" in model.names:
             self._complete(model)
         elif model.is_open and not (self.subject.config["input"] and self.subject.config["output"]):
@@ -79,7 +81,7 @@ class StartUp:
 
     def _without_class(self, value: Any) -> None:
         tree = self.source.tree
-        may_be_made = value is not None or MODEL_CLASS.encode() in self.source.data or "*" in self.source.imports
+        may_be_made = value is not None or MODEL_CLASS in ast.unparse(tree) or "*" in self.source.imports
         if may_be_made and tree.body:
             self._doubt_completion()
             self.follower.doubts.append((self.source, tree.body[-1]))
@@ -94,7 +96,7 @@ class StartUp:
         """The method, if we can see it and it takes what the backend passes."""
         try:
             method = self.follower.attribute(owner, name)
-        except Unproved:
+        except (Unproved, Fault):
             return None
         if not isinstance(method, Routine):
             self.follower.doubts.append((self.source, self.source.tree.body[-1]))
@@ -134,12 +136,13 @@ class StartUp:
         if result is None or isinstance(result, dict):
             help = "End it by returning the config that it was given."
             self._report(Effect.REFUSED, method, "auto_complete_config doesn't return the config", help)
-        for side, name, data_type in config.mistyped:
-            meant = closest(f"TYPE_{data_type}", TYPE_NAMES.values()) or "TYPE_FP32"
-            message = f"auto_complete_config gives the {side} {quote(name)} the type {quote(data_type)}, which is none"
-            self._report(Effect.RISKY, method, message, f"Write a type as config.pbtxt does, such as {quote(meant)}.")
-        if result is not config or not config.is_as_shown(self.follower.memory):
-            self._doubt_completion()
+        is_followed = config.take_stock(self.follower.memory) and result is config
+        misfit = take_completed(self.subject, config.known, self.source.path)
+        if misfit and isinstance(method, Routine):
+            self._report(refused_if(misfit.effect is Effect.REFUSED), method, misfit.message, misfit.help)
+        if misfit or not is_followed:
+            self._doubt_completion()  # after a misfit, the backend and the server hold different configs
+        if not is_followed:
             self.follower.doubts.append((self.source, model.node))
 
     def _doubt_completion(self) -> None:

@@ -12,9 +12,18 @@ from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import one_line
 from servedebug.lint.folders import contents
 from servedebug.lint.stand_ins import known_as
+from servedebug.lint.triton.python.completion import refuse_items_of
 from servedebug.lint.triton.python.expressions import Expressions
 from servedebug.lint.triton.python.library import is_installed, is_known_module
-from servedebug.lint.triton.python.source import PB_UTILS, UNREADABLE, Function, Located, PythonFile, own_nodes
+from servedebug.lint.triton.python.source import (
+    PB_UTILS,
+    UNREADABLE,
+    Function,
+    Located,
+    PythonFile,
+    own_nodes,
+    syntax_finding,
+)
 from servedebug.lint.triton.python.values import (
     SCALARS,
     UNKNOWN,
@@ -110,6 +119,11 @@ class Follower(Expressions):
                     self._block(node.body, scope)
             case ast.Try(finalbody=[]):
                 self._try(node, scope)
+            case ast.With(items=[ast.withitem(context_expr=ast.Call(func=ast.Name(id="open"))) as item]):
+                self.value(item.context_expr, scope)  # unlike some other contexts, a file lets exceptions through
+                if item.optional_vars:
+                    self.assign(item.optional_vars, UNKNOWN, scope)
+                self._block(node.body, scope)
             case ast.Return(value=value):
                 raise _Leave(self.value(value, scope) if value else None)
             case ast.Assert(test=test) if self.truth(test, scope):
@@ -152,7 +166,7 @@ class Follower(Expressions):
                     holder.names[name] = value
                     return
             case ast.Subscript(value=container, slice=index):
-                holder, key = self.value(container, scope), self.value(index, scope)
+                holder, key = refuse_items_of(self.value(container, scope)), self.value(index, scope)
                 if isinstance(holder, dict) and isinstance(key, SCALARS):
                     holder[key] = value
                     return
@@ -275,6 +289,9 @@ class Follower(Expressions):
 
     def _find(self, name: str, node: Located, scope: Scope) -> Any:
         """A module by its name as written, with the dot of a relative import."""
+        if name.startswith(".") and not self._is_top(scope):
+            self.doubts.append((scope.source, node))
+            return UNKNOWN
         package = name.removeprefix(".").partition(".")[0]
         own = self._own_file(package, is_relative=name.startswith("."))
         if is_installed(name) and not (own and package == PB_UTILS):
@@ -283,8 +300,8 @@ class Follower(Expressions):
             if not is_known_module(name):
                 self.doubts.append((scope.source, node))
             return Library(name)
-        if own and own.endswith(".py") and name.removeprefix(".") == package != PB_UTILS:
-            return self._own_module(own, node, scope)
+        if own and package != PB_UTILS:
+            return self._find_own(own, name, node, scope)
         if not own and name == f".{package}" and getattr(node, "module", None) and self._lacks(package):
             message = f"there is no {package}.py in the version folder, where a relative import looks"
             raise Fault(message, "Put it there. One beside config.pbtxt is imported without the dot.")
@@ -292,6 +309,19 @@ class Follower(Expressions):
         if not own and not name.startswith("."):
             self.packages.setdefault(package, (scope.source, node))
         return UNKNOWN
+
+    def _find_own(self, own: str, name: str, node: Located, scope: Scope) -> Any:
+        """`own` is the file or the package that the name starts with."""
+        if own.endswith(".py") and "." not in name.removeprefix("."):
+            return self._own_module(own, node, scope)
+        self.doubts.append((scope.source, node))  # a package's __init__.py isn't followed
+        if isinstance(node, ast.ImportFrom) and (path := _module_in(own, name)):
+            return self._own_module(path, node, scope)
+        return UNKNOWN
+
+    def _is_top(self, scope: Scope) -> bool:
+        """Whether the code lies directly in one of the model's folders, and not in a package there."""
+        return os.path.dirname(scope.source.path) in self.folders
 
     def _lacks(self, package: str) -> bool:
         """Whether the version folder has nothing of that name, not even a compiled module."""
@@ -312,7 +342,13 @@ class Follower(Expressions):
             return self.modules[path]
         try:
             return self.module(PythonFile(path), is_in_package=bool(getattr(node, "level", 0)))
-        except (SyntaxError, *UNREADABLE):
+        except SyntaxError as error:
+            finding = syntax_finding(path, error)
+            if finding.effect is Effect.REFUSED:
+                self.faults.append(finding)
+            self.doubts.append((scope.source, node))
+            return UNKNOWN
+        except UNREADABLE:
             self.doubts.append((scope.source, node))
             return UNKNOWN
 
@@ -322,6 +358,13 @@ class Follower(Expressions):
             return
         message = f"this imports Python's own {name}, and not the model's {name}.py, whose folder is searched last"
         self.warnings.append(source.finding(Effect.RISKY, "python-code", node, message, f"Rename {known_as(path)}."))
+
+
+def _module_in(package_folder: str, name: str) -> str | None:
+    """The file of a module such as `package.module`."""
+    inner = name.removeprefix(".").split(".")[1:]
+    path = os.path.join(package_folder, *inner) + ".py"
+    return path if inner and os.path.isfile(path) else None
 
 
 def _never_defines(source: PythonFile, name: str) -> bool:

@@ -7,15 +7,32 @@ from typing import NamedTuple
 from servedebug.core import dtypes
 from servedebug.core.findings import Effect
 from servedebug.core.text import bare, listing, quote
-from servedebug.lint.triton.python.source import UNREADABLE, Function, PythonFile, argument, called_name, own_nodes
+from servedebug.lint.triton.python.kinds import TEXT, items_of, kind_of
+from servedebug.lint.triton.python.source import (
+    CONDITIONAL,
+    UNREADABLE,
+    Function,
+    PythonFile,
+    argument,
+    called_name,
+    own_nodes,
+)
 from servedebug.lint.triton.schema import TYPE_NAMES
 from servedebug.lint.triton.subject import Subject, meant_among
 
 _BUILDERS = ("Tensor", "Tensor.from_dlpack")
-_CONDITIONAL = (ast.If, ast.IfExp, ast.Try, ast.BoolOp, ast.Match, ast.While)
-_PASSES_TENSORS_ON = {"inputs", "output_tensors", "get_output_tensor_by_name"}
+_GIVES_TENSORS = (
+    "inputs",
+    "output_tensors",
+    "get_input_tensor_by_name",
+    "get_output_tensor_by_name",
+    "exec",
+    "async_exec",
+)
 _KEEPS_THE_TYPE = ("reshape", "squeeze", "flatten", "ravel", "transpose", "copy")
 _ARRAY_MAKERS = ("array", "asarray", "zeros", "ones", "empty", "full")
+_OTHER_SPELLINGS = {"int": "int64", "float": "float64", "bool": "bool", "bool_": "bool", "str": "str", "str_": "str"}
+_OTHER_SPELLINGS |= {"object": "bytes", "object_": "bytes"}
 
 
 class Use(NamedTuple):
@@ -92,26 +109,31 @@ def output_line(path: str, name: str) -> int | None:
     return None
 
 
-def check_inputs(subject: Subject, source: PythonFile, execute: Function | None) -> None:
-    config, sequences = subject.config, subject.config["sequence_batching"]
-    declared = [tensor["name"] for tensor in config["input"]]
-    added = [control["name"] for control in sequences["control_input"]]
-    added += [state["input_name"] for state in sequences["state"]]
-    added += [name for entry in config["batch_input"] for name in entry["target_name"]]
+def check_inputs(subject: Subject, source: PythonFile, entry: Function | None, is_helper: bool) -> None:
+    """Each request runs `entry`. A helper may serve other models too, so only its certain faults count."""
+    declared = [tensor["name"] for tensor in subject.config["input"]]
+    added = _added_by_the_server(subject)
     reads = list(_uses(source, ("get_input_tensor_by_name",), 1))
     unread = [name for name in declared if name not in {use.name for use in reads}]
-    has_other_reads = any(use.name is None for use in reads) or "inputs" in source.attributes
+    has_other_reads = is_helper or any(use.name is None for use in reads) or "inputs" in source.attributes
     for use in reads:
         if use.name is None or use.name in declared + added or not _is_used_unchecked(source, use.call):
             continue
         meant = _meant(use.name, unread)
         # Code that serves several configs reads some inputs only under a condition.
-        is_certain = _always_runs(source, use.node, execute) and not _is_conditional(source, use.call)
+        is_certain = source.always_runs(use.node, entry) and not source.is_conditional(use.call)
         if not is_certain and (meant is None or has_other_reads or meant in source.strings):
             continue
         message = f"{source.name} reads the input {quote(use.name)}, and the config has only {listing(declared)}"
         help = "It gets None, and the request fails. " + _rename_help(meant, "input")
         subject.add(source.finding(Effect.ALTERED, "model-mismatch", use.node, message, help, use.name))
+
+
+def _added_by_the_server(subject: Subject) -> list[str]:
+    sequences = subject.config["sequence_batching"]
+    names = [control["name"] for control in sequences["control_input"]]
+    names += [state["input_name"] for state in sequences["state"]]
+    return names + [name for entry in subject.config["batch_input"] for name in entry["target_name"]]
 
 
 def _meant(name: str, candidates: list[str]) -> str | None:
@@ -124,32 +146,39 @@ def _rename_help(meant: str | None, side: str) -> str:
     return f"Write {quote(meant)} here, or rename the {side} in config.pbtxt."
 
 
-def _is_conditional(source: PythonFile, node: ast.AST) -> bool:
-    """Whether it lies in a branch. A `try` around the whole of the work catches errors, and decides nothing."""
-    for ancestor in source.ancestors(node):
-        is_catch_all = isinstance(ancestor, ast.Try) and len(ancestor.body) > 2
-        if isinstance(ancestor, _CONDITIONAL) and not is_catch_all:
+def _is_used_unchecked(source: PythonFile, call: ast.Call) -> bool:
+    """Whether the code takes the result for a tensor, and never asks if it is None."""
+    users = _users(source, call)
+    is_tested = any(isinstance(user, (*CONDITIONAL, ast.Compare, ast.UnaryOp)) for user in users)
+    return not is_tested and any(isinstance(user, ast.Attribute) for user in users)
+
+
+def _users(source: PythonFile, node: ast.AST, depth: int = 3) -> list[ast.AST]:
+    """The expressions that a value ends up in, through a variable or as an argument of the model's own function."""
+    parent = source.parents[node]
+    holder: ast.AST | None = None
+    if isinstance(parent, ast.Assign) and len(parent.targets) == 1:
+        holder = parent.targets[0]
+    elif isinstance(parent, ast.Call) and node in parent.args:
+        holder = source.parameter(parent, parent.args.index(node))
+    if holder is None or not depth or not source.uses(holder):
+        return [parent]
+    return [user for use in source.uses(holder) for user in _users(source, use, depth - 1)]
+
+
+def _passes_tensors_on(source: PythonFile) -> bool:
+    """Whether a tensor or a response that the model didn't build may be in its answer."""
+    for call in source.calls:
+        is_kept = called_name(call) in _GIVES_TENSORS and not all(map(_only_looks, _users(source, call)))
+        if is_kept and _destinations(source, call) != {"InferenceRequest"}:
             return True
     return False
 
 
-def _always_runs(source: PythonFile, node: ast.AST, execute: Function | None, depth: int = 3) -> bool:
-    function = source.scope_of(node)
-    if _is_conditional(source, node) or not isinstance(function, Function):
-        return False
-    if function is execute:
-        return True
-    return depth > 0 and any(_always_runs(source, call, execute, depth - 1) for call in source.callers(function))
-
-
-def _is_used_unchecked(source: PythonFile, call: ast.Call) -> bool:
-    """Whether the code takes the result for a tensor, and never asks if it is None."""
-    parent = source.parents[call]
-    if isinstance(parent, ast.Assign) and len(parent.targets) == 1:
-        users = [source.parents[use] for use in source.uses(parent.targets[0])]
-        is_tested = any(isinstance(user, (*_CONDITIONAL, ast.Compare, ast.UnaryOp)) for user in users)
-        return not is_tested and any(isinstance(user, ast.Attribute) for user in users)
-    return isinstance(parent, ast.Attribute)
+def _only_looks(user: ast.AST) -> bool:
+    if isinstance(user, ast.Call):
+        return called_name(user) == "get_output_tensor_by_name"
+    return isinstance(user, ast.Attribute | ast.Compare | ast.If)
 
 
 def check_outputs(subject: Subject, source: PythonFile, is_whole_model: bool) -> None:
@@ -160,14 +189,32 @@ def check_outputs(subject: Subject, source: PythonFile, is_whole_model: bool) ->
     returned = [use for use, places in built if "InferenceResponse" in places]
     candidates = [use.name for use, places in built if places != {"InferenceRequest"}]
     unbuilt = [name for name in declared if name not in candidates]
-    sees_all = is_whole_model and None not in candidates and not source.attributes & _PASSES_TENSORS_ON
+    sees_all = is_whole_model and None not in candidates and not _passes_tensors_on(source)
     for use in returned:
         if use.name in declared:
             _check_type(subject, source, use, declared[use.name])
         elif use.name not in (None, *states):
             _report_output(subject, source, use, unbuilt, sees_all)
-    if sees_all and returned and all(use.name in declared for use in returned):
-        _report_unbuilt(subject, source, unbuilt, returned[0])
+    if sees_all:
+        _report_dropped(subject, source, [use for use, _ in built if use.name in declared])
+        _report_unbuilt(subject, source, unbuilt, returned)
+
+
+def _report_dropped(subject: Subject, source: PythonFile, outputs: list[Use]) -> None:
+    kept = {use.name for use in outputs if not _is_dropped(source, use.call)}
+    for use in outputs:
+        if use.name not in kept:
+            message = f"{source.name} builds the output {quote(use.name)}, and puts it in no response"
+            help = "Add it to the response's output_tensors."
+            subject.add(source.finding(Effect.ALTERED, "model-mismatch", use.node, message, help, use.name))
+
+
+def _is_dropped(source: PythonFile, call: ast.Call) -> bool:
+    """Whether it goes into a variable that nothing reads."""
+    match source.parents[call]:
+        case ast.Assign(targets=[ast.Name() as target]):
+            return not source.uses(target) and not source.is_shared(target, source.scope_of(call))
+    return False
 
 
 def _report_output(subject: Subject, source: PythonFile, use: Use, unbuilt: list[str], sees_all: bool) -> None:
@@ -181,17 +228,23 @@ def _report_output(subject: Subject, source: PythonFile, use: Use, unbuilt: list
     subject.add(source.finding(Effect.ALTERED, "model-mismatch", use.node, message, help, name))
 
 
-def _report_unbuilt(subject: Subject, source: PythonFile, unbuilt: list[str], beside: Use) -> None:
+def _report_unbuilt(subject: Subject, source: PythonFile, unbuilt: list[str], returned: list[Use]) -> None:
+    declared = [tensor["name"] for tensor in subject.config["output"]]
+    if not returned or any(use.name not in declared for use in returned):  # a misnamed one is reported already
+        return
     if names := [name for name in unbuilt if name not in source.strings]:
         message = f"{source.name} never returns the config's output {listing(names)}"
         help = "Triton answers without it, even if it is asked for. Return it, or remove it from config.pbtxt."
-        subject.add(source.finding(Effect.ALTERED, "model-mismatch", beside.node, message, help, names[0]))
+        subject.add(source.finding(Effect.ALTERED, "model-mismatch", returned[0].node, message, help, names[0]))
 
 
 def _check_type(subject: Subject, source: PythonFile, use: Use, data_type: str) -> None:
     array = argument(use.call, 1, "numpy_array")
     dtype = _written_dtype(source, array) if array and use.node is use.call else None
     wanted = dtypes.from_spelling(data_type)
+    if dtype == "str":
+        message = f"{source.name} makes {quote(use.name)} an array of NumPy's str, which pb_utils.Tensor refuses"
+        subject.add(source.finding(Effect.ALTERED, "python-code", use.node, message, "Give it dtype=object.", use.name))
     if dtype not in TYPE_NAMES or wanted is None or dtype == wanted:
         return
     message = f"{source.name} makes {quote(use.name)} {dtype}, and the config says {data_type}"
@@ -206,14 +259,27 @@ def _written_dtype(source: PythonFile, array: ast.expr) -> str | None:
         call = call.func.value
     if not isinstance(call, ast.Call):
         return None
-    dtype = None
     if called_name(call) == "astype":
-        dtype = argument(call, 0, "dtype")
-    elif source.full_name(call.func) in [f"numpy.{name}" for name in _ARRAY_MAKERS]:
-        dtype = argument(call, 2 if called_name(call) == "full" else 1, "dtype")
-    if dtype is None:
+        return _named_dtype(source, argument(call, 0, "dtype"))
+    maker = called_name(call)
+    if maker not in _ARRAY_MAKERS or source.full_name(call.func) != f"numpy.{maker}":
         return None
-    module, _, name = source.full_name(dtype).partition(".")
+    dtype = argument(call, 2 if maker == "full" else 1, "dtype")
+    if dtype is None and not call.keywords and maker in ("zeros", "ones", "empty"):
+        return "float64"
+    if dtype is None and not call.keywords and maker == "array" and call.args:
+        item_kinds = {kind_of(source, item) for item in items_of(source, call.args[0])}
+        return "str" if item_kinds == {TEXT} else None
+    return _named_dtype(source, dtype)
+
+
+def _named_dtype(source: PythonFile, node: ast.expr | None) -> str | None:
+    if node is None:
+        return None
+    node = source.value_of(node)
+    module, _, name = source.full_name(node).partition(".")
     if module != "numpy":
-        name = source.text_of(dtype) or ""
-    return name if name in dtypes.SIZES else {"object_": "bytes"}.get(name)
+        name = source.text_of(node) or ""
+    if isinstance(node, ast.Name) and node.id in _OTHER_SPELLINGS and not source.writes(node):
+        name = node.id
+    return name if name in dtypes.SIZES else _OTHER_SPELLINGS.get(name)

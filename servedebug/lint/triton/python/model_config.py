@@ -1,4 +1,7 @@
-"""The object that `auto_complete_config` gets. Its errors have the server's own texts."""
+"""The object that `auto_complete_config` gets. Its errors have the server's own texts.
+
+`--run` hands it to the model in the model's own environment, so it imports nothing of ours and suits Python 3.8.
+"""
 
 from __future__ import annotations
 
