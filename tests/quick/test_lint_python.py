@@ -57,6 +57,8 @@ def test_the_start_up_is_followed(name, source, outcome, words, tmp_path):
         (changed("x.astype", "z.astype"), '"z" isn\'t defined'),
         (changed("self, requests", "self"), "execute(self, requests)"),
         (changed("pb_utils.Tensor", "pb_utils.tensor"), "Did you mean Tensor"),
+        (changed("x.astype(np.float32)", "x").replace(READ, f"{READ}; x = x.astype(np.int8)"), 'makes "y" int8'),
+        (changed("responses = []", "pass").replace(READ, f"{READ}; responses = []"), "only one request"),
         (changed("np.float32", "int"), 'makes "y" int64'),
         (changed("x.astype(np.float32)", "np.zeros(2)"), 'makes "y" float64'),
         (changed("x.astype(np.float32)", "np.array([f'{x}'])"), "dtype=object"),
@@ -94,6 +96,8 @@ def test_a_fault_that_fails_requests_is_a_warning_at_its_line(source, words, tmp
         changed(READ, f"{READ}{NEXT}try: x = x + 1; x = x + 1; {READ_OTHER}{NEXT}except Exception: pass"),
         changed(READ, f"{READ}{NEXT}if x.size: continue{NEXT}{READ_OTHER}"),
         changed('[pb_utils.Tensor("y"', '[pb_utils.get_input_tensor_by_name(request, "x"), pb_utils.Tensor("spare"'),
+        changed("responses.append(", "responses.append(x.astype(int)); responses[-1] = ("),
+        changed("x.astype(np.float32)", "x").replace(READ, f"{READ}; x = x.tolist(){NEXT}if x: x = np.float32(x)"),
         changed(READ, f"{READ}{NEXT}setattr(self, 'k', 1); self.k"),
     ],
 )

@@ -35,7 +35,7 @@ def take_completed(subject: Subject, completed: dict[str, Any], path: str) -> Fi
         for name in read.values.keys() & _SCHEDULERS:
             config.put(name, read[name])
     policy = "model_transaction_policy"
-    if policy in read and read[policy]["decoupled"] != config[policy]["decoupled"]:
+    if policy in read and (policy not in config or read[policy]["decoupled"] != config[policy]["decoupled"]):
         config.put(policy, read[policy])
     return None
 

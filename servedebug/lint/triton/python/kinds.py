@@ -56,6 +56,8 @@ def appends(source: PythonFile, variable: ast.expr) -> list[ast.Call]:
 def items_of(source: PythonFile, node: ast.expr) -> list[ast.expr]:
     """What a list is written with, and what is appended to it."""
     value = source.value_of(node)
-    if not isinstance(value, ast.List):
+    users = [source.parents[use] for use in source.uses(node)]
+    is_refilled = any(isinstance(user, ast.Subscript) and isinstance(user.ctx, ast.Store) for user in users)
+    if not isinstance(value, ast.List) or is_refilled or len(source.writes(node)) > 1:
         return []
     return value.elts + [call.args[0] for call in appends(source, node)]

@@ -91,10 +91,20 @@ def _first_request_only(source: PythonFile, execute: Function) -> Located | None
         case [ast.For(body=[*_, ast.Return() as last])]:
             return last
         case [ast.For() as loop] if loop in execute.body:
-            return _single_response(source, execute)
+            return _single_response(source, execute) or _emptied_in(source, loop, execute)
         case [ast.Subscript() as first, *_] if all(map(_is_first_item, uses)):
             return first
     return None
+
+
+def _emptied_in(source: PythonFile, loop: ast.For, execute: Function) -> Located | None:
+    """The place where the returned list is made anew in each round of the loop over the requests."""
+    last = execute.body[-1]
+    if not isinstance(last, ast.Return) or not isinstance(last.value, ast.Name):
+        return None
+    value = source.value_of(last.value)
+    is_made_in_loop = isinstance(value, ast.List) and source.parents[value] in loop.body
+    return value if is_made_in_loop and len(appends(source, last.value)) <= 1 else None
 
 
 def _is_first_item(node: ast.AST) -> bool:

@@ -195,20 +195,36 @@ class PythonFile:
         return parameters[position] if position < len(parameters) else None
 
     def value_of(self, node: ast.expr) -> ast.expr:
-        """The expression that a variable stands for, if it is assigned only once. Otherwise the node itself."""
+        """The expression that a variable stands for, if only one assignment can reach it. Otherwise the node."""
         key = self._variable(node)
         if key is None or key[1] in self.rebound:
             return node
         for candidate in (key, (self.tree, key[1])):
             writes = [place for place in self._variables.get(candidate, []) if not _is_read(place)]
             if writes:
-                return self._assigned(writes) or node
+                return self._assigned(writes) or self._assigned_just_before(node) or node
         return node
 
     def _assigned(self, writes: list[ast.AST]) -> ast.expr | None:
         statement = self.parents[writes[0]]
         if len(writes) == 1 and isinstance(statement, ast.Assign | ast.AnnAssign):
             return statement.value
+        return None
+
+    def _assigned_just_before(self, node: ast.expr) -> ast.expr | None:
+        """The value of a local variable's last assignment, if that is in the same block."""
+        statement = next((each for each in self.ancestors(node) if isinstance(each, ast.stmt)), None)
+        if not isinstance(node, ast.Name) or not isinstance(statement, ast.Assign | ast.Expr | ast.Return):
+            return None
+        if any(isinstance(each, ast.comprehension | ast.Lambda | ast.NamedExpr) for each in ast.walk(statement)):
+            return None
+        block = getattr(self.parents[statement], "body", [])
+        writes = self.writes(node)
+        for earlier in reversed(block[: block.index(statement)] if statement in block else []):
+            if isinstance(earlier, ast.Assign) and earlier.targets[0] in writes:
+                return earlier.value
+            if any(each in writes for each in ast.walk(earlier)):
+                break
         return None
 
     def text_of(self, node: ast.expr | None) -> str | None:
@@ -255,10 +271,17 @@ def _may_leave(statement: ast.stmt) -> bool:
 
 def _reports_errors(node: ast.AST) -> bool:
     """Whether it is a `try` whose every handler passes the error on, so that it decides nothing."""
-    return isinstance(node, ast.Try) and all(
-        any(isinstance(each, ast.Raise) or _names_error(each) for each in ast.walk(handler))
-        for handler in node.handlers
-    )
+    return isinstance(node, ast.Try) and all(map(_passes_error_on, node.handlers))
+
+
+def _passes_error_on(handler: ast.ExceptHandler) -> bool:
+    for node in ast.walk(handler):
+        if isinstance(node, ast.Raise) or _names_error(node):
+            return True
+        is_answer = isinstance(node, ast.Call) and called_name(node) in ("append", "send")
+        if is_answer and any(isinstance(each, ast.Name) and each.id == handler.name for each in ast.walk(node)):
+            return True
+    return False
 
 
 def _names_error(node: ast.AST) -> bool:

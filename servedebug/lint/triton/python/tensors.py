@@ -280,6 +280,6 @@ def _named_dtype(source: PythonFile, node: ast.expr | None) -> str | None:
     module, _, name = source.full_name(node).partition(".")
     if module != "numpy":
         name = source.text_of(node) or ""
-    if isinstance(node, ast.Name) and node.id in _OTHER_SPELLINGS and not source.writes(node):
-        name = node.id
+    if isinstance(node, ast.Name) and not source.writes(node) and node.id not in source.imports:
+        name = node.id  # one of Python's own types
     return name if name in dtypes.SIZES else _OTHER_SPELLINGS.get(name)
