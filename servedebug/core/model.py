@@ -215,6 +215,23 @@ class Model:
         return document | {name: _plain(getattr(self, name)) for name in (*names, "signatures")}
 
 
+def writer_of(wire: str, around: list[Model]) -> tuple[str, str] | None:
+    """The step that writes an ensemble's tensor, and its own name for it. None if it comes from the request.
+
+    `around` ends with that ensemble, after those that it is a step of.
+    """
+    *outer, ensemble = around
+    for step in ensemble.steps:
+        for own, shared in step.outputs.items():
+            if shared == wire:
+                part = ensemble.parts.get(step.model)
+                return (part and writer_of(own, [part])) or (step.model, own)
+    for step in outer[-1].steps if outer else ():
+        if step.model == ensemble.name and wire in step.inputs:
+            return writer_of(step.inputs[wire], outer)
+    return None
+
+
 class ModelList(NamedTuple):
     """The models of a server or repository."""
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from servedebug.core import dtypes
+from servedebug.core.advice import marked
 from servedebug.core.findings import Effect, Finding
-from servedebug.core.model import Model, Signature, TensorSpec
+from servedebug.core.model import Model, Signature, TensorSpec, writer_of
 from servedebug.core.output import Output
 from servedebug.core.request import Request
 from servedebug.core.result import ANSWER_MISMATCH
@@ -37,9 +38,23 @@ def answer_mismatches(
         spec = signature.output(output.name)
         if spec is not None and output.top is None:  # Triton's classification strings replace the tensor
             findings += filter(None, [_wrong_dtype(output, spec), _wrong_size(output, spec, model, sent)])
+    if findings and model and model.steps:
+        return [_at_its_step(finding, model) for finding in findings]
     if findings and model and model.code_file:
         return [_in_the_code(finding, model.code_file) for finding in findings]
     return findings
+
+
+def _at_its_step(finding: Finding, ensemble: Model) -> Finding:
+    """An ensemble passes its steps' outputs on as they are. Any earlier step may have changed the rows."""
+    from servedebug.explain.steps import trace_command
+
+    help = f"{marked(finding.help)} "
+    writer = writer_of(finding.tensor or "", [ensemble])
+    if writer and finding.cause != "output-rows":
+        lead = f"The step {quote(writer[0])} writes it, as {quote(writer[1])}. "
+        help = lead if finding.cause == "absent-output" else lead + help
+    return replace(finding, help=f"{help}{trace_command(str(ensemble.name))} shows what each step gives.")
 
 
 def _in_the_code(finding: Finding, path: str) -> Finding:
@@ -77,14 +92,14 @@ def _absences(
     given = dict.fromkeys(output.name for output in outputs)
     asked = {str(output.get("name")) for output in request.outputs} if request else set()
     is_stream = bool(model and model.decoupled)
-    if is_stream and not (given and asked):  # a stream may be empty, and each response may have any of the outputs
+    if is_stream and given and not asked:  # each of a stream's responses may have any of the outputs
         return
     strangers = [name for name in given if not signature.output(name)]
     for spec in signature.outputs:
         if spec.name in given or (asked and spec.name not in asked):
             continue
         message = _absence_message(spec.name, list(given), bool(asked))
-        help = _absence_help(spec, strangers, model)
+        help = _absence_help(spec, strangers, model, bool(given))
         if given and request is None:
             help = f"That is right if the request asked for those alone. {help}"
         sides = (spec.name, ", ".join(list(given)[:8]) or "no outputs")
@@ -99,7 +114,9 @@ def _absence_message(name: str, given: list[str], was_asked: bool) -> str:
     return f"the signature declares {quote(name)}, and the answer has only {listing(given)}"
 
 
-def _absence_help(spec: TensorSpec, strangers: list[str], model: Model | None) -> str:
+def _absence_help(spec: TensorSpec, strangers: list[str], model: Model | None, has_others: bool) -> str:
+    if model and model.decoupled and not has_others:
+        return "The stream ended without any tensor. See what the model sends before its final flag."
     if meant := closest(spec.name, strangers[:100]):
         return f"The model seems to call it {quote(meant)}. Give it one name in both places."
     help = f"Make the model return an output named exactly {quote(spec.name)}."

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from servedebug.core.advice import either, marked
 from servedebug.core.cause import Cause
-from servedebug.core.model import Model
+from servedebug.core.model import Model, writer_of
 from servedebug.core.text import listing
 from servedebug.explain.origin import ErrorOrigin
 
@@ -33,7 +33,7 @@ def refused_by_step(cause: Cause, text: str, origin: ErrorOrigin, around: list[M
     """`cause` is why the step didn't take its inputs. `around` are the known ensembles that it is in, inwards."""
     refusal = f"in {origin.phrase}: {marked(cause.message)}"
     wires = _wires_at_fault(cause, text, origin, around[-1]) if around else []
-    outputs = [writer for wire in wires if (writer := _writer(wire, around))]
+    outputs = [writer for wire in wires if (writer := writer_of(wire, around))]
     # An inner ensemble's input is the request's only if the ensembles around that one are known too.
     if not wires or (len(outputs) < len(wires) and len(around) < len(origin.ensembles)):
         help = "That step gets its inputs from the ensemble, so an earlier step may be at fault, and not the request."
@@ -77,20 +77,6 @@ def _deed(cause: Cause, text: str, names: str, reader: str | None) -> tuple[str,
         return f'wrote {names} with {sizes[2]} bytes, and "{reader}" takes {sizes[1]}', help
     help = "Make it return the names, types and shapes that its config declares."
     return f'wrote {names}, and so "{reader}" refuses its inputs: {marked(cause.message)}', help
-
-
-def _writer(wire: str, around: list[Model]) -> tuple[str, str] | None:
-    """The step that writes a tensor of the innermost ensemble, and its own name for it. None for the request."""
-    *outer, ensemble = around
-    for step in ensemble.steps:
-        for own, shared in step.outputs.items():
-            if shared == wire:
-                part = ensemble.parts.get(step.model)
-                return (part and _writer(own, [part])) or (step.model, own)
-    for step in outer[-1].steps if outer else ():
-        if step.model == ensemble.name and wire in step.inputs:
-            return _writer(step.inputs[wire], outer)
-    return None
 
 
 def _wires_at_fault(cause: Cause, text: str, origin: ErrorOrigin, ensemble: Model) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from servedebug.core.model import EnsembleStep, Model
+from servedebug.core.model import EnsembleStep, Model, writer_of
 from servedebug.core.shapes import Shape, fits
 from servedebug.running.messages import Answer, Query, RunFailure, RunTensor
 from servedebug.running.scheduling import batch_size, dims_of
@@ -97,18 +97,16 @@ def _responses(
 
 def _with_writer(failure: RunFailure, reader: EnsembleStep, inputs: Sequence[RunTensor], ensemble: Model) -> RunFailure:
     """The server names only the step that refuses a tensor. This adds the one that wrote it, and the line."""
+    if failure.written_by:  # it is from an inner ensemble, and the request is one for the outer
+        return failure._replace(written_by=(*failure.written_by[:2], ensemble.name))
     if failure.kind != "refused" or failure.model != reader.model:
         return failure
     given = {tensor.name: tensor for tensor in inputs}
-    named = [own for own in reader.inputs if own == failure.refused_input]
+    named = [own for own in reader.inputs if f"input '{own}'" in failure.text]
     for own in named or [own for own in reader.inputs if own not in given]:
-        for step in ensemble.steps:
-            for name, shared in step.outputs.items():
-                if shared == reader.inputs[own]:
-                    place = given[own].built_at if own in given else None
-                    return failure._replace(
-                        written_by=(step.model, name, ensemble.name), frames=[place] if place else []
-                    )
+        if writer := writer_of(reader.inputs[own], [ensemble]):
+            place = given[own].built_at if own in given else None
+            return failure._replace(written_by=(*writer, ensemble.name), frames=[place] if place else [])
     return failure
 
 

@@ -90,9 +90,10 @@ class Live:
     def part(self, step: EnsembleStep) -> Live:
         route = Route(step.model, step.version)
         if route not in self._known:
-            fetched = self.model.parts.get(step.model)
-            is_that_version = fetched is not None and fetched.version == step.version
-            self._known[route] = Live(self._whole, route, fetched if is_that_version else None, self._known)
+            # The ensemble was fetched with one version of each step's model.
+            versions = {each.version for each in self.model.steps if each.model == step.model}
+            fetched = self.model.parts.get(step.model) if len(versions) == 1 else None
+            self._known[route] = Live(self._whole, route, fetched, self._known)
         return self._known[route]
 
     def call(self, query: Query) -> Called:

@@ -1,13 +1,14 @@
 """`trace --run`: the blame, the odd values, and saved traces."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 
 import servedebug
 from tests.support.cli import cli
-from tests.support.small_python import X, write_chain
+from tests.support.small_python import X, write_chain, write_model
 
 
 def traced(repository, *bodies, **keywords):
@@ -62,6 +63,30 @@ def test_a_batch_is_blamed_where_a_step_without_one_refuses_it(tmp_path):
     for name in ("chain", "s1"):
         edit(tmp_path / name / "config.pbtxt", "max_batch_size: 4", "")
     assert servedebug.trace({"x": X["x"][0]}, model="chain", spec=tmp_path, run=True).culprit == "s0"
+
+
+def nested(repository, *bodies):
+    """The ensemble "outer" calls "chain", and then "last"."""
+    write_chain(repository, *bodies)
+    write_model(repository, "pass", name="last")
+    shutil.copytree(repository / "chain", repository / "outer")
+    edit(repository / "outer/config.pbtxt", '"s0"', '"chain"')
+    edit(repository / "outer/config.pbtxt", '"s1"', '"last"')
+    return repository
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_send_and_explain_follow_a_tensor_into_an_inner_ensemble(tmp_path, place):
+    bodies = ["x = x.astype(np.int32)" if each == place else "pass" for each in range(2)]
+    result = servedebug.send(X, model="outer", spec=nested(tmp_path, *bodies), run=True)
+    for said in (result.findings[0], servedebug.explain(result.error, spec=tmp_path).causes[0]):
+        assert f'"s{place}"' in said.message and "outer" in said.help
+
+
+def test_send_names_the_step_that_wrote_a_wrong_output(tmp_path):
+    repository = write_chain(tmp_path, "pass", "x = x.astype(np.int32)")
+    (finding,) = servedebug.send(X, model="chain", spec=repository, run=True).findings
+    assert 'The step "s1" writes it' in finding.help and "trace" in finding.help
 
 
 def test_crossed_wires_are_pointed_out(tmp_path):

@@ -115,8 +115,9 @@ def test_a_live_error_has_its_line_and_a_steps_saved_inputs_can_be_sent(triton, 
     assert (refused.ok, refused.culprit, refused.request_at_fault) == (False, None, True)
 
 
-def test_an_empty_stream_is_an_answer(triton):
+def test_an_empty_stream_is_an_answer_that_lacks_its_outputs(triton):
     control(triton, "stream", "load")  # it gives a response for each word
     for where in ({"url": triton.url}, {"url": triton.grpc}, {"spec": MODELS, "run": True}):
         result = servedebug.send({"text": [" "]}, model="stream", **where)
-        assert (result.ok, result.outputs, result.findings) == (True, [], [])
+        assert (result.status, result.error, result.outputs) == (200, None, [])
+        assert "The stream ended" in result.findings[0].help

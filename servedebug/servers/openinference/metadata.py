@@ -144,10 +144,14 @@ def _unavailable(versions: list[Listing], models: list[Listing]) -> ModelError:
         help = f"Run {command('lint')} on its repository, correct the fault, and restart the server."
     elif any(entry.reason for entry in versions):
         problem, help = f"the model {name} was unloaded", f"Load it with {load}."
+    elif failed_steps := _possible_steps(models):
+        problem = (
+            f"the model {name} is in the repository, and isn't loaded. "
+            f"An ensemble isn't loaded if one of its steps fails, and here {failed_steps}"
+        )
+        help = f"Mend that if it is a step of {name}. {command('lint')} on the repository shows each model's faults."
     else:
         problem = f"the model {name} is in the repository, and isn't loaded"
-        if failed_steps := _possible_steps(models):
-            problem += f". An ensemble isn't loaded if one of its steps fails, and here {failed_steps}"
         help = (
             f"The server gives no reason for this model, so read its log, and run {command('lint')} on the repository. "
             "With --model-control-mode=explicit, only the models named by --load-model are loaded at the start."

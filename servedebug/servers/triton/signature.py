@@ -96,21 +96,21 @@ def _fetch(link: Link, route: Route) -> Model:
 
 
 def describe(link: Link, route: Route) -> Model:
-    seen: dict[str | None, Model | None] = {route.model: None}
-    return _with_parts(link, _fetch(link, route), seen)
+    return _with_parts(link, _fetch(link, route), {Route(route.model, route.version): None})
 
 
-def _with_parts(link: Link, model: Model, seen: dict[str | None, Model | None]) -> Model:
+def _with_parts(link: Link, model: Model, seen: dict[Route, Model | None]) -> Model:
     """A step may be an ensemble itself. `seen` has each model that was asked for, so that none is asked for twice."""
     if not model.steps:
         return model
-    for step in model.steps:
-        if step.model in seen or len(seen) > _MOST_PARTS:
+    routes = {step.model: Route(step.model, step.version) for step in model.steps}
+    for route in routes.values():
+        if route in seen or len(seen) > _MOST_PARTS:
             continue
-        seen[step.model] = None
+        seen[route] = None
         with suppress(ModelError, ServerError):
-            seen[step.model] = _with_parts(link, _fetch(link, Route(step.model, step.version)), seen)
-    return with_steps(model, {step.model: part for step in model.steps if (part := seen.get(step.model))})
+            seen[route] = _with_parts(link, _fetch(link, route), seen)
+    return with_steps(model, {name: part for name, route in routes.items() if (part := seen.get(route))})
 
 
 def detail(link: Link, model: Model) -> Model:
