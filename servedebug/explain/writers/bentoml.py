@@ -192,7 +192,7 @@ PATTERNS = (
         sample="Found duplicate name `iris` in service runners.",
     ),
     Rows("model-unavailable")(
-        r"No service found in the module|Multiple (?:Service instances|services) found in|"
+        r"No service found in the module|Multiple Service instances found in|"
         r"Failed to get service import origin",
         "BentoML can't tell which service to serve from that module",
         "Define the service at the module's top level, and name it, as in `bentoml serve service:NAME`.",

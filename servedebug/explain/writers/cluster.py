@@ -72,7 +72,7 @@ PATTERNS = (
         sample='Configuration "iris-predictor" does not have any ready Revision.',
     ),
     _cluster(
-        r"Failed to download from (?P<path>\S+) any files|lstat /mnt/agent/rclone/\d+: no such file",
+        r"Failed to download from (?P<path>\S+) any files",
         "Seldon's agent found no files at the model's storageUri {path}",
         "Check the path, and the secret that rclone reads it with.",
         sample="Failed to download from gs://seldon-models/triton/simples any files",

@@ -87,13 +87,13 @@ _CLOUDS = (
         sample="Your invocation timed out while waiting for a response from container primary.",
     ),
     Rows("unknown-model")(
-        r"Endpoint (?P<name>\S+) of account \S+ not found|Endpoint `?(?P<name_2>projects/[^\s`]+)`? not found",
+        r"Endpoint (?P<name>\S+) of account \S+ not found",
         "the cloud has no endpoint {name}",
         "Check its name, and the client's region.",
         sample="Endpoint churn of account 123456789012 not found.",
     ),
     Rows("wrong-envelope")(
-        r"[Mm]issing .?instances.? field in request body|Invalid JSON payload received\. Unknown name",
+        r"Invalid JSON payload received\. Unknown name",
         "the body hasn't the keys that Google's endpoint takes",
         'For :predict those are "instances" and "parameters". Post the server\'s own body to :rawPredict.',
         sample='Invalid JSON payload received. Unknown name "inputs": Cannot find field.',

@@ -20,8 +20,7 @@ LOGS = (
 LINES = (
     _success(
         r"Cannot get CUDA device count, GPU metrics|DCGM unable to start|Failed to initialize NVML$|"
-        r"failed to get device count, GPU metrics|Unable to get (?:power|energy|GPU utilization|"
-        r"memory usage)\b.{0,20} for GPU",
+        r"Unable to get (?:power|energy|GPU utilization|memory usage)\b.{0,20} for GPU",
         "this line is no failure: the server can't collect GPU metrics, and goes on",
         "If the machine has a GPU, start the container with --gpus all. --allow-gpu-metrics=false silences it.",
         cause="no-gpu",

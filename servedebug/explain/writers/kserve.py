@@ -180,7 +180,8 @@ PATTERNS = (
         sample="Could not find predictor_host.",
     ),
     _unavailable(
-        r"[Ff]ail(?:ed)? to locate model file for model|Missing Model File|More than one model file is detected|"
+        r"[Ff]ail(?:ed)? to locate model file for model|Missing model file with extension|"
+        r"More than one model file is detected|"
         r"Failed to fetch model\. No model found in|Cannot recognize storage type for",
         "the storageUri doesn't lead to exactly one model file of the runtime's format",
         "Name the folder that holds the file, such as model.joblib, and check the storage credentials.",

@@ -121,7 +121,7 @@ PATTERNS = (
         "(not both or any other keys).Received: ['instances', 'inputs']",
     ),
     Rows("schema-violation")(
-        r"Failed to enforce schema of data|Model signature contains|"
+        r"Failed to enforce schema of data|"
         r"Shape of input .{0,60} does not match expected shape",
         "the data doesn't fit the MLflow model's signature",
         "Compare its names, types and shapes with the signature in the model's MLmodel file.",

@@ -89,8 +89,7 @@ _ONNX = (
         "1056 size to read: 16 given file_length: 300 are out of bounds or can not be read in full.",
     ),
     _file(
-        r"TensorRT input: (?P<name>\S+) has no shape specified|TensorRT EP could not (?:build|create) (?:engine|"
-        r"execution)",
+        r"TensorRT input: (?P<name>\S+) has no shape specified|TensorRT EP could not build (?:[Ee]ngine|[Ee]xecution)",
         "ONNX Runtime can't hand the graph to TensorRT {name}",
         "Run onnxruntime's symbolic_shape_infer on the model and raise max_workspace_size_bytes, "
         "or drop the accelerator.",
@@ -175,8 +174,7 @@ _PYTORCH = (
         sample="Arguments for call are not valid. The following variants are available: aten::div.Tensor",
     ),
     Rows("missing-model-file")(
-        r"open file failed(?: because of errno \d+ on fopen: [^,]{0,60})?, file path: (?P<path>[^\s\"]{1,300})|"
-        r"Error while opening file: no such file",
+        r"open file failed(?: because of errno \d+ on fopen: [^,]{0,60})?, file path: (?P<path>[^\s\"]{1,300})",
         "PyTorch can't open the model's file {path}",
         "Check that it exists, as model.pt in the version's folder, and that the server's user may read it.",
         sample="failed to load model 'net': open file failed, file path: /models/net/1/model.pt",
@@ -336,7 +334,7 @@ _TENSORFLOW = (
         sample="input:0 is both fed and fetched.",
     ),
     _host(
-        r"libdevice not found|Could not find compiler for platform|XLA compilation (?:is )?disabled",
+        r"libdevice not found|Could not find compiler for platform|XLA compilation disabled",
         "the model needs XLA's compiler, and the server lacks it, or CUDA's libdevice",
         "Export without jit_compile, or use a server with XLA and set XLA_FLAGS=--xla_gpu_cuda_data_dir.",
         sample="libdevice not found at ./libdevice.10.bc",

@@ -20,7 +20,7 @@ _BY_POSITION = Cause(
 
 PATTERNS = (
     _failed(
-        r"Expected Tensor but got (?:GenericDict|Dict)",
+        r"Expected Tensor but got GenericDict",
         "the TorchScript model returns a dictionary, and the server takes only a tensor or a tuple of tensors",
         "Wrap the model so that it returns a tuple, and trace it again. In transformers, pass return_dict=False.",
         cause="export",

@@ -245,7 +245,7 @@ _VALUES = (
         "(Could not find resource: localhost/embedding_3/embeddings)",
     ),
     Rows("wrong-shape", "scalar")(
-        r"(?:contents|input|filename)`? must be scalar,? (?:but )?got shape (?P<got>\[[\d, ]*\])|"
+        r"(?:contents|input|filename)`? must be scalar,? (?:but )?got shape ?(?P<got>\[[\d, ]*\])|"
         r"Shape must be rank 0 but is rank 1 for .{0,30}Decode",
         "the graph decodes one image from a single string, and got a list of them {got}",
         'Send a scalar, with shape=[] or under "inputs", or export the decoder inside tf.map_fn so that it '
@@ -335,7 +335,7 @@ _VALUES = (
         "[Op:Cast] name:",
     ),
     pattern(
-        r"Could not parse (?:example input|serialized Example)",
+        r"Could not parse example input",
         EXAMPLE_EXPECTED,
         sample='Could not parse example input, value: \'{"sqft": 678.0, "rooms": 1}\' [[{{node '
         "ParseExample/ParseExampleV2}}]]",

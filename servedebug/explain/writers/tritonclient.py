@@ -149,13 +149,13 @@ PATTERNS = (
         sample="TypeError: 'torch.dtype' object is not callable",
     ),
     _slip(
-        r"This socket is already used by another greenlet|InferenceServerException\('c_void_p\(",
+        r"This socket is already used by another greenlet",
         "one client is used by several threads, greenlets or workers at once, and it isn't safe for that",
         "Make a client in each of them.",
         sample="gevent.exceptions.ConcurrentObjectUseError: This socket is already used by another greenlet",
     ),
     _slip(
-        r"Cannot invoke RPC(?: on closed channel|: Channel closed)|Cannot use closed channel|Channel is closed\.",
+        r"Cannot invoke RPC(?: on closed channel|: Channel closed)|Channel is closed\.",
         "the program calls through a gRPC client that it has closed, as leaving its `with` block does",
         "Keep the client open until every answer has come.",
         sample="ValueError: Cannot invoke RPC on closed channel!",

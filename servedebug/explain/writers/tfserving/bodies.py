@@ -230,7 +230,7 @@ PATTERNS = (
         sample="Input is empty.",
     ),
     pattern(
-        r"Missing 'inputs' or 'instances' key|Missing 'instances' key|only one of 'inputs' or 'instances'",
+        r"Missing 'inputs' or 'instances' key|only one of 'inputs' or 'instances'",
         replace(_ENVELOPE, message='the body needs exactly one of "instances" and "inputs"'),
         Cause("wrong-method", "wrong-verb", '"examples" was posted to :predict', "Post it to :classify or :regress."),
         sample="Missing 'inputs' or 'instances' key",

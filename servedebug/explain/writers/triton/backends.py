@@ -147,7 +147,7 @@ _PYTHON = (
         sample="Failed to get the canonical path for /opt/envs/py311.tar.gz.",
     ),
     _host(
-        r"(?:has no attribute|must contain|does not have) '?TritonPythonModel|does not implement `execute`",
+        r"has no attribute '?TritonPythonModel|TritonPythonModel class doesn't exist|does not implement `execute`",
         "model.py has no class TritonPythonModel with an execute() method",
         "Give the class exactly that name.",
         sample="Failed to process the request(s) for model 'abs_error_0', message: Python model "

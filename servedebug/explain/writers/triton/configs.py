@@ -213,7 +213,7 @@ _TENSORS = (
         sample="shape tensors are only supported for TensorRT platform",
     ),
     _tensor(
-        r"(?P<words>batch (?:in|out)put (?:kind '\w+' expects|data type must).{0,60}|"
+        r"(?P<words>batch (?:(?:in|out)put kind '\w+' expects|input data type must).{0,60}|"
         r"unknown (?:source input|target output) name '[^']{0,200}')",
         "a batch_input or batch_output is wrong: {words}",
         "Each needs one source_input that is an input of the model, and a batch_input is TYPE_INT32 or TYPE_FP32.",

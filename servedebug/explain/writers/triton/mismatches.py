@@ -154,7 +154,7 @@ _NAMES_AND_TYPES = (
         sample="expected configuration for input 'mask' for net_0",
     ),
     _mismatch(
-        r"configuration expects (?P<got>\d+) inputs, (?:but )?model (?:provides|expects) (?:at most )?(?P<want>\d+)",
+        r"configuration expects (?P<got>\d+) inputs, (?:model provides(?: at most)?|but model expects) (?P<want>\d+)",
         "config.pbtxt has {got} inputs, and the model file has {want}",
         f"List each of the file's inputs once. Sequence controls and states count, and optional inputs don't. {_PRINT}",
         sample="unable to load model 'decoder', configuration expects 1 inputs, model provides 3",

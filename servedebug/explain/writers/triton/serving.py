@@ -102,7 +102,7 @@ _SHARED_MEMORY = (
         "to hold the results",
     ),
     _parameter(
-        r"failed to (?:open CUDA IPC handle|register CUDA shared memory)|unable to (?:create|get) cuda shared memory",
+        r"failed to (?:open CUDA IPC handle|register CUDA shared memory)|unable to create cuda shared memory",
         "the client and the server can't share GPU memory",
         "Run them as two processes on one machine, with the same GPU visible, and --ipc=host and --pid=host in "
         "containers.",

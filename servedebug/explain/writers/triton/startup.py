@@ -304,7 +304,8 @@ _CALLS = (
         sample="Response has byte size 3000000000 which exceeds gRPC's byte size limit 2147483647.",
     ),
     Rows("invalid-shape")(
-        r"(?:element count|byte size) for (?:tensor|input) '(?P<tensor>[^']{1,200})'.{0,200}exceeds maximum size|"
+        r"(?:element count for (?:tensor|input)|byte size for tensor) '(?P<tensor>[^']{1,200})'"
+        r".{0,200}exceeds maximum size|"
         r"byte size overflow for input '(?P<tensor_2>[^']{1,200})'|unexpected integer overflow while calculating|"
         r"Tensor size is too large to be processed|input '(?P<tensor_3>[^']{1,200})' has too many elements",
         "the declared shape of the input {quoted} holds more values than any tensor can",

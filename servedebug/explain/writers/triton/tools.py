@@ -18,7 +18,7 @@ _DALI = (
         sample="Got unexpected input with name image",
     ),
     _mismatch(
-        r"(?P<words>Mismatch (?:in number of dimensions|of data_type config|in dims) for .{0,200}|"
+        r"(?P<words>Mismatch (?:in number of dimensions|of data_type config) for .{0,200}|"
         r"[Nn]umber of outputs (?:specified in the DALI|expt?ected by the requests).{0,150})",
         "config.pbtxt and the DALI pipeline disagree: {words}",
         "List every output of the pipeline, in its order, and leave the batch dimension out of dims.",
