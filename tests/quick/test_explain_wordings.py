@@ -70,6 +70,12 @@ TEXTS = [
     ('{"error":"Model with name iris:predict does not exist."}', "wrong-method", "POST"),
     ("orjson.JSONDecodeError: Input is a zero-length, empty document: line 1 column 1", "invalid-json", "empty"),
     ('Invalid input. One of "instances" and "inputs" must be specified', "wrong-envelope", "no other key"),
+    # Other wordings of errors whose sample is beside their pattern
+    ("`contents` must be scalar but got shape[104]", "wrong-shape", "[104]"),
+    ("TensorRT EP could not build Execution Context for fused node: a", "bad-model-file", "TensorRT"),
+    ("TritonPythonModel class doesn't exist in /models/a/1/model.py", "model-unavailable", "exactly that name"),
+    ("configuration expects 3 inputs, model provides at most 2", "model-mismatch", "file has 2"),
+    ("Exception: Missing model file with extension '.json'", "model-unavailable", "storageUri"),
 ]
 
 

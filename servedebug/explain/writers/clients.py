@@ -322,6 +322,12 @@ PATTERNS = (
         "Write request.inputs[NAME].CopyFrom(tensor), request.model_spec.version.value = 1, or extend() for a list.",
         sample="ValueError: Direct assignment of submessage not allowed",
     ),
+    Rows("wrong-envelope")(
+        r"TypeError: Not a cmessage",
+        "the client extends a list of protobuf messages with something that isn't a message",
+        "Pass the messages themselves, such as tf.train.Example objects, not their serialized bytes or dictionaries.",
+        sample="TypeError: Not a cmessage",
+    ),
     Rows("connection-failed", "client")(
         r"has no attribute 'beta_create_\w+'|No module named '?grpc\.beta|cannot import name '?implementations'?",
         "the client uses gRPC's beta API, which the installed packages no longer have",

@@ -166,6 +166,13 @@ PATTERNS = (
         "Look at nvidia-smi, and set the compute mode to DEFAULT.",
         sample="CUDA error: all CUDA-capable devices are busy or unavailable",
     ),
+    _failed(
+        r"Failed to open the cudaIpcHandle",
+        "the process that runs model.py can't open the server's GPU memory, as often happens under WSL 2",
+        "Run the server on Linux itself, or keep tensors on the CPU: give each pb_utils.InferenceRequest "
+        "preferred_memory=pb_utils.PreferredMemory(pb_utils.TRITONSERVER_MEMORY_CPU).",
+        sample="Failed to open the cudaIpcHandle. error: invalid resource handle",
+    ),
     wrapper(
         r"unable to create TensorRT context",
         Cause(
@@ -175,5 +182,15 @@ PATTERNS = (
             "The TensorRT line before it has the reason. Use fewer instances, or smaller maximum shapes.",
         ),
         sample="Internal: unable to create TensorRT context",
+    ),
+    wrapper(
+        r"pybind11::init\(\):? factory function returned nullptr",
+        Cause(
+            "model-unavailable",
+            None,
+            "a native library couldn't make an object; at trt.Builder() or trt.Runtime(), TensorRT failed to start",
+            "The [TRT] line before it has the reason. Most often the driver is older than that TensorRT's CUDA needs.",
+        ),
+        sample="TypeError: pybind11::init(): factory function returned nullptr",
     ),
 )

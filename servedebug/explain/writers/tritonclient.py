@@ -161,6 +161,18 @@ PATTERNS = (
         sample="ValueError: Cannot invoke RPC on closed channel!",
     ),
     _slip(
+        r"'NoneType' object has no attribute 'StatusCode'",
+        "a gRPC client was left open, and Python failed to close it while exiting; no request failed for that",
+        "Call client.close() before the program ends, or use the client in a `with` block.",
+        sample="AttributeError: 'NoneType' object has no attribute 'StatusCode'",
+    ),
+    _slip(
+        r"status request did not return status",
+        "the old client tensorrtserver got an answer that isn't in its own protocol, which later servers don't speak",
+        "Use tritonclient. If the server is as old as the client, check that the address is its HTTP port.",
+        sample="tensorrtserver.api.InferenceServerException: [ 0] status request did not return status",
+    ),
+    _slip(
         r"Monkey-patching ssl after ssl has already been imported|gevent.{0,400}maximum recursion depth exceeded",
         "gevent, on which the HTTP client is built, patched ssl after another library had imported it",
         "Call gevent.monkey.patch_all() before any other import, or use the gRPC or the aio client.",

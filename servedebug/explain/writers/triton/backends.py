@@ -15,7 +15,6 @@ from servedebug.explain.patterns import (
     wrapper,
 )
 
-_failed = Rows("model-failed")
 _slip = Rows("model-failed", MODEL_CODE)
 _host = Rows("model-unavailable")
 _NAME = r"[^'\"]{1,200}"
@@ -183,6 +182,16 @@ _PYTHON = (
             "--shm-size too.",
         ),
         sample="Internal: Failed to initialize stub, stub process exited unexpectedly: net_0",
+    ),
+    wrapper(
+        r"Non-graceful termination detected",
+        Cause(
+            "model-unavailable",
+            "log-only",
+            "the server's own process was killed or crashed, and the process that runs model.py noticed it and left",
+            "Read the lines before it, and the exit code: 137 is a kill, often for memory; 139 is a crash.",
+        ),
+        sample="Non-graceful termination detected.",
     ),
 )
 

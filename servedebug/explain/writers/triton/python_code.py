@@ -147,6 +147,12 @@ PATTERNS = (
         sample="AttributeError: 'c_python_backend_utils.Tensor' object has no attribute 'astype'",
     ),
     _slip(
+        r"'Tensor' object has no attribute 'size'",
+        "a Tensor of pb_utils or of TensorFlow stands where an array is expected",
+        "Take its values first, with as_numpy() in pb_utils or numpy() in TensorFlow.",
+        sample="'Tensor' object has no attribute 'size'",
+    ),
+    _slip(
         rf"'{_CLASS}Inference(?P<kind>Request|Response)' object is not (?:subscriptable|iterable)",
         "model.py uses an Inference{kind} as if it were a dictionary or a list",
         "Read a tensor with pb_utils.get_input_tensor_by_name(request, NAME), or get_output_tensor_by_name().",

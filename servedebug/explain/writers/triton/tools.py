@@ -1,4 +1,4 @@
-"""The errors of what is built on Triton: the DALI backend, PyTriton and perf_analyzer."""
+"""The errors of what is built on Triton: the DALI backend, PyTriton, perf_analyzer and DeepStream."""
 
 from servedebug.core.advice import command
 from servedebug.core.cause import Cause
@@ -131,4 +131,25 @@ _PERF_ANALYZER = (
     ),
 )
 
-PATTERNS = (*_DALI, *_PYTRITON, *_PERF_ANALYZER)
+_DEEPSTREAM = (
+    Rows("model-unavailable")(
+        r"no such element factory \W{1,2}nvinferserver",
+        "GStreamer has no nvinferserver, DeepStream's plugin for Triton: it isn't installed, or it failed to load",
+        "Use a DeepStream image whose tag ends in -triton. `gst-inspect-1.0 nvinferserver` shows whether it is there.",
+        sample='gst_element_factory_make: no such element factory "nvinferserver"!',
+    ),
+    _mismatch(
+        r"input or output layers are empty, check (?:trtis|triton) model config",
+        "DeepStream finds no inputs or no outputs in the config that Triton gave it",
+        "List both in config.pbtxt. If they are there, use the release of Triton that came with this DeepStream.",
+        sample="input or output layers are empty, check trtis model config settings",
+    ),
+    _mismatch(
+        r"backend on model:(?P<model>\S{1,200}) because tensor:(?P<tensor>\S{1,200}) input-dims is not correct",
+        'DeepStream can\'t use the dimensions of the input "{tensor}"',
+        "Check that config.pbtxt and nvinferserver's own config give it the same fixed sizes.",
+        sample="failed to create trtis backend on model:centerface because tensor:input.1 input-dims is not correct",
+    ),
+)
+
+PATTERNS = (*_DALI, *_PYTRITON, *_PERF_ANALYZER, *_DEEPSTREAM)
