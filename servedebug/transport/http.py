@@ -3,7 +3,6 @@
 import os
 import queue
 import re
-import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -23,6 +22,7 @@ from servedebug.core.wire import CONTENT_TYPE, Reply
 from servedebug.transport import failures
 from servedebug.transport.address import Address, parse_url
 from servedebug.transport.settings import Settings
+from servedebug.transport.threads import in_background
 
 _LOGIN = re.compile(r"log_?-?in|sign_?-?in|auth|sso|/dex|oidc|saml", re.I)
 _STREAM_TYPE = re.compile(r"event-stream|ndjson|jsonl", re.I)
@@ -57,7 +57,7 @@ def exchange(
     For a stream, the time-out is for the wait between two pieces, and `on_piece` gets each of them.
     """
     worker = _Worker(settings)
-    threading.Thread(target=worker.run, args=(address, call), daemon=True).start()
+    in_background(lambda: worker.run(address, call))
     try:
         while isinstance(event := worker.events.get(timeout=settings.timeout), bytes):
             if on_piece:
