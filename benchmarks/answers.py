@@ -56,11 +56,12 @@ def binary(folder, scale, runs):
     with (answer := folder / "answer.bin").open("wb") as file:
         file.write(json.dumps({"model_name": "m", "outputs": [entry]}).encode())
         values.tofile(file)
-    ours, theirs = side_by_side(
-        runs,
+    commands = (
         ([SERVEDEBUG, "decode", answer, "-o", folder / "ours.npy"], 0),
         ([sys.executable, "-c", PLAIN_BINARY, answer, folder / "theirs.npy"], 0),
     )
+    side_by_side(3, *commands)  # a virtual machine is slow on memory that it hasn't used yet, for either side
+    ours, theirs = side_by_side(runs, *commands)
     assert np.array_equal(np.load(folder / "ours.npy"), values)
     yield ratio(f"decode {values.nbytes // 10**6} MB of binary to .npy: time", ours.seconds, theirs.seconds, "s", 2)
     yield ratio("decode of binary: peak memory", ours.megabytes, theirs.megabytes, "MiB", 1.5)

@@ -135,10 +135,6 @@ def replacing(path: str, mode: int = 0o666) -> Iterator[BinaryIO]:
             if os.path.exists(target):
                 os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
             yield file
-            file.flush()
-            # A power cut must not swap an old file for an empty one. A new file has nothing to lose.
-            if os.path.exists(target):
-                os.fsync(file.fileno())
         os.replace(temporary, target)
     except OSError as error:
         raise _unwritable(path, error.strerror or error) from None
@@ -150,3 +146,7 @@ def replacing(path: str, mode: int = 0o666) -> Iterator[BinaryIO]:
 def write_atomically(path: str, data: bytes, mode: int = 0o666) -> None:
     with replacing(path, mode) as file:
         file.write(data)
+        # `fix --in-place` replaces the only copy, which a power cut must not swap for an empty file.
+        if os.path.isfile(path) and not is_stream(path):
+            file.flush()
+            os.fsync(file.fileno())
