@@ -211,7 +211,9 @@ def _help(failure: RunFailure) -> str:
         )
     if failure.written_by:
         step, _, ensemble = failure.written_by
-        trace = command("trace", either("REQUEST", "request"), option("-m", ensemble))
+        trace = command(
+            "trace", either("REQUEST", "request"), either(f"-m {shlex.quote(ensemble)}", f"model={ensemble!r}")
+        )
         return f"Look at {quote(step)}, as Triton blames the step that only reads it. {trace} shows every tensor."
     if miss := failure.miss:
         meant = closest(miss.name, miss.names, 0.6)

@@ -100,7 +100,7 @@ def compare(expected, url, body, headers=JSON):
     if expected != "wrong":
         assert response.ok == (expected not in ("refused", "doubted")), response.text
     if response.ok:
-        assert servedebug.send(body.encode(), url=url, headers=headers, force=True).ok
+        assert servedebug.send(body.encode(), url=url, headers=headers, force=True).error is None
     elif response.status_code < 500:
         assert servedebug.explain(response).recognized, response.text
     fixed = servedebug.fix(body.encode(), url=url, headers=headers, unsafe=True)
