@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-from servedebug.core import limits
+from servedebug.core import limits, optional_imports
 from servedebug.core.advice import option
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.text import quote
@@ -107,6 +107,7 @@ def refuse_legacy(text: str, label: str) -> None:
     place = first_undecoded(text)
     if place is None:
         return
+    optional_imports.reveal("chardet")
     import chardet
 
     start = max(text.rfind("\n", 0, place) + 1, place - 15)

@@ -4,7 +4,6 @@ The rules read such a folder like any other, and the user never sees it. So a me
 """
 
 import os
-import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from contextvars import ContextVar
@@ -27,6 +26,8 @@ class StandInFolders(ExitStack):
 
     def new_path(self, name: str) -> str:
         """A free path with this last part. It lies two levels deep, as some rules look at a folder's neighbours."""
+        import tempfile
+
         scratch = self.enter_context(tempfile.TemporaryDirectory(prefix="servedebug-"))
         return os.path.join(os.path.realpath(tempfile.mkdtemp(dir=scratch)), name)
 

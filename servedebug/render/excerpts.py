@@ -2,6 +2,7 @@
 
 import re
 
+from servedebug.core import optional_imports
 from servedebug.render.layout import width
 from servedebug.render.safety import inert, paint
 
@@ -65,6 +66,7 @@ def _end_of_value(text: str, start: int) -> int:
 def _columns(text: str) -> int:
     if text.isascii():
         return len(text)
+    optional_imports.reveal("wcwidth")
     from wcwidth import wcswidth
 
     return max(int(wcswidth(text)), 0)

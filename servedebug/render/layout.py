@@ -1,11 +1,13 @@
 """Tables and wrapped paragraphs."""
 
+import importlib
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from servedebug.core import optional_imports
 from servedebug.render.safety import as_escapes, as_marks, inert, visible_length
 
 _WIDTH = 100  # in a pipe or a file, and the most on any terminal, as longer lines are hard to read
@@ -75,11 +77,21 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _lines(columns: Sequence[Sequence[str]], limits: list[int] | None) -> list[str]:
-    from tabulate import tabulate
-
     cells = [list(map(as_escapes, row)) for row in zip(*columns)]
+    tabulate = _tabulate(all(cell.isascii() for row in cells for cell in row))
     text = tabulate(cells, tablefmt="plain", disable_numparse=True, preserve_whitespace=True, maxcolwidths=limits)
     return [line.rstrip() for line in as_marks(text).splitlines()]
+
+
+def _tabulate(is_ascii: bool) -> Callable[..., str]:
+    """tabulate measures wide characters only if it finds wcwidth while it is being imported."""
+    import tabulate
+
+    if not is_ascii:
+        optional_imports.reveal("wcwidth")
+        if not tabulate.WIDE_CHARS_MODE:
+            importlib.reload(tabulate)
+    return tabulate.tabulate
 
 
 def _widths(columns: list[list[str]]) -> list[int]:

@@ -2,12 +2,13 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
 import servedebug
 from tests.support import made
-from tests.support.cli import IRIS, cli, entry, infer_body
+from tests.support.cli import COMMAND, IRIS, cli, entry, infer_body
 from tests.support.mocks import answering, forward
 from tests.support.recordings import recorded
 from tests.support.servers import FIXTURES, SAVED_MODELS, TRITON_MODELS
@@ -41,6 +42,9 @@ def test_wide_characters_line_up(write):
         "  input   特徴量  float32  [-1, 4]\n  output  echo    float32"
         in cli("describe", write("a.json", snapshot)).out
     )
+    # The command starts without the library that measures them.
+    own_process = subprocess.run([*COMMAND, "describe", write("b.json", snapshot)], capture_output=True)
+    assert "  input   特徴量  float32  [-1, 4]\n  output  echo    float32" in own_process.stdout.decode()
 
 
 def test_metadata_alone_doesnt_know_what_is_optional(write):

@@ -1,0 +1,23 @@
+"""Keeps our libraries from importing, at start-up, packages that they can do without.
+
+requests imports chardet and tabulate imports wcwidth wherever those are installed, which is a tenth of a small
+command's time. We need them only for text that isn't ASCII.
+"""
+
+import sys
+
+_hidden: set[str] = set()
+
+
+def hide(*names: str) -> None:
+    """Only the command calls this: a Python caller's process isn't ours to change."""
+    for name in set(names) - sys.modules.keys():
+        sys.modules[name] = None  # type: ignore[assignment]  # importing it now raises ImportError
+        _hidden.add(name)
+
+
+def reveal(name: str) -> None:
+    """Call this before importing a package that may be hidden."""
+    if name in _hidden:
+        _hidden.remove(name)
+        del sys.modules[name]
