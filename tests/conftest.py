@@ -54,7 +54,7 @@ def run_locally():
         if model not in pipelines:
             if len(pipelines) > 2:
                 pipelines.pop(next(iter(pipelines))).__exit__()
-            pipelines[model] = Pipeline(Options(spec=str(servers.SAVED_MODELS / model), run=True))
+            pipelines[model] = Pipeline(Options(spec=str(servers.SAVED_MODELS / model), run=True, only_checks=True))
         return pipelines[model].report(Payload("request", wire=Wire(body), url=path))
 
     yield run

@@ -211,9 +211,8 @@ def _help(failure: RunFailure) -> str:
         )
     if failure.written_by:
         step, _, ensemble = failure.written_by
-        trace = command(
-            "trace", either("REQUEST", "request"), either(f"-m {shlex.quote(ensemble)}", f"model={ensemble!r}")
-        )
+        name = ensemble or "ENSEMBLE"
+        trace = command("trace", either("REQUEST", "request"), either(f"-m {shlex.quote(name)}", f"model={name!r}"))
         return f"Look at {quote(step)}, as Triton blames the step that only reads it. {trace} shows every tensor."
     if miss := failure.miss:
         meant = closest(miss.name, miss.names, 0.6)
