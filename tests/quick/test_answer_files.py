@@ -109,7 +109,7 @@ def test_every_type_and_shape_comes_back_unchanged(suffix, dtype, tmp_path):
             assert_same(ours, theirs, suffix)
 
 
-@pytest.mark.parametrize("suffix", FORMATS.keys() - {"npy"})
+@pytest.mark.parametrize("suffix", sorted(FORMATS.keys() - {"npy"}))
 def test_every_awkward_text_comes_back(suffix, tmp_path):
     Result([Output("text", "bytes", object_array(TEXTS))]).save(path := tmp_path / f"answers.{suffix}")
     assert servedebug.decode(path)["text"].tolist() == TEXTS
