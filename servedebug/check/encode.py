@@ -42,7 +42,8 @@ def encode(payload: Payload, target: Target, readable: bool) -> tuple[Wire | Non
 
     `readable` asks for JSON, for people, and not for the bytes that would best be sent.
     """
-    call, findings = call_from(payload, target)
+    packs_text = bool(target.server and target.server.packs_text) and not (readable or target.front)
+    call, findings = call_from(payload, target, keeps_encoded=packs_text)
     if call is None:
         return None, findings
     if target.grpc and not readable:
@@ -53,14 +54,14 @@ def encode(payload: Payload, target: Target, readable: bool) -> tuple[Wire | Non
     return write(for_http(call, target)._replace(compact=not readable), target), findings
 
 
-def call_from(payload: Payload, target: Target) -> tuple[Call | None, list[Finding]]:
+def call_from(payload: Payload, target: Target, keeps_encoded: bool = False) -> tuple[Call | None, list[Finding]]:
     """A payload's data in the model's names and types."""
     from servedebug.inputs.binding.feeds import bind
 
     assert payload.data is not None
     signature = signature_for(target, payload.data)
     batches = bool(target.model and target.model.max_batch_size)
-    binding = bind(payload.data, signature if signature and signature.inputs_known else None, batches)
+    binding = bind(payload.data, signature if signature and signature.inputs_known else None, batches, keeps_encoded)
     if not binding.readable:
         return None, binding.findings
     call = Call(binding.feeds, signature, payload.outputs, payload.parameters, verb=target.route.verb)

@@ -97,7 +97,7 @@ class Request:
     binary: bool = False
     grpc: bool = False  # it is a protobuf message
     to_grpc: bool = False  # it is JSON that will be converted for a gRPC port
-    tail: bytes = b""  # binary data that follows the JSON
+    tail: bytes | memoryview = b""  # binary data that follows the JSON
     method: str = "POST"  # the one that its path takes
     doubtful: bool = False  # read under an assumption that the server may not share
 

@@ -11,7 +11,7 @@ from servedebug.core.options import Options
 from servedebug.core.payload import Data, Payload
 from servedebug.core.text import listing, quote, suggest
 from servedebug.formats.files import text_of, without_fence
-from servedebug.formats.tables.delimited import Table, TableHints, read_table
+from servedebug.formats.tables.delimited import Table, TableHints, read_large_table, read_table
 from servedebug.formats.tables.frames import Columns, TypedTable, read_parquet
 
 AnyTable = TypeVar("AnyTable", Table, TypedTable)
@@ -25,17 +25,24 @@ def read_csv(data: bytes, label: str, options: Options, tabs: bool = False) -> P
         raise unreadable(f"{label} is a spreadsheet, not text. Save it as CSV.")
     if options.quotes not in (None, "csv", "text"):
         raise UsageError(f"{option('--quotes')} takes csv or text, and not {quote(options.quotes)}.")
-    text, wanted = text_of(data, options.charset), _wanted(options)
+    wanted = _wanted(options)
     reading = TableHints(
-        delimiter="\t" if tabs and "\t" in text else None,
         header=False if options.no_header else None,
         quotes=options.quotes,
         lines=_spans(options.lines) if options.lines else None,
         names=wanted,
     )
-    table = read_table(without_fence(text), label, reading)
+    table = _table(data, label, reading, options.charset, tabs)
     table.refuse_if_legacy(wanted)
     return Payload(label, "csv", data=_data(_picked(table, wanted, label), options), start=None, whole_table=table)
+
+
+def _table(data: bytes, label: str, reading: TableHints, charset: str | None, tabs: bool) -> Table:
+    tabbed = reading._replace(delimiter="\t")
+    if charset is None and (table := read_large_table(data, label, tabbed if tabs and b"\t" in data else reading)):
+        return table
+    text = text_of(data, charset)
+    return read_table(without_fence(text), label, tabbed if tabs and "\t" in text else reading)
 
 
 def _spans(text: str) -> list[range]:

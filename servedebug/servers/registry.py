@@ -33,6 +33,7 @@ class Server(NamedTuple):
     names_signatures: bool = False
     names_outputs: bool = True  # a JSON request can ask for some outputs only
     binary_extension: bool = False
+    packs_text: bool = False  # text is best sent as bytes, so its encoder takes a feed of EncodedTexts
     reads_in_place: bool = False  # its rules can read a body that is a formats.mapped.Mapped
     # The largest request, in bytes, that it takes by default.
     http_limit: int | None = None
@@ -71,6 +72,7 @@ _SERVERS = (
         body_marks=rb"(?s)\A(?!\W*(instances|examples|signature)).*(datatype|data_type|binary_data_size)\W{0,4}:",
         rpcs=("ModelInfer", "ModelStreamInfer"),
         binary_extension=True,
+        packs_text=True,
         reads_in_place=True,
         http_limit=64 * MIB,
     ),

@@ -26,3 +26,15 @@ def test_lengths_that_do_not_add_up_are_noticed():
     for damaged in (data[:-1], data + b"x", data[:400] + data[401:]):
         with pytest.raises(ValueError):
             values_from_bytes(damaged, "bytes")
+
+
+@pytest.mark.parametrize("odd", [[""], ["", ""], ["", "x" * 256], ["", "a", ""]], ids=range(4))
+def test_empty_strings_stay_in_place_too(odd):
+    data = join_strings([*odd, *USUAL, *odd, "iV", *USUAL, *odd])
+    strings = PackedStrings.of(data)
+    assert strings.values() == split_strings(data)
+    assert list(strings.starting_with([b"iV"]).values()) == [b"iV"]
+
+
+def test_bytes_between_strings_are_not_taken_for_an_empty_one():
+    assert PackedStrings.of(join_strings(USUAL) + b"abcd" + join_strings(USUAL)) is None

@@ -1,10 +1,11 @@
 """CSV and TSV as people save them. Cells stay text until an input's type says how to read them."""
 
+import codecs
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
@@ -12,11 +13,13 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from servedebug.core.advice import option, switch
+from servedebug.core.encoded_texts import EncodedTexts
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.findings import Effect, Finding
 from servedebug.core.text import plural, quote
 from servedebug.core.values import Array
-from servedebug.formats.files import first_undecoded, refuse_legacy
+from servedebug.formats.files import first_undecoded, refuse_legacy, text_of
+from servedebug.formats.tables import arrow
 from servedebug.formats.tables.headers import INDEX_NAME, FirstRow, Row, judge_first_row, title_count
 from servedebug.formats.tables.numbers import INTEGER, decimal_mark, may_be_rounded, numbers_in, plain_type
 from servedebug.formats.tables.rows import (
@@ -32,6 +35,8 @@ from servedebug.formats.tables.rows import (
 from servedebug.formats.tables.totals import is_total
 
 _ROWS_TO_JUDGE_BY = 200
+_LARGE = 1 << 22  # bytes; fewer are read in the time that pyarrow takes to import
+_DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?\r?\n')
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)")
 
 
@@ -70,6 +75,10 @@ class Cells:
     def texts(self, place: int) -> Sequence[str]:
         return self.columns[place]
 
+    def encoded(self, place: int) -> EncodedTexts | None:
+        """A column's texts, if they are still the file's bytes."""
+        return None
+
     def numbers(self, place: int, integers: bool = False) -> Array | list[Any]:
         if (place, integers) not in self._numbers:
             self._numbers[place, integers] = numbers_in(list(self.texts(place)), self.lines, self.decimal, integers)
@@ -103,6 +112,36 @@ class TypedCells(Cells):
         return np.ascontiguousarray(column)
 
 
+class EncodedCells(Cells):
+    """Data rows that pyarrow has read, in which a column is decoded only when its strings are asked for."""
+
+    def __init__(self, columns: list[arrow.Column], sample: Cells) -> None:
+        super().__init__([], range(sample.lines[0], sample.lines[0] + columns[0].texts.shape[0]), sample.delimiter)
+        self._columns, self.decimal = columns, sample.decimal
+        self._decoded: dict[int, list[str]] = {}
+
+    @cached_property
+    def columns(self) -> list[Sequence[str]]:
+        return list(map(self.texts, range(len(self._columns))))
+
+    def row(self, index: int) -> Row:
+        return [column.texts.at(index) for column in self._columns]
+
+    def texts(self, place: int) -> Sequence[str]:
+        if place not in self._decoded:
+            self._decoded[place] = self.encoded(place).decoded()
+        return self._decoded[place]
+
+    def encoded(self, place: int) -> EncodedTexts:
+        return self._columns[place].texts
+
+    def numbers(self, place: int, integers: bool = False) -> Array | list[Any]:
+        column = self._columns[place].numbers
+        if column is None or (column.dtype.kind == "f" and may_be_rounded(column)):
+            return super().numbers(place, integers)
+        return column
+
+
 class NumberCells(Cells):
     """Data rows of plain numbers, which are split into strings only where the matrix can't say what was written."""
 
@@ -130,7 +169,7 @@ class NumberCells(Cells):
 
 @dataclass
 class Table:
-    text: str = field(repr=False)
+    text: Callable[[], str] = field(repr=False)  # a large file is decoded only if that is needed
     label: str
     cells: Cells
     places: list[int]  # of its columns among the file's, which may have an index and empty ones too
@@ -150,6 +189,9 @@ class Table:
     def texts(self, column: int) -> Sequence[str]:
         return self.cells.texts(self.places[column])
 
+    def encoded(self, column: int) -> EncodedTexts | None:
+        return self.cells.encoded(self.places[column])
+
     def numbers(self, column: int, integers: bool = False) -> Array | list[Any]:
         """A column as numbers, booleans or lists. Raises CellError."""
         return self.cells.numbers(self.places[column], integers)
@@ -165,15 +207,17 @@ class Table:
     def refuse_if_legacy(self, used: Iterable[str]) -> None:
         """A file in a legacy encoding is read as long as only its ASCII text is used."""
         if self._is_legacy and not all(map(str.isascii, used)):
-            refuse_legacy(self.text, self.label)
+            refuse_legacy(self.text(), self.label)
 
     @cached_property
     def _is_legacy(self) -> bool:
-        return not self.text.isascii() and first_undecoded(self.text) is not None
+        if isinstance(self.cells, EncodedCells):  # pyarrow takes only UTF-8
+            return False
+        return not self.text().isascii() and first_undecoded(self.text()) is not None
 
     def read_again(self, header: bool, delimiter: str | None = None) -> "Table":
         reading = self.reading._replace(header=header, delimiter=delimiter or self.cells.delimiter)
-        return read_table(self.text, self.label, reading)
+        return read_table(self.text(), self.label, reading)
 
     def picked(self, columns: Sequence[int], header: list[str] | None) -> "Table":
         places = [self.places[column] for column in columns]
@@ -183,7 +227,7 @@ class Table:
 def read_table(text: str, label: str, reading: TableHints | None = None) -> Table:
     reading = reading or TableHints()
     text, delimiter = _single_spaced(text), reading.delimiter
-    if declared := re.match(r'"?sep=(.)"?\r?\n', text):
+    if declared := _DECLARED_DELIMITER.match(text):
         delimiter, text = declared[1], "\n" + text[declared.end() :]
     delimiter = delimiter or delimiter_of(text)
     if delimiter in '"\r\n \0':
@@ -195,6 +239,34 @@ def read_table(text: str, label: str, reading: TableHints | None = None) -> Tabl
         table = _table(split_rows(text, delimiter, label, reading.quotes), text, label, delimiter, reading)
     if reading.lines is None:
         _refuse_total(table)
+    return table
+
+
+def read_large_table(data: bytes, label: str, reading: TableHints) -> Table | None:
+    """What `read_table` would make of a large, regular table with text, straight from UTF-8. None for any other."""
+    if len(data) < _LARGE or reading.lines is not None:
+        return None
+    mark = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
+    try:
+        head = data[mark : data.index(b"\n", 5 * SAMPLE_SIZE) + 1].decode()  # a character has at most four bytes
+    except ValueError:
+        return None
+    if "\0" in head or _DECLARED_DELIMITER.match(head) or head.lstrip().startswith(("```", "\ufeff")):
+        return None
+    delimiter = reading.delimiter or delimiter_of(head)
+    layout = _layout(head, label, delimiter, reading)
+    if layout is None:
+        return None
+    table, start = layout
+    plain_types = _column_types(table, head)
+    if plain_types is None or object not in plain_types or not arrow.can_split():
+        return None
+    types = list(map(arrow.ColumnType.of, table.cells.columns))
+    columns = arrow.split_columns(data, mark + len(head[:start].encode()), delimiter, types)
+    if columns is None:
+        return None
+    table.text, table.cells = partial(text_of, data), EncodedCells(columns, table.cells)
+    _refuse_total(table)
     return table
 
 
@@ -221,30 +293,42 @@ def _single_spaced(text: str) -> str:
 
 def _long_table(text: str, label: str, delimiter: str, reading: TableHints) -> Table | None:
     """A long, regular table: its first lines give the layout, and its numbers are never split into strings."""
+    layout = _layout(text, label, delimiter, reading)
+    if layout is None:
+        return None
+    table, start = layout
+    if (matrix := plain_numbers(text, start, delimiter, len(table.first_row))) is not None:
+        table.cells = NumberCells(text, start, matrix, table.cells)
+        return table
+    types = _column_types(table, text)
+    records = None if types is None else typed_rows(text, start, delimiter, types)
+    if records is None:
+        return None
+    table.cells = TypedCells(text, start, records, table.cells)
+    return table
+
+
+def _layout(text: str, label: str, delimiter: str, reading: TableHints) -> tuple[Table, int] | None:
+    """The table that the first lines make, and where its data starts. None if they don't suit a fast reader."""
     sample = sample_of(text)
     try:
         table = _table(split_rows(sample, delimiter, label, reading.quotes), text, label, delimiter, reading)
     except UsageError:
         return None
-    cells, start = table.cells, 0
-    for _, line in zip(range(cells.lines[0] - 1), _LINE.finditer(sample)):
+    start = 0
+    for _, line in zip(range(table.cells.lines[0] - 1), _LINE.finditer(sample)):
         start = line.end()
-    if cells.decimal != ".":
-        return None
-    if (matrix := plain_numbers(text, start, delimiter, len(table.first_row))) is not None:
-        table.cells = NumberCells(text, start, matrix, cells)
-        return table
-    types = [plain_type(column) for column in cells.columns]
-    # The fast reader needs a column of numbers, or it wouldn't notice a row of empty cells. It also needs named
+    return (table, start) if table.cells.decimal == "." else None
+
+
+def _column_types(sample: Table, text: str) -> list[type] | None:
+    types = [plain_type(column) for column in sample.cells.columns]
+    # A fast reader needs a column of numbers, or it wouldn't notice a row of empty cells. It also needs named
     # columns, as the sample may show no value of a nameless one.
-    is_regular = len(types) == len(table.first_row) and all(table.first_row[1:]) and set(types) != {object}
-    if not is_regular or reading.quotes == "text" or is_padded(sample, delimiter):
+    is_regular = len(types) == len(sample.first_row) and all(sample.first_row[1:]) and set(types) != {object}
+    if not is_regular or sample.reading.quotes == "text" or is_padded(text, sample.cells.delimiter):
         return None
-    records = typed_rows(text, start, delimiter, types)
-    if records is None:
-        return None
-    table.cells = TypedCells(text, start, records, cells)
-    return table
+    return types
 
 
 def _table(rows: CellRows, text: str, label: str, delimiter: str, reading: TableHints) -> Table:
@@ -282,7 +366,9 @@ def _table(rows: CellRows, text: str, label: str, delimiter: str, reading: Table
 
     titles = [row[0].strip() for row in top[:skipped]]
     data = Cells(cells, lines, delimiter)
-    table = Table(text, label, data, list(range(width)), None, first_row, first.certain, titles, findings, reading)
+    table = Table(
+        lambda: text, label, data, list(range(width)), None, first_row, first.certain, titles, findings, reading
+    )
     if first.is_header:
         _name_columns(table)
     return table

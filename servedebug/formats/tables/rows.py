@@ -21,7 +21,7 @@ from servedebug.formats.tables.numbers import is_missing, is_number
 
 SAMPLE_SIZE = 1 << 14
 _DELIMITERS = "\t;,|"
-_NUMBER_CHARACTERS = b"0123456789+-.eE"
+NUMBER_CHARACTERS = b"0123456789+-.eE"
 _WINDOW = 1 << 17
 _QUOTING_HELP = 'Put quotes around a cell that holds one, and write the inner one twice: "12"" pan".'
 
@@ -164,7 +164,7 @@ def plain_numbers(text: str, start: int, delimiter: str, width: int) -> Array | 
             window = window.replace(b"\r\n", b"\n")
         if delimiter != ",":
             window = window.replace(b",", b"?").replace(delimiter.encode(), b",")
-        marks = window.translate(None, _NUMBER_CHARACTERS)
+        marks = window.translate(None, NUMBER_CHARACTERS)
         if marks != row_marks * (len(marks) // width) or window == b"\n":
             return None
         try:
@@ -179,7 +179,7 @@ def typed_rows(text: str, start: int, delimiter: str, types: Sequence[type]) -> 
     dtype = [(str(place), kind) for place, kind in enumerate(types)]
     parts = []
     for window in _windows(text, start):
-        if "\0" in window or not _is_plainly_quoted(window, delimiter):
+        if "\0" in window or not is_plainly_quoted(window.encode("latin-1", "replace"), delimiter):
             return None
         lines = window.split("\n")
         try:
@@ -201,11 +201,9 @@ def _windows(text: str, start: int) -> Iterator[str]:
         start = end
 
 
-def _is_plainly_quoted(lines: str, delimiter: str) -> bool:
-    """Whether each quote opens a cell, closes one, or is doubled inside one. NumPy lets any other pass."""
-    if '"' not in lines:
-        return True
-    characters = np.frombuffer(f"\n{lines}\n".encode("latin-1", "replace"), np.uint8)
+def is_plainly_quoted(lines: bytes | memoryview, delimiter: str) -> bool:
+    """Whether each quote opens a cell, closes one, or is doubled inside one. The fast parsers let any other pass."""
+    characters = np.frombuffer(lines, np.uint8)
     quotes = np.flatnonzero(characters == ord('"'))
-    beside = characters[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])].tobytes()
+    beside = characters.take(np.concatenate([quotes[::2] - 1, quotes[1::2] + 1]), mode="clip").tobytes()
     return quotes.size % 2 == 0 and not beside.translate(None, f'"\r\n{delimiter}'.encode("latin-1", "ignore"))

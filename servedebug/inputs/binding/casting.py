@@ -9,6 +9,7 @@ import numpy as np
 from servedebug.core import dtypes
 from servedebug.core.advice import switch
 from servedebug.core.binary import narrowed
+from servedebug.core.encoded_texts import EncodedTexts
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Details, Effect, Finding
 from servedebug.core.model import RaggedColumn, Signature, TensorSpec
@@ -30,6 +31,7 @@ _MOST_DIMENSIONS = 32  # NumPy 1's limit
 class Binding:
     signature: Signature | None
     batches: bool
+    keeps_encoded: bool = False  # the request will carry text as bytes, so a feed may be EncodedTexts
     feeds: list[Feed] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     readable: bool = True  # False if no request can be made of the data; a finding says why
@@ -155,6 +157,8 @@ def _lost_in_cast(name: str, values: Values, wanted: str, loss: Loss, about: Det
 
 
 def _is_text_array(value: Any) -> bool:
+    if isinstance(value, EncodedTexts):
+        return True
     return isinstance(value, np.ndarray) and value.dtype == object and set(map(type, value.flat)) == {str}
 
 

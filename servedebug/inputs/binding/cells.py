@@ -48,6 +48,18 @@ def column_values(binding: Binding, table: Tabular, index: int, spec: TensorSpec
     return np.asarray(texts, object)
 
 
+def column_input(binding: Binding, table: Tabular, index: int, spec: TensorSpec | None) -> Any:
+    """A column as the whole value of the input that it is named for."""
+    takes_encoded = binding.keeps_encoded and spec is not None and spec.dtype == "bytes"
+    if takes_encoded and isinstance(table, Table) and (texts := table.encoded(index)):
+        return replace(texts, shape=(*texts.shape, 1)) if _takes_rows_of_one(spec) else texts
+    return with_axis(column_values(binding, table, index, spec), spec)
+
+
+def _takes_rows_of_one(spec: TensorSpec | None) -> bool:
+    return bool(spec and spec.shape and len(spec.shape) == 2 and spec.shape[1] == 1)
+
+
 def _report_cell(binding: Binding, error: CellError, column: str, spec: TensorSpec) -> None:
     binding.readable = False
     problem, help = _CELL_FAULTS[error.cause]
@@ -68,7 +80,7 @@ def _stacked(columns: Sequence[Any]) -> Any:
 
 def with_axis(values: Any, spec: TensorSpec | None) -> Any:
     """An input of [-1, 1] takes each cell as a row of one."""
-    if not (spec and spec.shape and len(spec.shape) == 2 and spec.shape[1] == 1) or _holds_lists(values):
+    if not _takes_rows_of_one(spec) or _holds_lists(values):
         return values
     if isinstance(values, np.ndarray):
         return values[:, None]

@@ -20,7 +20,7 @@ from servedebug.diagnosis.spelling import same_name, words_of
 from servedebug.formats.tables.delimited import Table
 from servedebug.formats.tables.numbers import CellError
 from servedebug.inputs.binding.casting import Binding
-from servedebug.inputs.binding.cells import as_matrix, as_records, column_values, with_axis
+from servedebug.inputs.binding.cells import as_matrix, as_records, column_input, column_values, with_axis
 
 Inputs = dict[str | None, Any]
 _ID_WORDS = ("id", "idx", "index", "uuid")
@@ -88,7 +88,8 @@ def _by_name(binding: Binding, table: Tabular, unsent: list[TensorSpec], require
     for index, name in enumerate(table.names):
         if name not in left_out:
             spec = next(iter(binding.meant_by(name)), None)
-            inputs[name] = with_axis(column_values(binding, table, index, spec), None if binding.ragged(name) else spec)
+            read = column_values if binding.ragged(name) else column_input
+            inputs[name] = read(binding, table, index, spec)
     return inputs
 
 

@@ -22,8 +22,8 @@ from servedebug.inputs.binding.cells import as_matrix, as_records, with_axis
 from servedebug.inputs.binding.columns import table_inputs
 
 
-def bind(data: Data, signature: Signature | None, batches: bool) -> Binding:
-    binding = Binding(signature, batches)
+def bind(data: Data, signature: Signature | None, batches: bool, keeps_encoded: bool = False) -> Binding:
+    binding = Binding(signature, batches, keeps_encoded)
     given = {*map(str, data.columns), *data.set_later}
     from_table = table_inputs(binding, data.table, given) if data.table else {}
     for name, value in (from_table | data.columns).items():

@@ -17,7 +17,7 @@ from servedebug.servers.openinference.framing import binary_size
 class EntryEditor(Editor):
     def __init__(self, wire: Wire, request: Request, binary_extension: bool) -> None:
         super().__init__(wire, request)
-        self._tail = request.tail
+        self._tail = bytes(request.tail)
         self._can_pack = binary_extension or wire.rpc is not None
 
     def _splice(self, index: int, data: bytes) -> None:

@@ -1,5 +1,6 @@
 """Write an inference request."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from servedebug.core import dtypes
 from servedebug.core.binary import as_bytes, as_text
+from servedebug.core.encoded_texts import EncodedTexts
 from servedebug.core.errors import NotConvertible
 from servedebug.core.request import Call, Feed
 from servedebug.core.text import quote
@@ -26,9 +28,16 @@ def encode(call: Call, route: Route, binary_extension: bool) -> Wire:
         return _plain_keys(call)
 
     entries, pieces = [], []
-    packed: bytes | None
+    packed: bytes | memoryview | None
     for feed in call.feeds:
-        if call.grpc:
+        if isinstance(feed.data, EncodedTexts):
+            packed = feed.data.packed()
+            stored = {
+                "shape": list(feed.data.shape),
+                "datatype": SPELLINGS["bytes"],
+                "parameters": {_SIZE: len(packed)},
+            }
+        elif call.grpc:
             stored, packed = _packed(feed)
         else:
             compact = call.compact and binary_extension and isinstance(feed.data, np.ndarray)
@@ -45,7 +54,7 @@ def encode(call: Call, route: Route, binary_extension: bool) -> Wire:
     return frame(to_body(root), pieces)
 
 
-def frame(header: bytes, pieces: list[bytes]) -> Wire:
+def frame(header: bytes, pieces: Sequence[bytes | memoryview]) -> Wire:
     if not pieces:
         return Wire(header, JSON_HEADERS)
     return Wire(b"".join([header, *pieces]), BINARY_HEADERS | {HEADER_LENGTH: str(len(header))})

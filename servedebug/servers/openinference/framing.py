@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from servedebug.core.binary import as_bytes, pack, split_strings, unpack
+from servedebug.core.encoded_texts import EncodedTexts
 from servedebug.core.packed_strings import PackedStrings
 from servedebug.core.values import BYTES, Array, Values, object_array
 from servedebug.formats.json.literal import plain
@@ -77,6 +78,8 @@ def values_from_bytes(data: bytes, dtype: str) -> Values:
 
 
 def leaves_of(data: Any) -> list[Any]:
+    if isinstance(data, EncodedTexts):
+        return data.decoded()
     return list(data.reshape(-1)) if isinstance(data, np.ndarray) else flattened(data)
 
 

@@ -64,7 +64,7 @@ def parse(wire: Wire, model: Model | None, dialect: Dialect) -> Request:
     position = 0
     for path, fields in found:
         size = binary_size(fields) if request.binary else None
-        chunk = request.tail[position : position + size] if type(size) is int else None
+        chunk = bytes(request.tail[position : position + size]) if type(size) is int else None
         position += len(chunk or b"")
         _read_input(InputEntry(request, path, fields, last_wins=True), chunk, dialect)
     _read_rest(request, document.root)

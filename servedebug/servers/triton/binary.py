@@ -38,7 +38,7 @@ def announced_length(wire: Wire) -> int | None:
     return int(match.group()) if match else 0
 
 
-def rebuild(wire: Wire, header: bytes, tail: bytes) -> Rewrite:
+def rebuild(wire: Wire, header: bytes, tail: bytes | memoryview) -> Rewrite:
     framed = bool(tail) or wire.header(HEADER_LENGTH) is not None
     return Rewrite(header + tail, {CONTENT_ENCODING: None, HEADER_LENGTH: str(len(header)) if framed else None})
 
@@ -67,9 +67,14 @@ def split(request: Request, wire: Wire, body: bytes, model: Model | None) -> byt
         _check_raw_is_possible(request, wire, Version.of(model))
         _read_raw(request, body, model)
         return None
-    request.tail = body[length:]
+    request.tail = _tail_of(body, length)
     request.binary = request.binary or bool(request.tail)
     return body[:length]
+
+
+def _tail_of(body: bytes, start: int) -> bytes | memoryview:
+    """A view, as it may be large. A body that is all JSON may still be in its file, and stays there."""
+    return memoryview(bytes(body))[start:] if start < len(body) else b""
 
 
 def _is_text(header: str | None) -> bool:
@@ -225,10 +230,10 @@ def _cut(request: Request, entries: list[InputEntry], sizes: list[int | None]) -
                 "Append all of its bytes, and send them with curl's --data-binary, not -d.",
                 cause="truncated",
             )
-        found.append(tail[position:end] if size is not None and end <= len(tail) else None)
+        found.append(bytes(tail[position:end]) if size is not None and end <= len(tail) else None)
         position = end
     if position < len(tail):
-        blank = not tail[position:].strip()
+        blank = not bytes(tail[position:]).strip()
         header = request.source.source if hasattr(request.source, "source") else b""  # type: ignore[union-attr]
         mend = repair(
             "removed the bytes after the last input",
