@@ -16,7 +16,11 @@ def describes_body(header: str) -> bool:
 
 
 def header_of(headers: Mapping[str, str], name: str) -> str | None:
-    return next((value for key, value in headers.items() if key.lower() == name.lower()), None)
+    wanted = name.lower()
+    for key, value in headers.items():
+        if key.lower() == wanted:
+            return value
+    return None
 
 
 def merged(headers: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:

@@ -154,6 +154,8 @@ class Watch(Calls):
     def _ready_session(self) -> Session:
         session = self._made_session()
         import_module("servedebug.transport.http")  # a server that the client stops as it ends must be asked at once
+        if self._outcome.is_of_a_command:
+            import_module("tabulate")  # for the summary, which the user would otherwise wait for
         session.report.file = self._report
         return session
 
@@ -185,7 +187,9 @@ class Watch(Calls):
         try:
             channel = Channel(self._folder, backlog.offer)
             try:
-                code = launching.wait_for(launching.start(command, self._folder, self._home.servers))
+                client = launching.start(command, self._folder, self._home.servers)
+                # Diagnosis begins with imports, which would hold the interpreter's lock and so delay the launch.
+                code = launching.wait_for(client, meanwhile=backlog.start)
             finally:
                 channel.close()
             is_reached = launching.word_from_hook(self._folder, "reached") is not None
@@ -211,6 +215,7 @@ class Watch(Calls):
 
     def __enter__(self) -> Self:
         backlog = self._begin()
+        backlog.start()
         self._assembler, lock, process = Assembler(0, self._folder), threading.RLock(), os.getpid()
 
         def receive(event: Event, body: bytes) -> None:

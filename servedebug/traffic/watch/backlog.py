@@ -40,6 +40,9 @@ class Backlog:
         self._seconds_checking = 0.0
         self._error: Exception | None = None
         self._thread = threading.Thread(target=context.run, args=[self._work], daemon=True)
+
+    def start(self) -> None:
+        """What is offered before this waits."""
         self._thread.start()
 
     def offer(self, seen: Seen) -> None:
@@ -62,6 +65,8 @@ class Backlog:
             self._waiting.join()
 
     def finish(self) -> None:
+        if self._thread.ident is None:
+            self.start()
         self._waiting.put(None)
         self._thread.join()
         if self._error:

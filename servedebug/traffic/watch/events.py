@@ -1,6 +1,5 @@
 """Put the hook's events together into whole exchanges. They come from the client, so nothing in them is trusted."""
 
-import hashlib
 import os
 import re
 from collections.abc import Hashable, Iterator
@@ -67,6 +66,7 @@ class Assembler:
     def __init__(self, process: Hashable, folder: str) -> None:
         self._process, self._folder = process, folder
         self._pending: dict[int, Exchange] = {}
+        self._latest_call: tuple[Event, Exchange] | None = None
         self._call_credentials: tuple[str, dict[str, str]] = "", {}  # gRPC's latest, and the host that got them
 
     def feed(self, event: Event, body: bytes) -> list[Seen]:
@@ -113,38 +113,49 @@ class Assembler:
         return self._process, typed(event["stream"], int)
 
     def _begun(self, event: Event, body: bytes) -> Iterator[Exchange]:
-        headers = _headers(event)
-        url = urlsplit(typed(event["url"], str))
-        has_body = bool(event["has_body"])
+        exchange = self._without_its_body(event)
+        has_body = exchange.has_body
         if event.get("chunked"):
             body, is_whole = without_chunk_framing(body)
             has_body = has_body and is_whole
-        if rpc := optional(event.get("rpc"), str):
-            name = rpc.rpartition("/")[2].replace("Stream", "")
-            wire = Wire(body, path=rpc, rpc=name)
-        else:
-            path = f"{url.path}?{url.query}" if url.query else url.path
-            framing = {name: value for name, value in headers if describes_body(name)}
-            wire = Wire(body, framing, path, typed(event["method"], str))
-        # A login in the URL has become a header by now.
-        access = self._access(url.scheme, url.netloc.rpartition("@")[2], headers, event.get("tls") or {})
-        exchange = Exchange(
-            wire,
-            Reply(b"", {}, CLIENT_LEFT),
-            0.0,
-            access._replace(is_direct=bool(event.get("direct"))),
-            PARTIAL,
-            has_body=has_body,
-            skipped=bool(event["withheld"]),
-            caller=_line(event["caller"]),
-            tensor_lines={key: _lines(places) for key, places in event["tensors"].items()},
-        )
+        exchange = exchange._replace(wire=exchange.wire._replace(body=body), has_body=has_body)
         if "stream" in event:
             yield exchange._replace(reply=Reply(b""), stream=self._stream(event))
             return
         self._pending[typed(event["number"], int)] = exchange
         if len(self._pending) > _MOST_PENDING:
             yield self._pending.pop(next(iter(self._pending)))
+
+    def _without_its_body(self, event: Event) -> Exchange:
+        """A loop's calls differ only in their numbers and bodies, so the rest is read once."""
+        unnumbered = event | {"number": 0}
+        if self._latest_call is None or self._latest_call[0] != unnumbered:
+            self._latest_call = unnumbered, self._described_by(event)
+        return self._latest_call[1]
+
+    def _described_by(self, event: Event) -> Exchange:
+        headers = _headers(event)
+        url = urlsplit(typed(event["url"], str))
+        if rpc := optional(event.get("rpc"), str):
+            name = rpc.rpartition("/")[2].replace("Stream", "")
+            wire = Wire(b"", path=rpc, rpc=name)
+        else:
+            path = f"{url.path}?{url.query}" if url.query else url.path
+            framing = {name: value for name, value in headers if describes_body(name)}
+            wire = Wire(b"", framing, path, typed(event["method"], str))
+        # A login in the URL has become a header by now.
+        access = self._access(url.scheme, url.netloc.rpartition("@")[2], headers, event.get("tls") or {})
+        return Exchange(
+            wire,
+            Reply(b"", {}, CLIENT_LEFT),
+            0.0,
+            access._replace(is_direct=bool(event.get("direct"))),
+            PARTIAL,
+            has_body=bool(event["has_body"]),
+            skipped=bool(event["withheld"]),
+            caller=_line(event["caller"]),
+            tensor_lines={key: _lines(places) for key, places in event["tensors"].items()},
+        )
 
     def _continued(self, event: Event, body: bytes) -> Iterator[Exchange]:
         number = event["number"]
@@ -160,7 +171,7 @@ class Assembler:
             body = without_chunk_framing(body)[0]
         headers = {name: value for name, value in _headers(event) if describes_body(name) or name.lower() == "location"}
         reply = _reply(event["status"], headers, body)
-        if reply.status == 200:
+        if reply.status == 200 and exchange.wire.rpc:
             reply = reply._replace(rpc=exchange.wire.rpc)
         ending = {WHOLE: WHOLE, PARTIAL: PARTIAL, CUT: CUT}[event["ending"]]
         failure, seconds = optional(event.get("failure"), str), float(event["seconds"])
@@ -183,6 +194,8 @@ class Assembler:
         return Access(f"{scheme}://{netloc}", kept, files, bool(tls.get("insecure")))
 
     def _pem_file(self, pem: str) -> str:
+        import hashlib  # it loads OpenSSL, which would delay the start of every client
+
         data = pem.encode(errors="replace")
         path = os.path.join(self._folder, hashlib.sha256(data).hexdigest() + ".pem")
         with suppress(OSError):

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -37,9 +37,10 @@ def _advice_for(program: str) -> str:
     return "Give the command that runs the client, such as `python client.py`."
 
 
-def wait_for(client: "subprocess.Popen[bytes]") -> int:
-    """Its exit code, as a shell would give it."""
+def wait_for(client: "subprocess.Popen[bytes]", meanwhile: Callable[[], None]) -> int:
+    """Its exit code, as a shell would give it. `meanwhile` is called as soon as signals are passed on."""
     with _signals_passed_to(client):
+        meanwhile()
         code = client.wait()
     return code if code >= 0 else _KILLED_BY_A_SIGNAL - code
 

@@ -165,7 +165,7 @@ class ObservedCall:
         self._is_doubtful = is_doubtful
         self.request, self.answer = Body(LARGEST_REQUEST), Body(LARGEST_ANSWER)
         self.headers = _as_texts(headers)
-        self.place = sites.current_place()
+        self.place = sites.current_place(own_frames=2)
         self.tensors = take_tensor_places()
         self.details: dict[str, Any] = {"method": method, "url": url}
         self.status: int | str | None = None  # gRPC's is a name

@@ -24,6 +24,17 @@ class _Socket(_socket.socket):
     def __del__(self) -> None:
         """It is open until the process ends, which must not show as a ResourceWarning of the client's."""
 
+    def write(self, data: bytes) -> None:
+        """A time-out costs a system call before each write, so it is set only when there is no room."""
+        try:
+            sent = self.send(data, _NO_SIGNAL)
+        except BlockingIOError:
+            sent = 0
+        if sent < len(data):
+            self.settimeout(_PATIENCE_SECONDS)
+            self.sendall(memoryview(data)[sent:], _NO_SIGNAL)
+            self.setblocking(False)
+
 
 class Outbox:
     def __init__(self, path: str) -> None:
@@ -58,8 +69,11 @@ class Outbox:
         head = len(text).to_bytes(LENGTH_BYTES, "big") + len(body).to_bytes(LENGTH_BYTES, "big") + text
         try:
             connection = self._connection()
-            for part in [head + body] if len(body) < _SMALL_BODY else [head, body]:
-                connection.sendall(part, _NO_SIGNAL)
+            if len(body) < _SMALL_BODY:
+                connection.write(head + body)
+            else:
+                connection.write(head)
+                connection.write(body)
         except OSError:  # `watch` has ended or is stopped, and the client goes on alone
             self._close()
             self._is_gone = True
@@ -85,6 +99,7 @@ class Outbox:
             self._socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, 1 << 22)
             self._socket.settimeout(_PATIENCE_SECONDS)
             self._socket.connect(self._path)
+            self._socket.setblocking(False)
         return self._socket
 
     def _is_still_ours(self, connection: _Socket) -> bool:

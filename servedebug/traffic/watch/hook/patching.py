@@ -72,8 +72,11 @@ class Patcher:
         try:
             return function(*arguments, **keywords)
         except Exception as error:
-            self.hook.unseen(self._what, f"the hook met {type(error).__name__}; the library may have changed")
+            self._report(error)
             return None
+
+    def _report(self, error: Exception) -> None:
+        self.hook.unseen(self._what, f"the hook met {type(error).__name__}; the library may have changed")
 
     def observe(self, owner: Any, name: str, observer: Observer) -> None:
         self.hook.replace(owner, name, self.observed(getattr(owner, name), observer))
@@ -81,7 +84,12 @@ class Patcher:
     def observed(self, original: Any, observer: Observer) -> Any:
         @wraps(original)
         def call(*arguments: Any, **keywords: Any) -> Any:
-            finish = self.safely(observer, *arguments, **keywords)
+            finish = None
+            try:  # `safely` would put one more frame into each search for the user's line
+                if self.hook.active:
+                    finish = observer(*arguments, **keywords)
+            except Exception as fault:
+                self._report(fault)
             try:
                 result = original(*arguments, **keywords)
             except BaseException as error:

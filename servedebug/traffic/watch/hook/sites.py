@@ -52,14 +52,15 @@ def first_of_users(places: Iterable[Place]) -> Place | None:
     return next((place for place in places if _is_users(place[0])), None)
 
 
-def current_place() -> Place | None:
-    frame: Any = sys._getframe(1)
+def current_place(own_frames: int = 1) -> Place | None:
+    """Looking at a frame is slow, so a caller may say how many, from its own outwards, are surely the hook's."""
+    frame: Any = sys._getframe(own_frames).f_back
     layer = None
     while frame is not None:
         code = frame.f_code
         file = code.co_filename
         if _is_users(file):
-            if not _is_layer(frame):
+            if not (code.co_name.startswith(_LAYER_METHODS) and _is_layer(frame)):
                 return file, frame.f_lineno
             layer = file, frame.f_lineno
         elif code.co_name in _LOOP_STEPS:
@@ -77,9 +78,7 @@ def current_place() -> Place | None:
 def _is_layer(frame: Any) -> bool:
     """An interceptor, adapter or transport of the user's is called by the library, and only passes a call on."""
     outer = frame.f_back
-    if outer is None or not frame.f_code.co_name.startswith(_LAYER_METHODS):
-        return False
-    return library_of(outer) in _LIBRARIES_WITH_LAYERS
+    return outer is not None and library_of(outer) in _LIBRARIES_WITH_LAYERS
 
 
 def library_of(frame: Any) -> str:

@@ -18,10 +18,10 @@ def observe(patcher: Patcher, module: Any) -> None:
     places: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 
     def on_made(tensor: Any, *arguments: Any, **keywords: Any) -> None:
-        places[tensor] = {"made": sites.described(sites.current_place())}
+        places[tensor] = {"made": sites.described(sites.current_place(own_frames=2))}
 
     def on_filled(tensor: Any, *arguments: Any, **keywords: Any) -> Finish:
-        place = sites.described(sites.current_place())
+        place = sites.described(sites.current_place(own_frames=2))
         places[tensor] = {**places.get(tensor, {}), "filled": place}
         return lambda _, error: _report_unfit(patcher, tensor, place, error) if error else None
 
