@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import zipfile
 import zlib
 from functools import lru_cache
@@ -13,7 +14,11 @@ import numpy as np
 from servedebug.core import limits
 from servedebug.core.errors import unreadable
 from servedebug.core.values import Array, object_array
+from servedebug.formats import files
 
+_MAGIC = b"\x93NUMPY"
+_LONGEST_HEAD = 1 << 17  # NumPy refuses a header long before this
+_LARGE = 4 * limits.MIB  # from here on, NumPy asks the system for huge pages
 _MALFORMED = (ValueError, EOFError, OSError, TypeError, SyntaxError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
@@ -24,7 +29,7 @@ def _parsed(header: bytes, is_version_1: bool) -> tuple[tuple[int, ...], bool, n
     return parse(io.BytesIO(header))
 
 
-def _read(file: IO[bytes], label: str, whole: bytes | None = None) -> Array:
+def _read(file: IO[bytes], label: str, whole: bytes | memoryview | None = None) -> Array:
     """Given the file's `whole` bytes, the array is a view of them."""
     is_version_1 = np.lib.format.read_magic(file) == (1, 0)
     length = file.read(2 if is_version_1 else 4)
@@ -50,13 +55,25 @@ def objects_of(entry: dict[str, Any]) -> Array:
     return object_array([restored(item) for item in items]).reshape(tuple(entry["shape"]))
 
 
-def read_arrays(data: bytes, label: str) -> dict[str | None, Array]:
+def large_npy(path: str) -> memoryview | None:
+    """A large .npy file's bytes, in NumPy's memory, which fills in half the time. None for any other file."""
+    if path == "-" or not os.path.isfile(path):
+        return None
+    with files.opened(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        if not _LARGE <= size <= limits.FILE.value or file.read(len(_MAGIC)) != _MAGIC:
+            return None
+        file.seek(0)
+        return np.fromfile(file, np.uint8).data.toreadonly()
+
+
+def read_arrays(data: bytes | memoryview, label: str) -> dict[str | None, Array]:
     """The one array of a .npy file has no name."""
     from tokenize import TokenError
 
     try:
-        if not data.startswith(b"PK"):
-            return {None: _read(io.BytesIO(data), label, data)}
+        if data[:2] != b"PK":
+            return {None: _read(io.BytesIO(data[:_LONGEST_HEAD]), label, data)}
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             compressed = sum(member.file_size for member in archive.infolist() if member.compress_type)
             limits.DECOMPRESSED.enforce(compressed, f"{label}, decompressed,")

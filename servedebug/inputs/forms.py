@@ -119,6 +119,11 @@ def _payloads_in(path: str, options: Options) -> Iterator[Payload]:
         return logs.read_log(path)
     if body := _large_body(path, form, options):
         return iter([Payload(path, wire=Wire(body))])
+    if form == "npy":
+        from servedebug.formats.arrays import large_npy
+
+        if npy := large_npy(path):
+            return iter(readers.as_arrays(npy, path, options))
     data = files.read_bytes(path)
     if form is None and suffix == "log":
         data = files.unpacked(data, path)

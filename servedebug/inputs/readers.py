@@ -76,7 +76,7 @@ def as_perf_analyzer(data: bytes, label: str, options: Options) -> list[Payload]
     return _from_text(read_perf_analyzer, data, label, options)
 
 
-def as_arrays(data: bytes, label: str, options: Options) -> list[Payload]:
+def as_arrays(data: bytes | memoryview, label: str, options: Options) -> list[Payload]:
     from servedebug.formats.arrays import read_arrays
 
     arrays = read_arrays(data, label)

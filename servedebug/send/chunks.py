@@ -135,7 +135,6 @@ def _differences(outputs: list[Output], rows: int, first_outputs: list[Output] |
     if first_outputs is None:
         return faults
     before, now = ({output.name: output for output in each} for each in (first_outputs, outputs))
-    help = f"Make the model answer every request alike, or send it whole, without {option('--batch-size')}."
     for name in before | now:
         if name not in before or name not in now:
             sides = ("present", "absent") if name in before else ("absent", "present")
@@ -145,6 +144,7 @@ def _differences(outputs: list[Output], rows: int, first_outputs: list[Output] |
         else:
             continue
         message = f"{quote(name)} is {sides[1]} in this answer, and {sides[0]} in the first"
+        help = f"Make the model answer every request alike, or send it whole, without {option('--batch-size')}."
         faults.append(mismatch(name, message, help, cause, sides))
     return faults
 

@@ -39,6 +39,8 @@ def with_retries(
     number = 0
     while True:
         outcome = _outcome_of(attempt)
+        if isinstance(outcome, Reply) and outcome.status == 200:
+            return outcome
         unanswered += _went_unanswered(outcome)
         delay = max(FIRST_DELAY * 2 ** min(number, 6) * random.uniform(0.5, 1.5), _asked_delay(outcome))
         may_be_harmful = retries is None and unanswered > 1

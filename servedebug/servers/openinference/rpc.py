@@ -18,12 +18,14 @@ from servedebug.core.wire import Route, Wire
 from servedebug.diagnosis.values import describe_loss, losses
 from servedebug.formats.json.nested import kind_of
 from servedebug.formats.proto.classes import parse_binary, parse_text
+from servedebug.formats.proto.varints import write_varint
 from servedebug.servers import openinference
 from servedebug.servers.openinference.datatypes import DTYPES
 from servedebug.servers.openinference.framing import binary_size, join_strings
 
 SERVICE = openinference.SERVICE
 RPC = "ModelInfer"
+_RAW_INPUT_TAG = write_varint(service_pb2.ModelInferRequest.RAW_INPUT_CONTENTS_FIELD_NUMBER << 3 | 2)  # 2: has a length
 CONTENTS_FIELDS = {
     "bool": "bool_contents",
     **dict.fromkeys(("int8", "int16", "int32"), "int_contents"),
@@ -183,17 +185,19 @@ def _report_wrapping(request: Request, tensor: Any, dtype: str) -> None:
 def to_message(root: dict[str, Any], tail: bytes, route: Route) -> Wire:
     message = service_pb2.ModelInferRequest(model_name=route.model, model_version=route.version, id=root.get("id"))
     set_parameters(message.parameters, root.get("parameters"))
-    position = 0
+    position, raw_fields = 0, []
     for entry in root["inputs"]:
         tensor = message.inputs.add(name=entry["name"], datatype=entry["datatype"], shape=entry["shape"])
         set_parameters(tensor.parameters, entry.get("parameters"))
         if "shared_memory_region" not in tensor.parameters:
             end = position + binary_size(entry)
-            message.raw_input_contents.append(tail[position:end])
+            data = tail[position:end]
+            raw_fields += [_RAW_INPUT_TAG, write_varint(len(data)), data]
             position = end
     for output in root.get("outputs", ()):
         set_parameters(message.outputs.add(name=output["name"]).parameters, output.get("parameters"))
-    return Wire(message.SerializeToString(), rpc=RPC)
+    # The tensors' bytes are the message's last field. Written here, they are copied once and not three times.
+    return Wire(b"".join([message.SerializeToString(), *raw_fields]), rpc=RPC)
 
 
 def response_parts(body: bytes) -> list[tuple[dict[str, Any], bytes]] | None:
