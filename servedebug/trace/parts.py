@@ -75,7 +75,8 @@ class Live:
         """`whole` is the request to the ensemble, whose connection the steps share. Without `model`, it is fetched."""
         target = whole.target
         assert target.server is not None and target.link is not None
-        self.model = model or target.server.metadata.describe(target.link, target.identity or Identity("triton"), route)
+        identity = target.identity or Identity(target.server.kind)
+        self.model = model or target.server.metadata.describe(target.link, identity, route)
         self._whole = whole
         self._target = target._replace(route=route, path=None, model=self.model)
         self._known = known

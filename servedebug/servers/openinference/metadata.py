@@ -16,6 +16,7 @@ from servedebug.servers.openinference import SERVICE
 from servedebug.servers.protocols import Identity, understood
 from servedebug.transport.link import Link
 
+_EXPLICIT_MODE = "With --model-control-mode=explicit, only the models named by --load-model are loaded at the start."
 _LONGEST_REASON = 5000
 
 
@@ -149,12 +150,12 @@ def _unavailable(versions: list[Listing], models: list[Listing]) -> ModelError:
             f"the model {name} is in the repository, and isn't loaded. "
             f"An ensemble isn't loaded if one of its steps fails, and here {failed_steps}"
         )
-        help = f"Mend that if it is a step of {name}. {command('lint')} on the repository shows each model's faults."
+        help = f"Mend that if it is a step of {name}, which {command('lint')} on the repository shows. {_EXPLICIT_MODE}"
     else:
         problem = f"the model {name} is in the repository, and isn't loaded"
         help = (
             f"The server gives no reason for this model, so read its log, and run {command('lint')} on the repository. "
-            "With --model-control-mode=explicit, only the models named by --load-model are loaded at the start."
+            f"{_EXPLICIT_MODE}"
         )
     return ModelError(problem, help, "model-unavailable")
 
