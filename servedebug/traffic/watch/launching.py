@@ -16,6 +16,7 @@ from servedebug.traffic.watch.hook.starting import FOLDER_VARIABLE, SERVERS_VARI
 
 _KILLED_BY_A_SIGNAL = 128
 _SECONDS_FOR_CTRL_C = 1.0
+_SECONDS_A_SPELL = 0.1
 
 
 def start(command: Sequence[str], folder: str, servers: Sequence[str]) -> "subprocess.Popen[bytes]":
@@ -40,8 +41,13 @@ def _advice_for(program: str) -> str:
 def wait_for(client: "subprocess.Popen[bytes]", meanwhile: Callable[[], None]) -> int:
     """Its exit code, as a shell would give it. `meanwhile` is called as soon as signals are passed on."""
     with _signals_passed_to(client):
+        # A signal that comes just before a wait doesn't end it, so the thread that handles signals waits in spells.
+        waiter = threading.Thread(target=client.wait, daemon=True)
+        waiter.start()
         meanwhile()
-        code = client.wait()
+        while waiter.is_alive():
+            waiter.join(_SECONDS_A_SPELL)
+    code = client.wait()
     return code if code >= 0 else _KILLED_BY_A_SIGNAL - code
 
 
