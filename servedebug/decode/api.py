@@ -20,7 +20,8 @@ from servedebug.decode.broken_text import note_broken_characters
 from servedebug.decode.files.formats import format_for
 from servedebug.decode.mismatches import answer_mismatches
 from servedebug.decode.ranking import Ranking, label_from_disk, rank
-from servedebug.decode.replies import decode_saved, failure
+from servedebug.decode.replies import failure
+from servedebug.decode.saved import decode_saved
 from servedebug.formats.files import read_bytes, suffix_of
 from servedebug.formats.http.responses import bare_output, unwrap
 from servedebug.formats.images.drawing import PicturePath, drawing

@@ -1,37 +1,27 @@
 """A server's reply as named tensors, or as an explained error."""
 
-import re
-from contextlib import suppress
 from itertools import takewhile
 from math import prod
 
 from servedebug.core import limits
 from servedebug.core.advice import option
-from servedebug.core.errors import UsageError, unreadable
+from servedebug.core.errors import unreadable
 from servedebug.core.model import Model, Signature
 from servedebug.core.output import Output
 from servedebug.core.result import Result
 from servedebug.core.text import one_line, quote, shape_text
 from servedebug.core.wire import Reply
-from servedebug.decode.files.formats import read_own_file
-from servedebug.decode.pasted import embedded_answer, logged_answer, refuse_broken_json, refuse_request
 from servedebug.formats.http.error_body import error_in, words_in
 from servedebug.formats.http.responses import unwrap
-from servedebug.formats.json.embedded import objects_in
-from servedebug.formats.shell.transcripts import without_transcript
 from servedebug.servers.protocols import MALFORMED
-from servedebug.servers.registry import PROTOCOLS, Server, printed_messages
-from servedebug.transport.credentials import remember_quoted
+from servedebug.servers.registry import PROTOCOLS, Server
 from servedebug.transport.failures import both_ends
 
 _LONGEST_ERROR = 100_000
 _SELF_EXPLAINING = (None, 200, 400, 422, 500)  # these statuses say nothing beyond the body
 _MESSAGE_STARTS = (b"\n", b"\x12")
-_BINARY_ANSWER = re.compile(rb'\{\s*"[^\0]*?"binary_data_size"')
-_PLAIN_ANSWER = re.compile(rb'\{\s*"(?:predictions"|(?:model_name|id|outputs)"(?:(?!"inputs")[^\0])*?"data"\s*:\s*\[)')
-_LOOKED_AT = 1 << 16
 _BYTES_AN_EMPTY_ROW = 256  # as a list, on its way into JSON
-_SAVE_IT_WHOLE = "Save the whole of it, unchanged."
+SAVE_IT_WHOLE = "Save the whole of it, unchanged."
 
 
 def failure(
@@ -46,82 +36,15 @@ def failure(
     return Result(error=both_ends(words, 2000) or f"status {status}, with an empty body", causes=causes, status=status)
 
 
-def decode_saved(reply: Reply, server: Server | None, signature: Signature | None, suffix: str = "") -> Result:
-    """A response as a user saved or pasted it, which may be any text at all. `suffix` is its file's."""
-    if reply.rpc or reply.status:
-        return decode_reply(reply, server, signature)
-    reply = unwrap(reply, heads=False)
-    if (own := _from_own_file(reply.body, suffix, signature)) is not None:
-        return own
-    if _BINARY_ANSWER.match(reply.body, 0, _LOOKED_AT):  # it may be large, and is no pasted text
-        refuse_request(next(objects_in(reply.body[:_LOOKED_AT].decode("latin-1")), "").encode("latin-1"))
-        return decode_reply(reply, server, signature)
-    if len(reply.body) > _LOOKED_AT and _PLAIN_ANSWER.match(reply.body, 0, _LOOKED_AT) and not _is_a_service(server):
-        with suppress(UsageError):  # searching a large body for every other form would take longer than reading it
-            if (result := _answer_or_error(reply, server, signature, None)) is not None:
-                return result
-    return _from_pasted_text(reply, server, signature, suffix)
-
-
-def _from_pasted_text(reply: Reply, server: Server | None, signature: Signature | None, suffix: str) -> Result:
-    saved, reply = reply.body, unwrap(without_transcript(reply))
-    remember_quoted(_around(saved, reply.body).decode(errors="replace"))
-    if reply.body is not saved and (own := _from_own_file(reply.body, suffix, signature)) is not None:
-        return own
-    if _is_a_service(server):
-        return decode_reply(reply, server, signature)
-    reply = reply._replace(body=logged_answer(reply.body) or reply.body)
-    refuse_request(reply.body)
-    if printed := _printed_message(reply.body):
-        return decode_reply(printed, None, signature)
-    result = _answer_or_error(reply, server, signature, None)
-    if result is None and (embedded := embedded_answer(reply.body)):
-        remember_quoted(_around(reply.body, embedded).decode(errors="replace"))
-        return decode_saved(reply._replace(body=embedded, status=None), server, signature)
-    return _error_text(reply) if result is None else result
-
-
-def _is_a_service(server: Server | None) -> bool:
-    """Whether the server is one whose answers may be any JSON or text."""
-    return server is not None and server.single_model
-
-
-def _around(text: bytes, answer: bytes) -> bytes:
-    """The text before the answer, where a command or a request's headers may show a credential."""
-    start = text.rfind(answer[:200]) if len(answer) < len(text) else 0
-    return text[: start if 0 <= start < _LOOKED_AT else _LOOKED_AT]
-
-
-def _printed_message(body: bytes) -> Reply | None:
-    try:
-        return next(filter(None, (forms.response(body) for forms in printed_messages())), None)
-    except MALFORMED as error:
-        raise unreadable(f"the printed response can't be read ({one_line(str(error), 120)})", _SAVE_IT_WHOLE) from None
-
-
-def _from_own_file(data: bytes, suffix: str, signature: Signature | None) -> Result | None:
-    try:
-        result = read_own_file(data, suffix, signature)
-    except MALFORMED as error:
-        raise unreadable(f"the saved answer is damaged ({one_line(str(error), 80)})", _SAVE_IT_WHOLE) from None
-    if result is None:
-        return None
-    for output in result.outputs:
-        _limit_empty_rows(output)
-    if result.error:
-        result.causes = failure(result.error).causes
-    return result
-
-
 def decode_reply(
     reply: Reply, server: Server | None, signature: Signature | None, model: Model | None = None
 ) -> Result:
     reply = unwrap(reply)
-    result = _answer_or_error(reply, server, signature, model)
-    return _error_text(reply) if result is None else result
+    result = answer_or_error(reply, server, signature, model)
+    return error_text(reply) if result is None else result
 
 
-def _answer_or_error(
+def answer_or_error(
     reply: Reply, server: Server | None, signature: Signature | None, model: Model | None
 ) -> Result | None:
     """None if the body is in no server's format."""
@@ -133,7 +56,7 @@ def _answer_or_error(
     if answer is None:
         return None
     for output in answer.outputs:
-        _limit_empty_rows(output)
+        limit_empty_rows(output)
     result = failure(answer.error, reply.status, server, model) if answer.error else Result(status=reply.status)
     result.outputs, result.notes = answer.outputs, answer.notes
     return result
@@ -155,7 +78,7 @@ def _decoded(reply: Reply, server: Server | None, signature: Signature | None) -
                     return result
     except MALFORMED as error:
         raise unreadable(
-            f"the response doesn't hold what it declares ({one_line(str(error), 80)})", _SAVE_IT_WHOLE
+            f"the response doesn't hold what it declares ({one_line(str(error), 80)})", SAVE_IT_WHOLE
         ) from None
     return None
 
@@ -167,9 +90,10 @@ def _error_words(body: bytes) -> str:
     return body.decode(errors="replace")
 
 
-def _error_text(reply: Reply) -> Result:
+def error_text(reply: Reply) -> Result:
     """What is in no server's format is an error's bare text, or else no response."""
     text = _error_words(reply.body)
+    from servedebug.decode.pasted import refuse_broken_json
     from servedebug.explain.causes import causes_of
 
     causes = causes_of(text)
@@ -184,7 +108,7 @@ def _error_text(reply: Reply) -> Result:
     )
 
 
-def _limit_empty_rows(output: Output) -> None:
+def limit_empty_rows(output: Output) -> None:
     """An array with a size of 0 holds nothing, whatever its other sizes are; but as JSON it is that many lists."""
     if not output.data.size:
         rows = prod(takewhile(bool, output.shape))

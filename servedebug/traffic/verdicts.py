@@ -10,8 +10,8 @@ from servedebug.core.advice import marked
 from servedebug.core.cause import Cause
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Finding, faults_in, has_errors
+from servedebug.core.model import Model
 from servedebug.core.wire import CONTENT_ENCODING, HEADER_LENGTH, Reply
-from servedebug.explain.causes import causes_of
 from servedebug.formats.compression import compression_of, inflate
 from servedebug.formats.http.error_body import error_in, words_in
 from servedebug.render.causes import causes_text
@@ -56,7 +56,7 @@ def refusal_in(exchange: Exchange, kind: str | None, case: Case | None = None) -
     """None for an answer that is no error, and for a request on a stream that hasn't been answered yet."""
     status = exchange.reply.status or 200
     if status == CLIENT_LEFT:
-        return Refusal("", causes_of(scrub(exchange.failure), kind) if exchange.failure else [_GAVE_UP])
+        return Refusal("", _causes_of(scrub(exchange.failure), kind) if exchange.failure else [_GAVE_UP])
     if status >= 300:
         text = scrub(_readable(exchange.reply).decode(errors="replace"))
         words = words_in(text.encode())
@@ -68,12 +68,18 @@ def refusal_in(exchange: Exchange, kind: str | None, case: Case | None = None) -
         return None
     if status < 400 and exchange.reply.header("Location"):  # the client may follow it, which is a call of its own
         return None
-    causes = causes_of(text, kind, case.target.model if case else None)
+    causes = _causes_of(text, kind, case.target.model if case else None)
     if _comes_from_the_model(exchange.reply, case):
         causes = [_MODEL_CUT_OFF]
     if not causes and status in _SELF_EXPLAINING:
-        causes = causes_of(f"<Response [{status}]>", kind)
+        causes = _causes_of(f"<Response [{status}]>", kind)
     return Refusal(failures.both_ends(words, _LONGEST_WORDS), causes)
+
+
+def _causes_of(text: str, kind: str | None, model: Model | None = None) -> list[Cause]:
+    from servedebug.explain.causes import causes_of  # the tables of errors are large, and sound traffic needs none
+
+    return causes_of(text, kind, model)
 
 
 def _comes_from_the_model(reply: Reply, case: Case | None) -> bool:

@@ -17,7 +17,7 @@ from servedebug.core.progress import progress
 from servedebug.core.result import Result
 from servedebug.core.text import listing, plural, quote
 from servedebug.core.wire import Reply
-from servedebug.decode.replies import decode_saved
+from servedebug.decode.saved import decode_saved
 from servedebug.formats import lfs
 from servedebug.formats.files import read_bytes, suffix_of
 from servedebug.inputs import images

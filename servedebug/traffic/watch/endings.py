@@ -9,7 +9,6 @@ from servedebug.core.advice import option
 from servedebug.core.cause import Cause
 from servedebug.core.findings import Finding
 from servedebug.core.text import one_line, quote
-from servedebug.explain.causes import causes_of
 from servedebug.render.causes import causes_text
 from servedebug.render.safety import inert, paint
 from servedebug.traffic.exchanges import Line
@@ -131,6 +130,8 @@ def _is_another_services(raised: Raised, context: Context) -> bool:
 
 
 def _causes_of(texts: list[str], tensor: str | None, kind: str | None) -> list[Cause]:
+    from servedebug.explain.causes import causes_of  # the tables of errors are large, and most clients end well
+
     for text in texts:
         causes = causes_of(text, kind)
         if not _CARRIERS.fullmatch(text.partition(":")[0]):
