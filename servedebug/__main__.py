@@ -1,13 +1,26 @@
 """The `servedebug` command."""
 
+import atexit
 import gc
+import os
 import sys
+from contextlib import suppress
 
 from servedebug.core import optional_imports
 from servedebug.core.environment import set_own_default
 
 
+def _leave(codes: list[int]) -> None:
+    """Ends the process without taking every module apart first, which is a twentieth of a small command's time."""
+    with suppress(OSError, ValueError, AttributeError, IndexError):  # the usual way out then reports the trouble
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(codes[0])
+
+
 def main() -> None:
+    codes: list[int] = []
+    atexit.register(_leave, codes)  # it is the first, so it runs after threads have ended and all other clean-up
     # Start-up is most of a small check: we do no linear algebra, and imports leave no garbage.
     set_own_default("OPENBLAS_NUM_THREADS", "1")
     set_own_default("GRPC_VERBOSITY", "NONE")  # we explain its failures, and its own log would come first
@@ -19,7 +32,7 @@ def main() -> None:
         code = run(sys.argv[1:])
     except KeyboardInterrupt:
         code = 130
-    gc.freeze()
+    codes.append(code)
     sys.exit(code)
 
 
