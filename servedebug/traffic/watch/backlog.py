@@ -16,7 +16,7 @@ _MOST_WAITING, _MOST_WAITING_BYTES = 20_000, 128 * MIB
 _MOST_KINDS = 10_000
 _LONGEST_LAG_SECONDS = 2.0
 # A kind of call that has had this many checks gets more only while checking takes under this share of the time.
-_ENOUGH_OF_A_KIND, _BUSIEST_SHARE = 200, 0.2
+_ENOUGH_OF_A_KIND, _BUSIEST_SHARE = 100, 0.1
 _IDLE_SECONDS = 1.0
 
 

@@ -18,7 +18,7 @@ from servedebug.traffic.watch.hook.starting import SOCKET_NAME
 LONGEST_EVENT = 4 * MIB
 LONGEST_BODY = 256 * MIB
 _BUFFER = 1 << 17
-_SMALL_READ, _PAUSE_SECONDS = 1 << 14, 0.004
+_SMALL_READ, _PAUSE_SECONDS = 1 << 16, 0.015
 
 
 class BrokenFrame(ValueError):
