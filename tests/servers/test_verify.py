@@ -53,6 +53,8 @@ SMOKE = {
 
 def write_model(repository, name, start="pass", check="pass", tensor="'y', x * np.float32(0.3)", config=""):
     (repository / name / "1").mkdir(parents=True, exist_ok=True)
+    # Python would take its cached code for a file of the same size that is written within the same second.
+    shutil.rmtree(repository / name / "1/__pycache__", ignore_errors=True)
     (repository / name / "config.pbtxt").write_text(CONFIG + config)
     (repository / name / "1/model.py").write_text(CODE.format(start=start, check=check, tensor=tensor))
 
