@@ -33,12 +33,16 @@ def needed_steps(ensemble: Model, asked: Collection[str]) -> list[EnsembleStep]:
     return list(kept.values())
 
 
+def _made_by(steps: list[EnsembleStep]) -> set[str]:
+    return {name for step in steps for name in step.outputs.values()}
+
+
 def _steps_that_run(ensemble: Model, asked: Collection[str]) -> list[EnsembleStep]:
     waiting, running = needed_steps(ensemble, asked), []
     made = {spec.name for spec in ensemble.signatures[0].inputs}
     while ready := [step for step in waiting if made.issuperset(step.inputs.values())]:
         running += ready
-        made.update(name for step in ready for name in step.outputs.values())
+        made |= _made_by(ready)
         waiting = [step for step in waiting if step not in ready]
     return running
 
@@ -62,9 +66,12 @@ def review(request: Request, ensemble: Model) -> None:
 
 
 def _check_outputs(request: Request, ensemble: Model, asked: list[str], running: list[EnsembleStep]) -> None:
-    made = {name for step in running for name in step.outputs.values()}
-    with_all = {name for step in _steps_that_run(ensemble, ()) for name in step.outputs.values()}
-    never_made = [name for name in asked if name in with_all - made]
+    made = _made_by(running)
+    if made.issuperset(asked):
+        return
+    # An output that isn't made with every output asked for either is a fault of the wiring, and not of the request.
+    lost = _made_by(_steps_that_run(ensemble, ())) - made
+    never_made = [name for name in asked if name in lost]
     if not never_made:
         return
     others = [spec.name for spec in ensemble.signatures[0].outputs if spec.name not in asked]
