@@ -13,7 +13,9 @@ from servedebug.core.environment import set_own_default
 
 def _leave(codes: list[int]) -> None:
     """Ends the process without taking every module apart first, which is a twentieth of a small command's time."""
-    with suppress(OSError, ValueError, AttributeError, IndexError):  # the usual way out then reports the trouble
+    if not codes:  # the command ended in an exception, whose exit code is Python's to give
+        return
+    with suppress(OSError, ValueError, AttributeError):  # the usual way out then reports the trouble
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(codes[0])
