@@ -1,7 +1,7 @@
 """Send a request's rows in chunks, join the answers, and find the row that a server refuses."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -20,13 +20,21 @@ from servedebug.core.result import Result
 from servedebug.core.text import quote
 from servedebug.decode.joining import concatenated
 from servedebug.decode.mismatches import mismatch, wrong_rows
-from servedebug.send.answering import answer_to
+from servedebug.send.answering import ask
 from servedebug.send.batches import Chunk, Split
-from servedebug.send.concurrency import Job, in_order
+from servedebug.send.concurrency import Job, in_order, in_threads
 from servedebug.send.exchange import Delivery
 from servedebug.send.rows import INPUT_ROW, row_name
 
 _NUMBERS_OF_JSON = {"int64", "float64"}
+
+
+class _Asked(NamedTuple):
+    """A chunk whose answer has come, and isn't read yet."""
+
+    chunk: Chunk
+    is_refused: bool
+    read: Callable[[], Result]
 
 
 class Chunks(NamedTuple):
@@ -39,13 +47,13 @@ class Chunks(NamedTuple):
 
     def send(self, concurrency: int, on_partial: Callable[[Result], None] | None) -> Result:
         """All the answers joined. If that fails in any way, `on_partial` is given those that came."""
-        jobs = (Job(partial(self._answer, chunk)) for chunk in self.split.chunks(self.first.target))
         parts: list[Result] = []
-        ahead: list[tuple[Chunk, Result]] = []
+        ahead: list[_Asked] = []
         started, failed = time.perf_counter(), None
         try:
-            with closing(in_order(jobs, concurrency, ahead)) as answers, progress("rows", self.split.rows) as advance:
-                for chunk, part in answers:
+            with closing(self._ask_all(concurrency, ahead)) as answers, progress("rows", self.split.rows) as advance:
+                for asked in answers:
+                    chunk, part = asked.chunk, self._read(asked)
                     if part.error is not None or (part := _lined_up(part, chunk, parts)).error is not None:
                         failed = chunk, part
                         break
@@ -62,17 +70,35 @@ class Chunks(NamedTuple):
             on_partial(answered)
         return replace(self.blamed(*failed), outputs=[], partial=answered)
 
-    def _answer(self, chunk: Chunk) -> tuple[Chunk, Result]:
+    def _ask_all(self, concurrency: int, ahead: list[_Asked]) -> Generator[_Asked, None, None]:
+        """A thread sends, so that the server doesn't wait while we write the next chunk and read the last answer."""
+        jobs = (Job(partial(self._ask, chunk)) for chunk in self.split.chunks(self.first.target))
+        if self.first.target.local:  # a debugger in the model's process needs this thread to wait for it
+            return in_order(jobs, concurrency, ahead)
+        # One at a time, what is kept after a failure mustn't depend on how far the thread had got.
+        kept = ahead if concurrency > 1 else None
+        return in_threads(jobs, concurrency, kept, is_last=lambda asked: asked.is_refused)
+
+    def _ask(self, chunk: Chunk) -> _Asked:
         first, signature = self.first, self.split.whole.signature
         case = first._replace(wire=chunk.wire)
         if signature and signature.batchable:  # its answer is held against its own items
             case = self.pipeline.judge(first.payload, first.target, chunk.wire, encoded=True)
         try:
-            _, part = answer_to(case, self.delivery._replace(on_text=None), rows=chunk.stop - chunk.start)
+            reply, read = ask(case, self.delivery._replace(on_text=None), rows=chunk.stop - chunk.start)
         except ServerError as error:
-            rows = self.split.name_rows(chunk.start, chunk.stop)
-            raise ServerError(f"{rows} got no answer: {marked(error)}", error.code) from None
-        return chunk, part
+            raise self._unanswered(chunk, error) from None
+        return _Asked(chunk, (reply.status or 200) >= 300, read)
+
+    def _read(self, asked: _Asked) -> Result:
+        try:
+            return asked.read()
+        except ServerError as error:
+            raise self._unanswered(asked.chunk, error) from None
+
+    def _unanswered(self, chunk: Chunk, error: ServerError) -> ServerError:
+        rows = self.split.name_rows(chunk.start, chunk.stop)
+        return ServerError(f"{rows} got no answer: {marked(error)}", error.code)
 
     def blamed(self, chunk: Chunk, failure: Result) -> Result:
         """The failure of a chunk, with the row that causes it if there is one."""
@@ -111,7 +137,7 @@ class Chunks(NamedTuple):
 
     def _refusal(self, start: int, stop: int) -> Result | None:
         for chunk in self.split.written(start, stop, self.first.target):
-            _, answer = self._answer(chunk)
+            answer = self._read(self._ask(chunk))
             if answer.error is not None:
                 return answer
         return None
@@ -157,10 +183,14 @@ def _changes_type(before: Output, now: Output) -> bool:
     return len(dtypes) > 1
 
 
-def _answered(first_parts: list[Result], ahead: list[tuple[Chunk, Result]]) -> Result | None:
+def _answered(first_parts: list[Result], ahead: list[_Asked]) -> Result | None:
     """The rows before a failure, and those after it that were in flight. Past a gap, each row needs its number."""
     parts, later_rows = list(first_parts), []
-    for chunk, part in ahead:
+    for chunk, _, read in ahead:
+        try:
+            part = read()
+        except ServerError:
+            continue  # the failure that came before it is the one to report
         if part.error is None and _lined_up(part, chunk, parts).error is None:
             parts.append(part)
             later_rows.append(np.arange(chunk.start, chunk.stop))

@@ -26,9 +26,18 @@ def in_order(jobs: Iterable[Job[T]], concurrency: int, ahead: list[T] | None = N
     Closing the iterator starts no more of them. The results that are ready by then, before their turn, go to `ahead`.
     """
     if concurrency == 1:
-        yield from (job.run() for job in jobs)
-        return
-    workers: _Workers[T] = _Workers(concurrency)
+        return (job.run() for job in jobs)
+    return in_threads(jobs, concurrency, ahead)
+
+
+def in_threads(
+    jobs: Iterable[Job[T]], concurrency: int, ahead: list[T] | None, is_last: Callable[[T], bool] = lambda result: False
+) -> Generator[T, None, None]:
+    """As `in_order`, but even one job at a time runs in a thread, while the caller makes the next and uses the last.
+
+    A thread that has had an exception, or a result that `is_last`, starts no other job. The caller must stop there too.
+    """
+    workers: _Workers[T] = _Workers(concurrency, is_last)
     waiting: deque[Future[T]] = deque()
     try:
         for job in _failing_in_turn(jobs):
@@ -52,8 +61,9 @@ def in_order(jobs: Iterable[Job[T]], concurrency: int, ahead: list[T] | None = N
 class _Workers(Generic[T]):
     """Daemon threads. Python waits for a ThreadPoolExecutor's on its way out, so Ctrl-C would wait for the server."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, is_last: Callable[[T], bool]) -> None:
         self._most = most
+        self._is_last = is_last
         self._count = 0
         self._queue: SimpleQueue[tuple[Job[T], Future[T]] | None] = SimpleQueue()
 
@@ -69,11 +79,16 @@ class _Workers(Generic[T]):
 
     def _work(self) -> None:
         for job, future in iter(self._queue.get, None):
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(job.run())
-                except BaseException as error:
-                    future.set_exception(error)
+            if not future.set_running_or_notify_cancel():
+                continue
+            try:
+                result = job.run()
+            except BaseException as error:
+                future.set_exception(error)
+                return
+            future.set_result(result)
+            if self._is_last(result):
+                return
 
     def dismiss(self) -> None:
         for _ in range(self._count):

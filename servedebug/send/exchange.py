@@ -32,22 +32,20 @@ def stream_method(case: Case) -> str | None:
     return streams.method(model) if streams and model else None
 
 
-def exchange(case: Case, how: Delivery, rows: int | None = None) -> tuple[Reply, Result]:
-    """Raises ServerError if no usable answer comes. A chunk is judged as the first one was, and gives its `rows`."""
-    reply, result = _exchange(case, how)
-    request = case.request
-    note_broken_characters(result.outputs)
-    if request and result.error is None and not how.raw:
-        result.findings += answer_mismatches(result.outputs, request.signature, case.target.model, request, rows)
-    return reply, result
+class Arrival(NamedTuple):
+    """An answer that has come, and isn't read yet."""
+
+    reply: Reply
+    seconds: float
+    messages: list[bytes] | None = None  # of a gRPC stream
 
 
-def _exchange(case: Case, how: Delivery) -> tuple[Reply, Result]:
+def deliver(case: Case, how: Delivery) -> Arrival:
+    """Raises ServerError if no usable answer comes."""
     link, wire = case.target.link, case.wire
     assert link is not None and wire is not None
     on_piece = _text_relay(case, how)
     is_stream = wire.rpc is not None and wire.rpc == stream_method(case)
-    streams = _answers_in_pieces(case)
     messages: list[bytes] = []
     started = 0.0
     import_module("servedebug.transport.grpc" if wire.rpc else "servedebug.transport.http")  # before the clock starts
@@ -56,7 +54,7 @@ def _exchange(case: Case, how: Delivery) -> tuple[Reply, Result]:
         nonlocal started
         started = time.perf_counter()
         if not wire.rpc:
-            headers = merged(JSON_HEADERS, wire.headers)
+            headers, streams = merged(JSON_HEADERS, wire.headers), _answers_in_pieces(case)
             return link.exchange(wire.method, case.path or "", wire.body, headers, on_piece=on_piece, streams=streams)
         method, body = _addressed(case, wire)
         if not is_stream:
@@ -74,16 +72,25 @@ def _exchange(case: Case, how: Delivery) -> tuple[Reply, Result]:
     seconds = time.perf_counter() - started
     if reply.status in NO_USABLE_ANSWER or (reply.status == 404 and not reply.body.strip()):
         raise link.refusal(reply, _advice(case, reply))
-    if is_stream and reply.status == 200:
-        result = _read_stream(case, messages)
+    return Arrival(reply, seconds, messages if is_stream else None)
+
+
+def result_of(case: Case, how: Delivery, arrival: Arrival, rows: int | None = None) -> Result:
+    """The answer, held against the signature. A chunk is judged as the first one was, and gives its `rows`."""
+    reply, request = arrival.reply, case.request
+    if arrival.messages is not None and reply.status == 200:
+        result = _read_stream(case, arrival.messages)
     elif how.raw and reply.status == 200 and b'"error"' not in reply.body[:200]:
         result = Result(status=reply.status)
-    elif reply.status == 200 and not reply.body and case.request and case.request.verb == "generate_stream":
+    elif reply.status == 200 and not reply.body and request and request.verb == "generate_stream":
         result = Result(status=reply.status)  # the model ended its stream before any response
     else:
         result = _read(case, reply)
-    result.seconds = seconds
-    return reply, result
+    result.seconds = arrival.seconds
+    note_broken_characters(result.outputs)
+    if request and result.error is None and not how.raw:
+        result.findings += answer_mismatches(result.outputs, request.signature, case.target.model, request, rows)
+    return result
 
 
 def _answers_in_pieces(case: Case) -> bool:

@@ -21,7 +21,8 @@ from servedebug.core.text import one_line, quote
 from servedebug.core.values import object_array
 from servedebug.core.wire import Route
 from servedebug.running.messages import Answer, Query, RunFailure, RunTensor
-from servedebug.send.exchange import Delivery, exchange
+from servedebug.send.answering import answer_to
+from servedebug.send.exchange import Delivery
 from servedebug.servers.protocols import Identity
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ class Live:
         case = Case(self._whole.payload, self._target, [], for_the_port(self._call(query), self._target), encoded=True)
         started = time.perf_counter()
         try:
-            _, result = exchange(case, Delivery(retries=0))
+            _, result = answer_to(case, Delivery(retries=0))
         except ServerError as error:
             if error.code not in _OF_THE_STEP:
                 raise

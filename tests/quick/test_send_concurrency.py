@@ -51,6 +51,22 @@ def test_a_failure_gives_no_part_and_stops_the_rest():
     assert len(mock.calls) < 20
 
 
+@pytest.mark.parametrize("status", [200, 201])
+def test_by_default_one_chunk_is_in_flight(status):
+    echo = Echo()
+    with answering(lambda call: (status, *echo(call)[1:])) as mock:
+        result = servedebug.send({"x": np.arange(8)}, spec=SPEC, url=mock.url, batch_size=2)
+    assert result.outputs[0].data.tolist() == list(range(8))
+    assert echo.most == 1
+
+
+def test_one_at_a_time_no_chunk_follows_a_refused_one():
+    with answering(Echo(failing=5)) as mock:
+        result = servedebug.send({"x": np.arange(20)}, spec=SPEC, url=mock.url, batch_size=2)
+    assert result.failed_row == 5 and result.partial.outputs[0].data.tolist() == [0, 1, 2, 3]
+    assert not any(b"6" in call.body for call in mock.calls)
+
+
 def test_the_requests_of_a_log_go_side_by_side(write):
     log = write("log.jsonl", "".join(f'{{"instances": [{number}]}}\n' for number in range(8)))
     spec = write("spec.json", json.dumps(SPEC.to_dict()))
