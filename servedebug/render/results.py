@@ -10,6 +10,7 @@ import numpy as np
 
 from servedebug.core.advice import either, marked
 from servedebug.core.binary import as_text, image_format
+from servedebug.core.extent import Extent
 from servedebug.core.findings import Finding
 from servedebug.core.output import Kept, Output, Ranked
 from servedebug.core.result import ANSWER_MISMATCH, Result
@@ -98,19 +99,26 @@ def _ranking(rows: list[list[Ranked]]) -> list[str]:
     return lines
 
 
+def _summary(data: Array, extent: Extent) -> str:
+    finite = data[np.isfinite(data)] if extent.not_finite else data
+    if finite.size < 2:
+        return ""
+    with np.errstate(all="ignore"):
+        mean = finite.mean(dtype=np.float64).item()
+    return f"  min {number(extent.low)}, max {number(extent.high)}, mean {number(mean)}"
+
+
 def output_text(output: Output) -> str:
     data, head = output.data, f"{paint('strong', inert(output.name))}  {output.dtype} {shape_text(output.shape)}"
-    finite = data[np.isfinite(data)] if data.dtype.kind in "fiu" else None
-    if finite is not None and finite.size > 1:
-        with np.errstate(all="ignore"):
-            head += (
-                f"  min {number(finite.min().item())}, max {number(finite.max().item())}, "
-                f"mean {number(finite.mean(dtype=np.float64).item())}"
-            )
+    if data.dtype.kind in "fiu":
+        extent = Extent.of(data)
+        head, not_finite = head + _summary(data, extent), extent.not_finite
+    else:
+        not_finite = output.non_finite
     lines = [head, *(_ranking(output.top) if output.top else _preview(output))]
-    if output.non_finite:
+    if not_finite:
         lines.append(
-            f"  {paint('warning', 'warning')}: {output.non_finite:,} of its values are NaN or infinite; "
+            f"  {paint('warning', 'warning')}: {not_finite:,} of its values are NaN or infinite; "
             "look for the same in the request, and at its scaling"
         )
     return "\n".join(lines + [labelled("note", note) for note in output.notes])

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from servedebug.core.errors import RequestError
+from servedebug.core.extent import Extent
 from servedebug.core.findings import Finding
 from servedebug.core.output import Output
 from servedebug.core.result import ANSWER_MISMATCH
@@ -20,15 +19,10 @@ def is_fault(finding: Finding) -> bool:
 def extent(tensor: Output) -> tuple[Any, Any] | None:
     """The least and the greatest of its finite numbers."""
     data = tensor.data
-    if data.dtype.kind not in "fiub" or not data.size:
+    if data.dtype.kind not in "fiub":
         return None
-    low, high = data.min(), data.max()
-    if not (np.isfinite(low) and np.isfinite(high)):
-        data = data[np.isfinite(data)]
-        if not data.size:
-            return None
-        low, high = data.min(), data.max()
-    return low.item(), high.item()
+    low, high, not_finite = Extent.of(data)
+    return (low, high) if not_finite < data.size else None
 
 
 def _outline(tensor: Output) -> dict[str, Any]:

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 import servedebug
-from servedebug.render.pictures.colours import BLUE, NOT_FINITE, RED, Extent, class_colour
+from servedebug.core.extent import Extent
+from servedebug.render.pictures.colours import BLUE, NOT_FINITE, RED, class_colour
 from servedebug.render.pictures.painters import SIDE, painter_for
 from tests.support.cli import cli
 from tests.support.mocks import answering

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from servedebug.core.tensor_kinds import blocks
+from servedebug.core.extent import Extent
 from servedebug.core.values import Array
 from servedebug.render.layout import number
 from servedebug.render.pictures.sheet import Colour
@@ -18,36 +18,15 @@ _ABOUT_ZERO = (BLUE, WHITE, RED)
 _FROM_ZERO = (WHITE, (245, 165, 70), RED)
 
 
-class Extent(NamedTuple):
-    """The least and greatest finite value, which are 0 if there is none, and how many values aren't finite."""
-
-    low: float
-    high: float
-    not_finite: int
-
-    @classmethod
-    def of(cls, array: Array) -> "Extent":
-        flat = array.ravel("K")
-        low, high, not_finite = np.inf, -np.inf, 0
-        for part in blocks(flat.size):
-            finite = np.isfinite(flat[part])
-            values = flat[part] if finite.all() else flat[part][finite]
-            not_finite += finite.size - values.size
-            if values.size:
-                low, high = min(low, float(values.min())), max(high, float(values.max()))
-        if low > high:
-            return cls(0.0, 0.0, not_finite)
-        return cls(low, high, not_finite)
-
-    def words(self, size: int) -> str:
-        if self.not_finite == size:
-            return "every value is NaN or infinity"
-        text = f"{figure(self.low)} to {figure(self.high)}"
-        if self.low == self.high:
-            text = f"every {'finite ' if self.not_finite else ''}value is {figure(self.low)}"
-        if self.not_finite:
-            text += f", with {self.not_finite:,} NaN or infinity"
-        return text
+def extent_words(extent: Extent, size: int) -> str:
+    if extent.not_finite == size:
+        return "every value is NaN or infinity"
+    text = f"{figure(extent.low)} to {figure(extent.high)}"
+    if extent.low == extent.high:
+        text = f"every {'finite ' if extent.not_finite else ''}value is {figure(extent.low)}"
+    if extent.not_finite:
+        text += f", with {extent.not_finite:,} NaN or infinity"
+    return text
 
 
 def figure(value: float) -> str:

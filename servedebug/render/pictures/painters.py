@@ -10,11 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
+from servedebug.core.extent import Extent
 from servedebug.core.pixels import SCALINGS, Layout, Scaling, layout_of
 from servedebug.core.tensor_kinds import are_vectors, blocks, class_map, row_width
 from servedebug.core.values import Array
 from servedebug.render.pictures import colours
-from servedebug.render.pictures.colours import NOT_FINITE, NOT_FINITE_ENTRY, Extent, Ramp, figure
+from servedebug.render.pictures.colours import NOT_FINITE, NOT_FINITE_ENTRY, Ramp, figure
 from servedebug.render.pictures.sheet import INK, PAPER, RULE, Colour, fitted, font
 
 Legend = tuple[tuple[Colour, str], ...]
@@ -155,9 +156,10 @@ class Photos(Painter):
     def tile(self, side: int, sample: int) -> Image.Image:
         values = _thinned(self.sides[side][sample])[..., :3].astype(np.float64)
         scaling = self._scalings[side]
-        shades = np.nan_to_num(values * scaling.deviation + scaling.mean).clip(0, 1)
-        pixels = np.round(np.broadcast_to(shades, (*shades.shape[:2], 3)) * 255).astype(np.uint8)
-        pixels[~np.isfinite(values).all(axis=2)] = NOT_FINITE
+        shades = (values * scaling.deviation + scaling.mean).clip(0, 1) * 255 + 0.5
+        pixels = np.broadcast_to(shades, (*shades.shape[:2], 3)).astype(np.uint8)
+        if self.extents[side].not_finite:
+            pixels[~np.isfinite(values).all(axis=2)] = NOT_FINITE
         return _as_tile(pixels, smooth=True)
 
     def difference(self, sample: int) -> Image.Image:

@@ -15,6 +15,7 @@ from servedebug.compare.result import Comparison, OutputComparison
 from servedebug.core import dtypes
 from servedebug.core.binary import as_bytes, image_format
 from servedebug.core.errors import UsageError
+from servedebug.core.extent import Extent
 from servedebug.core.output import Output
 from servedebug.core.result import Result
 from servedebug.core.shapes import squeezed
@@ -22,7 +23,7 @@ from servedebug.core.shown import Pictured
 from servedebug.core.text import plural, quote, shape_text
 from servedebug.core.values import Array
 from servedebug.formats.images.decoding import decode
-from servedebug.render.pictures.colours import Extent, Ramp
+from servedebug.render.pictures.colours import Ramp, extent_words
 from servedebug.render.pictures.painters import SIDE, Bars, Masks, distance, painter_for
 from servedebug.render.pictures.sheet import Section, Tile, sheet_of
 
@@ -83,7 +84,7 @@ def _of_tensor(tensor: Output, is_input: bool) -> Section:
     painter = painter_for(tensor.name, [array], [extent], is_input, _labels(tensor))
     samples = range(min(painter.count, _MOST_SAMPLES))
     tiles = [Tile(painter.tile(0, each), painter.label(0, each)) for each in samples]
-    captions = [_joined(extent.words(array.size), painter.caption(0))]
+    captions = [_joined(extent_words(extent, array.size), painter.caption(0))]
     if tensor.data.dtype.kind == "c":
         captions.append("These are the magnitudes of complex numbers.")
     if painter.count > len(tiles):
@@ -169,7 +170,7 @@ def _side_by_side(output: OutputComparison, a: Array, b: Array, comparison: Comp
         rows.append([*tiles, Tile(painter.difference(sample), "difference")])
     sources = comparison.a, comparison.b or comparison.a
     captions = [
-        f"{name} is {source}: {_joined(extents[side].words(a.size), painter.caption(side))}"
+        f"{name} is {source}: {_joined(extent_words(extents[side], a.size), painter.caption(side))}"
         for side, (name, source) in enumerate(zip("AB", sources))
     ]
     if painter.count > len(rows):
