@@ -1,9 +1,14 @@
-"""Time and peak memory of whole processes."""
+"""Time and peak memory of whole processes, and the time of calls from Python."""
 
+import io
 import statistics
 import subprocess
 import sys
+import timeit
+from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import NamedTuple
+from unittest import mock
 
 # A child's peak memory starts from its parent's, so a small process does the launching.
 _LAUNCHER = """
@@ -33,7 +38,7 @@ class Result(NamedTuple):
         return self.figure <= self.target
 
     def __str__(self) -> str:
-        sides = f"{self.ours:.3f} beside {self.theirs:.3f} {self.unit}"
+        sides = f"{self.ours:.4g} beside {self.theirs:.4g} {self.unit}"
         return (
             f"{self.what:<42} {sides:<32} {self.figure:.3f} (at most {self.target:.3f})"
             f"{'' if self.holds else '  MISSED'}"
@@ -53,3 +58,20 @@ def side_by_side(runs: int, *commands: tuple[list, int]) -> list[Usage]:
             assert int(code) == expected, f"{command} ended in {int(code)}"
             found.append((float(seconds), float(megabytes)))
     return [Usage(*map(statistics.median, zip(*found))) for found in samples]
+
+
+def in_one_process(runs: int, *calls: Callable[[], object]) -> list[float]:
+    """The median seconds of each call, made in turn. A first round, which does the imports, isn't counted."""
+    rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(runs + 1)]
+    return [statistics.median(times) for times in zip(*rounds[1:])]
+
+
+def script(source: str, *arguments: object) -> Callable[[], None]:
+    """One of our plain scripts as a call, for timing it beside a Python function."""
+    code = compile(source, "script", "exec")
+
+    def run() -> None:
+        with mock.patch.object(sys, "argv", ["script", *map(str, arguments)]), redirect_stdout(io.StringIO()):
+            exec(code, {})
+
+    return run

@@ -3,11 +3,13 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 
+import servedebug
 from benchmarks.commands import SERVEDEBUG
-from benchmarks.measure import ratio, side_by_side
+from benchmarks.measure import in_one_process, ratio, script, side_by_side
 from tests.support import servers
 from tests.support.pictures import SCALINGS, pixels_of
 
@@ -54,6 +56,9 @@ def saved_answers(folder, scale, runs):
                 runs, (test, 0), ([sys.executable, "-c", GOLDEN_LOOP, triton.url, place.parent], 0)
             )
             yield ratio(f"test of {count:,} saved answers: time", ours.seconds, theirs.seconds, "s", target)
+            ours_here = partial(servedebug.test, place.parent, url=triton.url)
+            times = in_one_process(runs, ours_here, script(GOLDEN_LOOP, triton.url, place.parent))
+            yield ratio("The same from Python", *times, "s", target)
 
 
 def pictures(folder, scale, runs):
@@ -65,3 +70,6 @@ def pictures(folder, scale, runs):
             runs, ([SERVEDEBUG, "decode", batch, "--picture", folder / "ours.png"], 0), (drawing, 0)
         )
         yield ratio(f"--picture of {count} x {side} x {side}: time", ours.seconds, theirs.seconds, "s", target)
+        ours_here = partial(servedebug.decode, batch, picture=folder / "ours.png")
+        times = in_one_process(runs, ours_here, script(DRAWING, batch, folder / "theirs.png"))
+        yield ratio("The same from Python", *times, "s", target)

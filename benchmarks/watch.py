@@ -2,7 +2,8 @@
 
 import sys
 
-from benchmarks.measure import ratio, side_by_side
+import servedebug
+from benchmarks.measure import in_one_process, ratio, script, side_by_side
 from tests.support import servers
 from tests.support.cli import COMMAND
 
@@ -31,5 +32,13 @@ def overhead(folder, scale, runs):
         yield ratio("watch, 1,000 small calls", ours.seconds, theirs.seconds, "s", 1.5)
         ours, theirs = side_by_side(runs, *commands("var_rows", "points", 500, 50_000, 3))
         yield ratio("watch, 500 calls of 600 KB", ours.seconds, theirs.seconds, "s", 2)
+        client = script(CLIENT, triton.url.removeprefix("http://"), "iris", "features", 1000, 1, 4)
+
+        def watched():
+            with servedebug.watch(quiet=True) as calls:
+                client()
+            assert calls.ok
+
+        yield ratio("watch from Python, 1,000 small calls", *in_one_process(runs, watched, client), "s", 2.5)
         late, early = side_by_side(1, *(commands("iris", "features", count, 1, 4)[0] for count in (30_000, 10_000)))
         yield ratio("watch, memory after 30,000 and 10,000", late.megabytes, early.megabytes, "MiB", 1.1)
