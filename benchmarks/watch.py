@@ -20,6 +20,7 @@ for number in range(int(count)):
 
 
 def overhead(folder, scale, runs):
+    """Small calls are the noisiest, so they take five times the runs."""
     (folder / "client.py").write_text(CLIENT)
     with servers.triton("iris", "var_rows") as triton:
 
@@ -28,7 +29,7 @@ def overhead(folder, scale, runs):
             alone += map(str, (count, *shape))
             return ([*COMMAND, "watch", *alone], 0), (alone, 0)
 
-        ours, theirs = side_by_side(runs, *commands("iris", "features", 1000, 1, 4))
+        ours, theirs = side_by_side(runs * 5, *commands("iris", "features", 1000, 1, 4))
         yield ratio("watch, 1,000 small calls", ours.seconds, theirs.seconds, "s", 1.5)
         ours, theirs = side_by_side(runs, *commands("var_rows", "points", 500, 50_000, 3))
         yield ratio("watch, 500 calls of 600 KB", ours.seconds, theirs.seconds, "s", 2)

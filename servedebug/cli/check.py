@@ -7,11 +7,11 @@ from servedebug.cli.options import (
     FILE,
     output_options,
     pass_terminal,
-    payload_options,
     picture_option,
     start,
     target_options,
 )
+from servedebug.cli.payloads import payload_options
 from servedebug.cli.running import run_options
 from servedebug.cli.terminal import Terminal
 

@@ -8,12 +8,12 @@ from servedebug.cli.options import (
     group,
     output_options,
     pass_terminal,
-    payload_options,
     picture_option,
     start,
     target_options,
     two_server_options,
 )
+from servedebug.cli.payloads import payload_options
 from servedebug.cli.running import run_options
 from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from servedebug.cli.help import Command
-from servedebug.cli.options import FILE, output_options, pass_terminal, payload_options, start, target_options
+from servedebug.cli.options import FILE, output_options, pass_terminal, start, target_options
+from servedebug.cli.payloads import payload_options
 from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit, UsageError
 from servedebug.formats.writing import write_atomically

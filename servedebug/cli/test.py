@@ -4,7 +4,8 @@ import click
 
 from servedebug.cli.compare import criteria_options
 from servedebug.cli.help import Command
-from servedebug.cli.options import FILE, output_options, pass_terminal, payload_options, start, target_options
+from servedebug.cli.options import FILE, output_options, pass_terminal, start, target_options
+from servedebug.cli.payloads import payload_options
 from servedebug.cli.running import run_options
 from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit

@@ -7,10 +7,10 @@ from servedebug.cli.options import (
     FILE,
     output_options,
     pass_terminal,
-    payload_options,
     start,
     target_options,
 )
+from servedebug.cli.payloads import payload_options
 from servedebug.cli.running import run_options
 from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit, UsageError

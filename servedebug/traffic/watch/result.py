@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from servedebug.core.cause import Cause
 from servedebug.core.errors import RequestError
-from servedebug.core.findings import Finding
 from servedebug.traffic.exchanges import Line
+
+if TYPE_CHECKING:  # the client starts only after this file is imported
+    from servedebug.core.cause import Cause
+    from servedebug.core.findings import Finding
 
 MOST_KEPT = 10_000
 
