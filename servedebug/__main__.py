@@ -27,7 +27,7 @@ def main() -> None:
     # Start-up is most of a small check: we do no linear algebra, and imports leave no garbage.
     set_own_default("OPENBLAS_NUM_THREADS", "1")
     set_own_default("GRPC_VERBOSITY", "NONE")  # we explain its failures, and its own log would come first
-    optional_imports.hide("chardet", "charset_normalizer", "wcwidth")
+    optional_imports.hide("chardet", "charset_normalizer")
     # requests warns that it can't guess an encoding now, but we take only bytes from it.
     warnings.filterwarnings("ignore", "Unable to find acceptable character detection")
     gc.set_threshold(200_000)

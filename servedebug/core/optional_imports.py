@@ -1,7 +1,7 @@
 """Keeps our libraries from importing, at start-up, packages that they can do without.
 
-requests imports its two guessers of encodings, and tabulate imports wcwidth, wherever they are installed. That is a
-tenth of a small command's time, and we need them only for text that isn't ASCII.
+requests imports its two guessers of encodings wherever they are installed. That slows every small command, and we need
+one of them only for text that isn't Unicode.
 """
 
 import sys

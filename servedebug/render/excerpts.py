@@ -2,9 +2,8 @@
 
 import re
 
-from servedebug.core import optional_imports
 from servedebug.render.layout import width
-from servedebug.render.safety import inert, paint
+from servedebug.render.safety import inert, paint, visible_length
 
 _CUT = " ..."
 _STRING = r""""(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?"""
@@ -25,7 +24,7 @@ def underlined(
     text, start = _cropped(inert(text), len(inert(text[:start])), room)
     shown = text.removesuffix(_CUT)
     end = _end_of_value(shown, start) if span is None else min(start + span, len(shown))
-    indent, carets = _columns(text[:start]), "^" * max(_columns(text[start:end]), 1)
+    indent, carets = visible_length(text[:start]), "^" * max(visible_length(text[start:end]), 1)
 
     label = inert(label)
     if indent + len(f"{carets} {label}") <= room:
@@ -42,7 +41,7 @@ def _cropped(text: str, caret: int, columns: int) -> tuple[str, int]:
         text, caret = "..." + text[cut:], caret - cut + len("...")
     if len(text) > columns:
         text = text[: columns - len(_CUT)] + _CUT
-    while _columns(text) > columns and len(text) > caret + len(_CUT) + 1:  # some characters take two columns
+    while visible_length(text) > columns and len(text) > caret + len(_CUT) + 1:  # some characters take two columns
         text = text.removesuffix(_CUT)[:-1] + _CUT
     return text, caret
 
@@ -61,12 +60,3 @@ def _end_of_value(text: str, start: int) -> int:
         if depth == 0:
             return token.end()
     return len(text)
-
-
-def _columns(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    optional_imports.reveal("wcwidth")
-    from wcwidth import wcswidth
-
-    return max(int(wcswidth(text)), 0)

@@ -1,13 +1,12 @@
 """Tables and wrapped paragraphs."""
 
-import importlib
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import zip_longest
 
-from servedebug.core import optional_imports
 from servedebug.render.safety import as_escapes, as_marks, inert, visible_length
 
 _WIDTH = 100  # in a pipe or a file, and the most on any terminal, as longer lines are hard to read
@@ -43,7 +42,7 @@ def wrapped(text: str, columns: int) -> str:
 
 def _filled(line: str, columns: int, indent: int) -> list[str]:
     """Spaces within a line are kept. A command in backticks is never broken, so that it can be pasted."""
-    if len(line) <= columns:
+    if len(line) <= columns and line.isascii():
         return [line.rstrip(" ")]
     lines, current = [], ""
     for word in re.findall(r" *(?:`servedebug[^`]*`|[^ ])+", line):
@@ -77,24 +76,27 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _lines(columns: Sequence[Sequence[str]], limits: list[int] | None) -> list[str]:
-    cells = [list(map(as_escapes, row)) for row in zip(*columns)]
-    tabulate = _tabulate(all(cell.isascii() for row in cells for cell in row))
-    text = tabulate(cells, tablefmt="plain", disable_numparse=True, preserve_whitespace=True, maxcolwidths=limits)
-    return [line.rstrip() for line in as_marks(text).splitlines()]
+    rows = list(zip(*columns))
+    if limits:
+        rows = [line for row in rows for line in zip_longest(*map(_broken, row, limits), fillvalue="")]
+    widths = _widths(list(zip(*rows)))
+    return ["".join(_padded(cell, size + _GAP) for cell, size in zip(row, widths)).rstrip() for row in rows]
 
 
-def _tabulate(is_ascii: bool) -> Callable[..., str]:
-    """tabulate measures wide characters only if it finds wcwidth while it is being imported."""
-    import tabulate
+def _broken(cell: str, columns: int) -> list[str]:
+    """The lines of a cell, each with its own colour marks."""
+    if visible_length(cell) <= columns:
+        return [cell]
+    from wcwidth import wrap
 
-    if not is_ascii:
-        optional_imports.reveal("wcwidth")
-        if not tabulate.WIDE_CHARS_MODE:
-            importlib.reload(tabulate)
-    return tabulate.tabulate
+    return [as_marks(line) for line in wrap(as_escapes(cell), columns)]
 
 
-def _widths(columns: list[list[str]]) -> list[int]:
+def _padded(cell: str, columns: int) -> str:
+    return cell + " " * (columns - visible_length(cell))
+
+
+def _widths(columns: Sequence[Sequence[str]]) -> list[int]:
     return [max(map(visible_length, column)) for column in columns]
 
 

@@ -51,7 +51,13 @@ def as_marks(text: str) -> str:
 
 
 def visible_length(text: str) -> int:
-    return len(_MARK.sub("", worded(text)))
+    """The columns that a line takes on a terminal, where a Chinese character takes two."""
+    plain = _MARK.sub("", worded(text))
+    if plain.isascii():
+        return len(plain)
+    from wcwidth import width
+
+    return width(plain)
 
 
 def _escape(match: re.Match[str]) -> str:

@@ -154,8 +154,6 @@ class Watch(Calls):
     def _ready_session(self) -> Session:
         session = self._made_session()
         import_module("servedebug.transport.http")  # a server that the client stops as it ends must be asked at once
-        if self._outcome.is_of_a_command:
-            import_module("tabulate")  # for the summary, which the user would otherwise wait for
         session.report.file = self._report
         return session
 
