@@ -5,7 +5,6 @@ import json
 import os
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO
@@ -56,15 +55,15 @@ def seen_in(file: BinaryIO, assembler: Assembler) -> Iterator[Seen]:
 class _InBatches(io.RawIOBase):
     """Waking a reader for each small frame would cost the client more than writing it, so we let a few gather."""
 
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection, self._was_small = connection, False
+    def __init__(self, connection: socket.socket, closing: threading.Event) -> None:
+        self._connection, self._closing, self._was_small = connection, closing, False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         if self._was_small:
-            time.sleep(_PAUSE_SECONDS)
+            self._closing.wait(_PAUSE_SECONDS)
         size = self._connection.recv_into(buffer)
         self._was_small = size < _SMALL_READ
         return size
@@ -81,13 +80,13 @@ class Channel:
         os.chmod(self._path, 0o600)
         self._listener.listen(socket.SOMAXCONN)
         self._readers: dict[socket.socket, threading.Thread] = {}
-        self._is_closing = False
+        self._closing = threading.Event()
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._acceptor.start()
 
     def close(self) -> None:
         """Read what has been written, and don't wait for a process that the client left running."""
-        self._is_closing = True
+        self._closing.set()
         with suppress(OSError), socket.socket(socket.AF_UNIX) as last:
             last.connect(self._path)  # this wakes the thread that accepts
         self._acceptor.join(1)
@@ -106,11 +105,11 @@ class Channel:
                 reader = threading.Thread(target=self._read, args=(connection,), daemon=True)
                 self._readers[connection] = reader
                 reader.start()
-                if self._is_closing:  # take those that are waiting, and then stop
+                if self._closing.is_set():  # take those that are waiting, and then stop
                     self._listener.setblocking(False)
 
     def _read(self, connection: socket.socket) -> None:
-        with connection, io.BufferedReader(_InBatches(connection), _BUFFER) as file:
+        with connection, io.BufferedReader(_InBatches(connection, self._closing), _BUFFER) as file:
             for seen in seen_in(file, Assembler(object(), self._folder)):
                 self._offer(seen)
         del self._readers[connection]
