@@ -18,6 +18,8 @@ _LONGEST_LAG_SECONDS = 2.0
 # A kind of call that has had this many checks gets more only while checking takes under this share of the time.
 _ENOUGH_OF_A_KIND, _BUSIEST_SHARE = 100, 0.1
 _IDLE_SECONDS = 1.0
+# A client starts by loading NumPy, whose threads take every core for a moment. Our own imports would only slow that.
+_HEAD_START_SECONDS = 0.05
 
 
 class Handler(Protocol):
@@ -32,6 +34,7 @@ class Backlog:
         self.turned_away: Counter[str] = Counter()  # by status, the calls for which there was no room at all
         self._make_handler = make_handler
         self._waiting: queue.Queue[tuple[float, Seen] | None] = queue.Queue()
+        self._is_needed = threading.Event()
         self._lock = threading.Lock()
         self._bytes = 0
         self._checked_kinds: Counter[Hashable] = Counter()
@@ -58,6 +61,7 @@ class Backlog:
                 seen = seen.without_body()._replace(skipped=True)
             self._bytes += getattr(seen, "size", 0)
         self._waiting.put((time.monotonic(), seen))
+        self._is_needed.set()
 
     def wait(self) -> None:
         """Until all that has been offered is diagnosed."""
@@ -68,12 +72,15 @@ class Backlog:
         if self._thread.ident is None:
             self.start()
         self._waiting.put(None)
+        self._is_needed.set()
         self._thread.join()
         if self._error:
             raise self._error
 
     def _work(self) -> None:
         """A fault of ours is raised by `finish`, as the client must run to its end whatever happens here."""
+        if self._is_sparing:
+            self._is_needed.wait(_HEAD_START_SECONDS)
         handler = None
         try:
             handler = self._make_handler()
