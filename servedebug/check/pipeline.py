@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from servedebug.check.case import Case, report_of
 from servedebug.check.judge import Extras, judge
@@ -13,7 +13,7 @@ from servedebug.core.catalogue import ignored_codes
 from servedebug.core.errors import NotConvertible, UsageError
 from servedebug.core.findings import Effect, Finding, has_errors
 from servedebug.core.options import Options, needs_run
-from servedebug.core.payload import Data, Payload
+from servedebug.core.payload import Data, Paths, Payload
 from servedebug.core.pixels import PhotoOptions
 from servedebug.core.progress import tracked
 from servedebug.core.wire import Wire, describes_body, merged
@@ -23,12 +23,6 @@ from servedebug.servers.registry import MOST_FORGIVING
 from servedebug.target.naming import names_whole_url
 from servedebug.target.resolver import Resolver
 from servedebug.target.target import Target
-
-
-class Paths(NamedTuple):
-    """The PAYLOAD arguments of a command, which may hold any number of requests."""
-
-    paths: tuple[str, ...]
 
 
 class Pipeline(AbstractContextManager["Pipeline"]):

@@ -17,6 +17,7 @@ from servedebug.cli.payloads import payload_options
 from servedebug.cli.running import run_options
 from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit
+from servedebug.core.payload import Paths
 
 if TYPE_CHECKING:
     from servedebug.compare.result import Comparison
@@ -61,7 +62,6 @@ def command(terminal: Terminal, /, a: str, b: str | None, paths: tuple[str, ...]
     Without B, the model is compared with itself: twice, and a batch against its rows. Two folders from `trace --save`
     are compared step by step.
     """
-    from servedebug.check.pipeline import Paths
     from servedebug.compare.api import compare
     from servedebug.render.comparison import comparison_text
 

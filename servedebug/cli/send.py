@@ -14,6 +14,7 @@ from servedebug.cli.options import (
 from servedebug.cli.payloads import payload_options
 from servedebug.cli.running import run_options
 from servedebug.cli.terminal import Terminal
+from servedebug.core.payload import Paths
 
 
 def _batch_size(context: click.Context, parameter: click.Parameter, text: str | None) -> int | str | None:
@@ -68,7 +69,6 @@ def command(terminal: Terminal, /, paths: tuple[str, ...], **arguments: Any) -> 
 
     A request with errors isn't sent without --force.
     """
-    from servedebug.check.pipeline import Paths
     from servedebug.cli.answers import AnswerPrinter
     from servedebug.cli.sent import SentPrinter
     from servedebug.send.api import send

@@ -14,6 +14,7 @@ from servedebug.cli.payloads import payload_options
 from servedebug.cli.running import run_options
 from servedebug.cli.terminal import Terminal
 from servedebug.core.errors import Exit, UsageError
+from servedebug.core.payload import Paths
 
 
 @click.command(
@@ -38,7 +39,6 @@ def command(terminal: Terminal, /, path: str | None, **arguments: Any) -> int:
 
     PAYLOAD is one request, in any form that `send` takes. On a live server, the whole request is sent as well.
     """
-    from servedebug.check.pipeline import Paths
     from servedebug.render.trace import trace_text
     from servedebug.trace.api import trace
 

@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from servedebug.compare.comparing import Question, Side, comparisons
-from servedebug.compare.outputs import criteria_of
+from servedebug.compare.outputs import Criteria, criteria_of, of_answers
 from servedebug.compare.result import Comparison
-from servedebug.compare.sides import LocalSide, SavedSide, ServedSide, output_of, saved_request
+from servedebug.compare.saved_side import SavedSide, saved_side
 from servedebug.compare.traces import of_traces
 from servedebug.core.advice import switch
-from servedebug.core.errors import RequestError, UsageError, unreadable
+from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.model import Model
 from servedebug.core.options import Options, RequestKeywords, needs_run, options_from
-from servedebug.core.result import Result
-from servedebug.decode.api import decode
 from servedebug.formats.images.drawing import PicturePath, drawing
 from servedebug.target.two_servers import with_own, with_own_credentials
 from servedebug.transport.address import looks_like_url
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from servedebug.compare.comparing import Side
 
 _FILE_SUFFIXES = (".npy", ".npz", ".json", ".onnx")
 _BODY = re.compile(r"\s*([{\[]\s*[\"{\[\d-]|data:|HTTP/)")
@@ -77,10 +76,8 @@ def compare(
         if (traced := of_traces(a, b, criteria)) is not None:
             results = iter([traced])
         else:
-            question = Question(*_sides_of(*subjects, options, run, resources), criteria, None, find_cause, say)
-            if payload is not None or options.inputs or options.set:
-                question = question._replace(read_payloads=lambda pipeline: pipeline.payloads_of(payload))
-            results = comparisons(question)
+            ours, theirs = _sides_of(*subjects, options, run, resources)
+            results = _comparisons(ours, theirs, payload, options, criteria, find_cause, say)
         for comparison in map(draw, results):
             if on_result:
                 on_result(comparison)
@@ -88,6 +85,26 @@ def compare(
                 outcome = comparison
     assert outcome is not None
     return outcome
+
+
+def _comparisons(
+    a: Side,
+    b: Side | None,
+    payload: Any,
+    options: Options,
+    criteria: Criteria,
+    find_cause: bool,
+    say: Callable[[str], None] | None,
+) -> Iterator[Comparison]:
+    has_payload = payload is not None or options.inputs or options.set
+    if isinstance(a, SavedSide) and isinstance(b, SavedSide) and not (has_payload or find_cause):
+        return iter([of_answers(a, b, None, criteria)])
+    from servedebug.compare.comparing import Question, comparisons
+
+    question = Question(a, b, criteria, None, find_cause, say)
+    if has_payload:
+        question = question._replace(read_payloads=lambda pipeline: pipeline.payloads_of(payload))
+    return comparisons(question)
 
 
 class _Given(NamedTuple):
@@ -115,7 +132,7 @@ def _sides_of(a: _Given, b: _Given, options: Options, run: bool, resources: Exit
         sides = _side("A", a.given, ours, run, resources), _side("B", b.given, theirs, run, resources)
     if not run and (options.python or options.pdb):
         raise needs_run()
-    if run and not any(isinstance(each, LocalSide) for each in sides):
+    if run and not any(map(_is_model_on_disk, (a.given, b.given))):
         raise UsageError(f"{switch('--run')} is for a side that is a model on disk, and neither is. Drop it.")
     return sides
 
@@ -126,6 +143,12 @@ def _is_served(given: Any) -> bool:
         return False
     is_path = given == "-" or os.path.exists(given) or os.sep in given or given.lower().endswith(_FILE_SUFFIXES)
     return looks_like_url(given) or not is_path
+
+
+def _is_model_on_disk(given: Any) -> bool:
+    if not isinstance(given, (str, os.PathLike)):
+        return False
+    return os.path.isdir(given) or (os.path.isfile(given) and os.fspath(given).lower().endswith(".onnx"))
 
 
 def _options_for(subject: _Given, options: Options) -> Options:
@@ -142,46 +165,20 @@ def _side(name: str, given: Any, options: Options, run: bool, resources: ExitSta
     if isinstance(given, Model):
         raise UsageError("a Model is only a signature, and has no answers. Pass the model's name or URL.")
     if _is_served(given):
+        from servedebug.compare.sides import ServedSide
+
         return ServedSide(name, options._replace(python=None, pdb=False))
     if not isinstance(given, (str, os.PathLike)) or (isinstance(given, str) and _BODY.match(given)):
-        return _saved_side(f"the {type(given).__name__} given", given, options)
+        return saved_side(f"the {type(given).__name__} given", given, options)
     path = os.fspath(given)
-    if os.path.isdir(path) or (os.path.isfile(path) and path.lower().endswith(".onnx")):
+    if _is_model_on_disk(path):
         if not run:
             raise UsageError(
                 f"{path} is a model on disk. Pass {switch('--run')} to run it here, or give the served model's URL."
             )
+        from servedebug.compare.sides import LocalSide
+
         return LocalSide(name, options._replace(spec=path), resources)
     if path != "-" and not os.path.exists(path):
         raise unreadable(f"{path} doesn't exist. Check the path.")
-    return _saved_side(path, given, options)
-
-
-def _saved_side(label: str, answer: Any, options: Options) -> SavedSide:
-    if _is_array(answer):
-        return SavedSide(label, [output_of("output", _plain(answer))])
-    if isinstance(answer, Mapping) and answer and all(map(_is_array, answer.values())):
-        return SavedSide(label, [output_of(str(name), _plain(value)) for name, value in answer.items()])
-    result = answer
-    if not isinstance(result, Result):
-        try:
-            # A signature gives the names and types that the answer may lack.
-            result = decode(answer, spec=options.spec, signature=options.signature)
-        except UsageError:
-            if request := saved_request(label, answer, options):
-                return request
-            raise
-    if result.error is not None:
-        raise RequestError(f"{label} holds an error, not an answer.\n\n{result}")
-    # An array from the user's own code is no server's answer, and needn't have the signature's names or types.
-    is_reference = label.lower().endswith((".npy", ".npz"))
-    return SavedSide(label, result.outputs, mismatches=() if is_reference else tuple(result.mismatches))
-
-
-def _is_array(value: Any) -> bool:
-    return hasattr(value, "__array__")
-
-
-def _plain(tensor: Any) -> Any:
-    """PyTorch's tensors may have a gradient, or be on a GPU."""
-    return tensor.detach().cpu() if hasattr(tensor, "detach") else tensor
+    return saved_side(path, given, options)

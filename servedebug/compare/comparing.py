@@ -15,7 +15,8 @@ from servedebug.compare.alone import against_itself
 from servedebug.compare.causes import ignores_input
 from servedebug.compare.outputs import Criteria, of_answers, said_of, with_cause
 from servedebug.compare.result import Comparison, OutputComparison
-from servedebug.compare.sides import BrokenAnswer, SavedSide, ServedSide, inputs_of, needs_splitting
+from servedebug.compare.saved_side import SavedSide
+from servedebug.compare.sides import BrokenAnswer, ServedSide, inputs_of, needs_splitting
 from servedebug.core.advice import marked, option, public, switch
 from servedebug.core.errors import RequestError, UsageError
 from servedebug.core.findings import Finding, faults_in
@@ -45,13 +46,9 @@ class Question(NamedTuple):
 
 
 def comparisons(question: Question) -> Iterator[Comparison]:
-    """One for each payload."""
+    """One for each payload, which at least one side must be a model to take."""
     _refuse_pointless(question)
     a, b = question.a, question.b
-    if isinstance(a, SavedSide) and isinstance(b, SavedSide):
-        yield of_answers(a, b, None, question.criteria)
-        return
-
     has_saved_side = isinstance(a, SavedSide) or isinstance(b, SavedSide)
     if question.read_payloads is None:
         yield _of_example(question, has_saved_side)
@@ -76,8 +73,7 @@ def _refuse_pointless(question: Question) -> None:
         return
     if question.b is None:
         raise UsageError("a saved answer needs something to be compared with. Pass another answer or a model as B.")
-    if question.read_payloads:
-        raise UsageError("both sides are saved answers, so there is no model to take the payload. Leave it out.")
+    raise UsageError("both sides are saved answers, so there is no model to take the payload. Leave it out.")
 
 
 def _refuse_sequence_models(question: Question, payload: Payload | None) -> None:

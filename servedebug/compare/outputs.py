@@ -12,7 +12,7 @@ from servedebug.compare.differences import Limits
 from servedebug.compare.figures import measured
 from servedebug.compare.pairing import OutputPair, chosen_pairs
 from servedebug.compare.result import Comparison, OutputCause, OutputComparison
-from servedebug.compare.sides import SavedSide
+from servedebug.compare.saved_side import SavedSide
 from servedebug.core.advice import marked, option
 from servedebug.core.errors import RequestError, UsageError
 from servedebug.core.findings import Finding, has_errors

@@ -1,8 +1,8 @@
-"""The sides of a comparison: an answer that was saved, or a model that is asked, on a server or here."""
+"""A side of a comparison that is a model, which is asked on a server or here."""
 
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from servedebug.check.case import Case, report_of
 from servedebug.check.encode import call_of, for_the_port
 from servedebug.check.pipeline import Pipeline
 from servedebug.compare.preprocessing import Inputs
+from servedebug.compare.saved_side import SavedSide, output_of
 from servedebug.core.errors import RequestError, ServedebugError, UsageError
 from servedebug.core.findings import Effect, Finding, has_errors
 from servedebug.core.model import Signature
@@ -26,13 +27,6 @@ from servedebug.send.batches import CURED_BY_SPLITTING
 from servedebug.send.exchange import Delivery
 from servedebug.send.sending import Sending, send_case
 from servedebug.target.target import Target
-
-
-class SavedSide(NamedTuple):
-    label: str
-    outputs: list[Output]
-    is_request: bool = False  # its tensors are a model's inputs
-    mismatches: tuple[Finding, ...] = ()  # where it differs from a signature that was given
 
 
 class BrokenAnswer(RequestError):
@@ -119,13 +113,6 @@ class LocalSide(ServedSide):
 
 def needs_splitting(case: Case) -> bool:
     return any(finding.code in CURED_BY_SPLITTING for finding in case.findings)
-
-
-def output_of(name: str, value: Any) -> Output:
-    array = np.asarray(value)
-    if array.dtype.kind in "biufc":
-        return Output(name, array.dtype.name, array)
-    return Output(name, "bytes", array.astype(object))
 
 
 def saved_request(label: str, request: Any, options: Options) -> SavedSide | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from servedebug.compare.outputs import Criteria, of_answers
 from servedebug.compare.result import Comparison, OutputComparison
-from servedebug.compare.sides import SavedSide
+from servedebug.compare.saved_side import SavedSide
 from servedebug.core.advice import option
 from servedebug.core.errors import UsageError, unreadable
 from servedebug.core.text import one_line, plural, quote

@@ -12,6 +12,12 @@ from servedebug.core.wire import Wire
 ANY_MODEL = "*"  # in a pasted URL, in the place of a model that the text doesn't name
 
 
+class Paths(NamedTuple):
+    """The PAYLOAD arguments of a command, which may hold any number of requests."""
+
+    paths: tuple[str, ...]
+
+
 class Files(NamedTuple):
     """The contents of files, one a sample, for an input that takes bytes."""
 

@@ -9,12 +9,12 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from servedebug.check.case import Case
-from servedebug.check.pipeline import Paths, Pipeline
+from servedebug.check.pipeline import Pipeline
 from servedebug.core.advice import option, switch
 from servedebug.core.errors import UsageError
 from servedebug.core.options import RequestKeywords, Spec, options_from
 from servedebug.core.output import Kept
-from servedebug.core.payload import Payload
+from servedebug.core.payload import Paths, Payload
 from servedebug.core.progress import tracked
 from servedebug.core.result import Result
 from servedebug.decode.ranking import Ranking, rank

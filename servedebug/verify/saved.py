@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from servedebug.compare.outputs import Criteria, of_answers
 from servedebug.compare.result import Comparison
-from servedebug.compare.sides import SavedSide, ServedSide
+from servedebug.compare.saved_side import SavedSide
+from servedebug.compare.sides import ServedSide
 from servedebug.core.advice import marked, switch
 from servedebug.core.errors import ModelError, RequestError, ServerError, UsageError, unreadable
 from servedebug.core.options import Options
