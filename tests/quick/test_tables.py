@@ -273,7 +273,18 @@ def test_leaving_an_id_or_a_label_out_of_a_matrix_is_a_guess(text):
 
 def test_an_id_never_takes_the_place_of_a_feature():
     assert not fix("id,a,b,c,d\n7,1,2,3,4\n", PETALS, unsafe=True).ok
-    assert ("warning", "id-column") in told(fix("id,a,b\n7,1,2\n", PETALS))
+
+
+@pytest.mark.parametrize("header", ["id,a,b", "a,b,Label", "a,target,b"])
+def test_an_id_or_a_label_that_happens_to_fit_a_matrix_is_sent_only_when_named(header):
+    table = f"{header}\n7,1,2\n"
+    refused = fix(table, PETALS, unsafe=True)
+    assert not refused.ok and ("error", "id-column") in told(refused)
+    assert sent(fix(table, PETALS, columns=header)) == {"x": [7, 1, 2]}
+
+
+def test_ids_of_users_and_items_are_features():
+    assert sent(fix("user_id,item_id,class\n7,1,2\n", PETALS)) == {"x": [7, 1, 2]}
 
 
 def test_columns_become_features_of_the_types_that_the_model_parses():

@@ -25,6 +25,7 @@ from servedebug.inputs.binding.cells import as_matrix, as_records, column_input,
 Inputs = dict[str | None, Any]
 _ID_WORDS = ("id", "idx", "index", "uuid")
 _LABEL_NAMES = ("label", "labels", "target", "class")
+_NEVER_FEATURES = (*_ID_WORDS, "label", "target")
 _NAME_LIKE = re.compile(r"[A-Za-z_][\w.-]{0,40}")
 
 
@@ -203,12 +204,15 @@ def _with_first_row_guessed(binding: Binding, table: Table, only: TensorSpec) ->
 def _features_among(binding: Binding, table: Tabular, places: list[int], only: TensorSpec) -> list[int]:
     """With more columns than the input takes, those that aren't an id or a label are our guess at the features."""
     width = _width(only)
-    doubtful = [index for index in places if _is_no_feature(table, index, only, too_many=len(places) > (width or 0))]
-    names = [table.names[index] for index in doubtful]
     if width is None or len(places) <= width:
-        if table.header and len(places) > 1:
-            _warn_of_an_id(binding, names, only)
-        return places
+        refusal = _id_or_label_among([table.names[index] for index in places], only) if table.header else None
+        if refusal is None:
+            return places
+        binding.findings.append(refusal)
+        binding.readable = False
+        return []
+    doubtful = [index for index in places if _is_no_feature(table, index, only)]
+    names = [table.names[index] for index in doubtful]
     if not doubtful and only.dtype != "bytes":
         return places  # for the check to report the shape
 
@@ -231,18 +235,22 @@ def _features_among(binding: Binding, table: Tabular, places: list[int], only: T
     return kept if guess else []
 
 
-def _warn_of_an_id(binding: Binding, names: list[str], only: TensorSpec) -> None:
-    if ids := [name for name in names if name.lower() in _ID_WORDS]:
-        message = f"the column {quote(ids[0])} looks like an id, and goes into {quote(only.name)} as a feature"
-        help = f"If it is none, pick the features with {option('--columns')}."
-        binding.findings.append(Finding("suspect-values", Effect.ALTERED, message, help, cause="id-column"))
+def _id_or_label_among(names: list[str], only: TensorSpec) -> Finding | None:
+    """That the columns fit may be chance. A name such as "user_id" or "class" is often a real feature, and passes."""
+    stray = next((name for name in names if name.lower() in _NEVER_FEATURES), None)
+    if stray is None or len(names) == 1:
+        return None
+    kind = "an id" if stray.lower() in _ID_WORDS else "a label"
+    message = f"the column {quote(stray)} looks like {kind}, and would go into {quote(only.name)} as a feature"
+    help = f"Name the features with {option('--columns')}. If {quote(stray)} is one, name it too."
+    return Finding("suspect-values", Effect.BREAKS, message, help, cause="id-column")
 
 
-def _is_no_feature(table: Tabular, index: int, only: TensorSpec, too_many: bool) -> bool:
+def _is_no_feature(table: Tabular, index: int, only: TensorSpec) -> bool:
     name = table.names[index]
     if table.header and (name.lower() in _LABEL_NAMES or words_of(name)[-1:] in [(word,) for word in _ID_WORDS]):
         return True
-    if not too_many or index not in (0, len(table.names) - 1):
+    if index not in (0, len(table.names) - 1):
         return False
     try:
         values = np.asarray(table.numbers(index)[:200])
