@@ -61,7 +61,7 @@ class SentPrinter(Listener, AbstractContextManager["SentPrinter"]):
         was_streamed = self._live_text.finish()
         if result.status is None and not report.ok:
             say_applied(self._terminal, result.applied)
-            self._terminal.say(f"{report_text(report)}\n\nNot sent. {self._ways_to_send()}".strip())
+            self._terminal.say(f"{report_text(report)}\n\nNot sent. {self._ways_to_send(sent)}".strip())
             if self._terminal.json:
                 self._terminal.document(result.to_dict())
             return Exit.WRONG
@@ -104,15 +104,16 @@ class SentPrinter(Listener, AbstractContextManager["SentPrinter"]):
             verdict = f"Run here{took}: {report.title} would {answer}"
         self._terminal.say(f"{lead}{verdict} ({target_text(report)})")
 
-    def _ways_to_send(self) -> str:
-        """Only the flags that weren't passed."""
-        if self._arguments["force"]:
+    def _ways_to_send(self, sent: Sent) -> str:
+        """Only the flags that weren't passed, and that can help with these errors."""
+        if self._arguments["force"] or sent.case.wire is None:
             return ""
-        if self._arguments["unsafe"]:
-            return "--force sends it as it is."
-        if self._arguments["fix"]:
-            return "--unsafe also makes repairs that guess, and --force sends it as it is."
-        return "--fix repairs what it safely can, and --force sends it as it is."
+        repairs = {finding.fix for finding in sent.report.findings if finding.severity == "error"}
+        if "safe" in repairs and not (self._arguments["fix"] or self._arguments["unsafe"]):
+            return "--fix repairs what it safely can, and --force sends it as it is."
+        if "unsafe" in repairs and not self._arguments["unsafe"]:
+            return "--unsafe makes repairs that guess, and --force sends it as it is."
+        return "--force sends it as it is."
 
 
 def _duration(seconds: float) -> str:

@@ -23,6 +23,35 @@ _MOST_ROWS = 40
 _LONGEST_EXPECTED = 28
 _NAMED_BY_CAUSE = ("wrong-shape", "suspect-values", "model-failed", "invalid-json")
 _REMARKS = {"unpadded": "too short", "extra": "not in the model", "other-name": "wrong name"}
+# The name of a load code says where a fault is, and not what it is.
+LOAD_LABELS = {
+    "config-syntax": "can't be parsed",
+    "config-field": "not a field here",
+    "placeholder": "not filled in",
+    "config-name": "not the folder's name",
+    "config-backend": "doesn't fit a backend",
+    "config-tensor": "faulty declaration",
+    "config-scheduling": "faulty setting",
+    "config-warmup": "faulty sample",
+    "wrong-layout": "not found there",
+    "no-version": "has no version",
+    "version-policy": "no such version",
+    "missing-model-file": "lacks its file",
+    "missing-file": "absent or too short",
+    "bad-model-file": "can't be loaded",
+    "model-mismatch": "config and model disagree",
+    "python-code": "mistake here",
+    "bound-by-position": "bound by position",
+    "ensemble-wiring": "wired wrongly",
+    "ensemble-step": "faulty step",
+    "step-unavailable": "not available",
+    "model-list": "faulty entry",
+    "no-serving-signature": "nothing to call",
+    "launch-flag": "faulty command",
+    "launch-mount": "faulty path",
+    "launch-unchecked": "not checked",
+    "load-unchecked": "not checked",
+}
 
 
 def target_text(report: Report) -> str:
@@ -85,7 +114,7 @@ def _label(finding: Finding) -> str:
     if finding.expected and len(finding.expected) <= _LONGEST_EXPECTED and finding.code != "missing-input":
         is_a_name = finding.code.startswith("unknown-") or finding.cause == "not-in-vocabulary"
         return f"expected {quote(finding.expected) if is_a_name else finding.expected}"
-    return _remark(finding)
+    return LOAD_LABELS.get(finding.code) or _remark(finding)
 
 
 def _type_and_shape(tensor: Tensor) -> str:

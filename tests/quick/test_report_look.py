@@ -7,10 +7,12 @@ import pytest
 
 import servedebug
 from servedebug.core import progress
+from servedebug.core.load_codes import LOAD_CODES
 from servedebug.render.layout import table
-from servedebug.render.report import report_text
+from servedebug.render.report import LOAD_LABELS, report_text
 from servedebug.render.safety import coloured_text, paint, plain_text
 from tests.support.cli import IRIS, cli
+from tests.support.mocks import answering
 from tests.support.servers import FIXTURES
 
 IRIS_SPEC = ("--spec", FIXTURES / "triton/models/iris")
@@ -21,6 +23,34 @@ def test_the_carets_span_the_value_and_have_a_label():
     text = cli("check", "-", *IRIS_SPEC, stdin=body).out
     assert f'| {" " * 21}^^^^^^ expected "features"\n' in text  # each of the two characters takes two columns
     assert "^^^ expected [-1, 4]\n" in text
+
+
+def test_a_fault_in_a_config_is_labelled_with_what_is_wrong():
+    assert "^ not the folder's name\n" in cli("lint", FIXTURES / "loading/repos/r196").out
+    assert LOAD_LABELS.keys() == LOAD_CODES.keys()
+
+
+def test_wide_characters_keep_a_table_in_line(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    rows = [("特徴", "長" * 20), ("abcde", "b")]
+    assert table(rows, ("name", "remark")).splitlines()[1:] == [
+        "  特徴   " + "長" * 15,
+        "         " + "長" * 5,
+        "  abcde  b",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        (IRIS.replace("FP32", "FP64"), "Not sent. --fix repairs"),
+        ('{"inputs": []}', "Not sent. --force sends it as it is."),
+    ],
+)
+def test_an_unsent_request_is_offered_only_the_flags_that_help(body, advice):
+    with answering(lambda call: None) as mock:
+        done = cli("send", "-", *IRIS_SPEC, "--url", mock.url, stdin=body)
+    assert advice in done.err and mock.calls == []
 
 
 def test_a_table_keeps_its_columns_on_a_narrow_terminal(monkeypatch):
