@@ -2,7 +2,9 @@
 
 import io
 import json
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +22,12 @@ def saved_answer(data: bytes) -> None:
         for name in FORMATS if result.ok else ():
             with suppress(servedebug.UsageError):
                 write([result], io.BytesIO(), name)
+
+
+def labels_file(data: bytes) -> None:
+    with tempfile.TemporaryDirectory() as folder, suppress(servedebug.ServedebugError):
+        (labels := Path(folder, "labels.txt")).write_bytes(data)
+        str(servedebug.decode(b'{"predictions": [[0.1, 0.7, 0.2]]}', labels=labels, top=2))
 
 
 def _saved_answers() -> list[bytes]:
@@ -42,4 +50,7 @@ def _saved_answers() -> list[bytes]:
     return [*seeds, b"Reply: {'predictions': [{'a': 1}, {'b': 'x'}]} in 3 ms"]
 
 
-SEEDS = {saved_answer: _saved_answers}
+SEEDS = {
+    saved_answer: _saved_answers,
+    labels_file: lambda: [b"cat\ndog\nfox\n", b'{"id2label": {"0": "a", "1": ["n1", "b"], "2": "c"}}'],
+}

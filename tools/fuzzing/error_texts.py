@@ -10,12 +10,19 @@ from servedebug.formats.http.error_body import words_in
 from servedebug.transport.address import parse_url
 from servedebug.transport.credentials import redact_url, scrub, without_keys
 
-_LOADING = Path(__file__).parents[2] / "fixtures/loading"
+_FIXTURES = Path(__file__).parents[2] / "fixtures"
+_LOADING = _FIXTURES / "loading"
 
 
 def error_text(data: bytes) -> None:
     words_in(data)
     str(servedebug.explain(data))
+
+
+def error_beside_models(data: bytes) -> None:
+    """With a repository, the text is also searched for its steps, files and lines."""
+    with suppress(ServedebugError):
+        str(servedebug.explain(data, spec=_FIXTURES / "python/models", server_version="24.10"))
 
 
 def url(data: bytes) -> None:
@@ -35,4 +42,8 @@ def _texts() -> list[bytes]:
     return [log, *samples, *failures, *(_LOADING / "requests.jsonl").read_bytes().splitlines(), traceback, page]
 
 
-SEEDS = {error_text: _texts, url: lambda: [b"https://me:p%2Fw@host:1/a?api_key=k3y-one&b=2", b"me:a/b@[::1]:9"]}
+SEEDS = {
+    error_text: _texts,
+    error_beside_models: _texts,
+    url: lambda: [b"https://me:p%2Fw@host:1/a?api_key=k3y-one&b=2", b"me:a/b@[::1]:9"],
+}

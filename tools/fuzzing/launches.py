@@ -8,6 +8,14 @@ from servedebug.lint.settings import LintSettings
 from tools.fuzzing import with_choice_byte
 
 _NAMES = ("serve.sh", "README.md", "Makefile", "compose.yaml")
+_COMPOSE = """
+services:
+  triton:
+    image: nvcr.io/nvidia/tritonserver:${TAG:-24.10}-py3
+    volumes: ["./${MODELS}:/models"]
+    command: tritonserver --model-repository=/models $FLAGS
+"""
+_SETTINGS = b"# the release\nTAG=25.01\nexport MODELS='my models'\nFLAGS=\"--log-verbose=1\" # for now\n"
 
 
 def launch(data: bytes) -> None:
@@ -24,6 +32,16 @@ def launch(data: bytes) -> None:
         lint_project([(str(project), [name])], LintSettings())
 
 
+def compose_settings(data: bytes) -> None:
+    """The .env file beside a compose file."""
+    with tempfile.TemporaryDirectory() as root:
+        project = Path(root, "a", "b", "project")
+        project.mkdir(parents=True)
+        (project / "compose.yaml").write_text(_COMPOSE)
+        (project / ".env").write_bytes(data.replace(b"..", b"."))
+        lint_project([(str(project), ["compose.yaml"])], LintSettings())
+
+
 def _commands() -> list[bytes]:
     from tests.support.servers import FIXTURES
 
@@ -31,4 +49,4 @@ def _commands() -> list[bytes]:
     return sorted(path.read_bytes() for path in files)
 
 
-SEEDS = {launch: with_choice_byte(_commands, 4 * len(_NAMES))}
+SEEDS = {launch: with_choice_byte(_commands, 4 * len(_NAMES)), compose_settings: lambda: [_SETTINGS]}
