@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from servedebug.core.errors import UsageError
 from servedebug.core.facts import Facts
 from servedebug.core.shapes import Shape
+from servedebug.core.step_order import running_order
 from servedebug.core.text import listing, shape_text, shorten
 
 SNAPSHOT_SCHEMA = 1
@@ -136,16 +138,19 @@ class EnsembleStep(NamedTuple):
     outputs: dict[str, str]
 
 
-def in_running_order(steps: tuple[EnsembleStep, ...]) -> list[EnsembleStep]:
-    """Each step after those that it reads from. Steps in a cycle keep the config's order."""
-    ordered: list[EnsembleStep] = []
-    waiting = list(steps)
-    while waiting:
-        unwritten = {name for step in waiting for name in step.outputs.values()}
-        ready = [step for step in waiting if unwritten.isdisjoint(step.inputs.values())] or waiting
-        ordered += ready
-        waiting = [step for step in waiting if step not in ready]
-    return ordered
+def steps_that_run(steps: Sequence[EnsembleStep], given: Iterable[str]) -> list[EnsembleStep]:
+    """Those that the `given` tensors lead to, each after the steps that it reads from."""
+    reads, writes = [step.inputs.values() for step in steps], [step.outputs.values() for step in steps]
+    return [steps[place] for place in running_order(given, reads, writes)]
+
+
+def in_running_order(steps: Sequence[EnsembleStep]) -> list[EnsembleStep]:
+    """All the steps. Those that can't run, as in a cycle, come last."""
+    read = {name for step in steps for name in step.inputs.values()}
+    written = {name for step in steps for name in step.outputs.values()}
+    ordered = steps_that_run(steps, read - written)
+    placed = set(map(id, ordered))
+    return ordered + [step for step in steps if id(step) not in placed]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from servedebug.core.findings import Effect
+from servedebug.core.step_order import running_order
 from servedebug.core.text import listing, quote
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.triton.subject import Subject, meant_among
@@ -40,22 +41,10 @@ def step_label(step: Block) -> str:
 def steps_in_order(subject: Subject) -> list[Block]:
     """The steps that can run, each after those that feed it."""
     steps = steps_of(subject)
-    readers: dict[str, list[int]] = {}
-    waiting = []
-    for index, step in enumerate(steps):
-        needs = {link.shared for link in links(step, "input")}
-        waiting.append(len(needs))
-        for name in needs:
-            readers.setdefault(name, []).append(index)
-    ready = deque(tensor["name"] for tensor in subject.config["input"])
-    order = []
-    while ready:
-        for index in readers.pop(ready.popleft(), ()):
-            waiting[index] -= 1
-            if not waiting[index]:
-                order.append(steps[index])
-                ready.extend(link.shared for link in links(steps[index], "output"))
-    return order
+    reads = [[link.shared for link in links(step, "input")] for step in steps]
+    writes = [[link.shared for link in links(step, "output")] for step in steps]
+    given = [tensor["name"] for tensor in subject.config["input"]]
+    return [steps[place] for place in running_order(given, reads, writes)]
 
 
 def check_wiring(subject: Subject) -> None:

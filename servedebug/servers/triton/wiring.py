@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from servedebug.core.findings import Effect
-from servedebug.core.model import EnsembleStep, Model, Reader
+from servedebug.core.model import EnsembleStep, Model, Reader, steps_that_run
 from servedebug.core.repairs import Move, repair
 from servedebug.core.request import Request, Tensor
 from servedebug.core.shapes import fits
@@ -37,14 +37,8 @@ def _made_by(steps: list[EnsembleStep]) -> set[str]:
     return {name for step in steps for name in step.outputs.values()}
 
 
-def _steps_that_run(ensemble: Model, asked: Collection[str]) -> list[EnsembleStep]:
-    waiting, running = needed_steps(ensemble, asked), []
-    made = {spec.name for spec in ensemble.signatures[0].inputs}
-    while ready := [step for step in waiting if made.issuperset(step.inputs.values())]:
-        running += ready
-        made |= _made_by(ready)
-        waiting = [step for step in waiting if step not in ready]
-    return running
+def _steps_for(ensemble: Model, asked: Collection[str]) -> list[EnsembleStep]:
+    return steps_that_run(needed_steps(ensemble, asked), [spec.name for spec in ensemble.signatures[0].inputs])
 
 
 def review(request: Request, ensemble: Model) -> None:
@@ -53,7 +47,7 @@ def review(request: Request, ensemble: Model) -> None:
     has_readers = any(spec.readers for spec in signature.inputs)
     if not (asked or has_readers) or not all(map(signature.output, asked)):
         return
-    running = _steps_that_run(ensemble, asked)
+    running = _steps_for(ensemble, asked)
     _check_outputs(request, ensemble, asked, running)
     names = {step.model for step in running}
     # A decoupled step may send no response, and then the steps after it never run.
@@ -70,7 +64,7 @@ def _check_outputs(request: Request, ensemble: Model, asked: list[str], running:
     if made.issuperset(asked):
         return
     # An output that isn't made with every output asked for either is a fault of the wiring, and not of the request.
-    lost = _made_by(_steps_that_run(ensemble, ())) - made
+    lost = _made_by(_steps_for(ensemble, ())) - made
     never_made = [name for name in asked if name in lost]
     if not never_made:
         return
