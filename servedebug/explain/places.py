@@ -10,6 +10,8 @@ from servedebug.core.cause import Cause
 from servedebug.core.findings import Finding
 from servedebug.formats.files import read_text
 
+_DEEPEST_PATH = 100  # each folder of a path costs a look at the disk
+
 
 def placed(cause: Cause, spec: str) -> Cause:
     """`spec` is a repository, a model's folder or a file in one."""
@@ -71,7 +73,7 @@ def _same_file(on_server: str, spec: Path) -> Path | None:
     """The server has the repository at another path, so the longest end of its path that is also here counts."""
     folder = spec if spec.is_dir() else spec.parent
     parts = PurePosixPath(on_server.replace("\\", "/")).parts
-    if ".." in parts or not on_server.endswith(".py") or "\0" in on_server or len(on_server) > 250:
+    if ".." in parts or not on_server.endswith(".py") or len(parts) > _DEEPEST_PATH:
         return None
     is_model = (folder / "config.pbtxt").is_file()
     for start in range(parts[0].startswith("/"), len(parts)):
@@ -81,6 +83,6 @@ def _same_file(on_server: str, spec: Path) -> Path | None:
         candidates = [] if is_under_other_name else [folder.joinpath(*end)]
         if is_model and len(end) > 2 and end[1].isdecimal():  # a step lies beside the ensemble that was named
             candidates.append(folder.joinpath("..", *end))
-        if found := next((each for each in candidates if each.is_file()), None):
+        if found := next(filter(os.path.isfile, candidates), None):  # Path.is_file raises for a name too long
             return Path(os.path.normpath(found))
     return None

@@ -99,7 +99,7 @@ def _is_a_models_file(folder: str, path: str) -> bool:
     if file.name in _MODEL_MARKS or is_in_a_version or _is_named_in_config(file):
         return True
     own_folders = (parent for parent in file.parents if re.fullmatch(_MODELS_OWN_FOLDER, parent.name))
-    return any((own.parent / mark).exists() for own in own_folders for mark in _MODEL_MARKS)
+    return any(os.path.exists(own.parent / mark) for own in own_folders for mark in _MODEL_MARKS)
 
 
 def _is_named_in_config(file: Path) -> bool:
