@@ -125,8 +125,9 @@ def distance(a: Array, b: Array) -> Array:
 
 def _by_cell(pick: np.ufunc, plane: Array, down: int, across: int) -> Array:
     """The least or the greatest value in each cell of a grid over [H, W]."""
-    columns = pick.reduceat(plane, np.arange(0, plane.shape[1], across), axis=1)
-    return pick.reduceat(columns, np.arange(0, len(plane), down), axis=0)
+    # Whole rows are reduced first, as that is many times faster than short runs within a row.
+    bands = np.stack([pick.reduce(plane[top : top + down]) for top in range(0, len(plane), down)])
+    return pick.reduceat(bands, np.arange(0, plane.shape[1], across), axis=1)
 
 
 def _peaks(a: Array, b: Array, height: int, width: int) -> Array:
