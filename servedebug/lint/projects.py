@@ -3,7 +3,7 @@
 import os
 
 from servedebug.core.findings import Effect
-from servedebug.core.progress import tracked
+from servedebug.core.progress import progress, tracked
 from servedebug.core.text import listing
 from servedebug.formats.files import read_text
 from servedebug.lint.folders import ModelVerdict, file_fault, subfolders, visible_folders
@@ -23,14 +23,16 @@ def lint_found(found: Found, settings: LintSettings, warns_of_strays: bool = Tru
     inspector = Inspector.of(settings)
     inspector.elsewhere = list(repositories)
     verdicts = []
-    for repository, models in repositories.items():
-        is_searched = repository != parent_of(found.root)
-        if is_searched:
-            models = sorted({*models, *_siblings(repository, found)})
-        if is_searched and warns_of_strays and not _holds_more(repository, found):
-            verdicts += _strays(repository, models)
-        has_versions = any(map(_has_version, models))
-        verdicts += [_lint_model(inspector, model, has_versions) for model in tracked(models, "models")]
+    with progress("models", len(found.triton_models)) as advance:
+        for repository, own in repositories.items():
+            is_searched = repository != parent_of(found.root)
+            models = sorted({*own, *_siblings(repository, found)}) if is_searched else own
+            if is_searched and warns_of_strays and not _holds_more(repository, found):
+                verdicts += _strays(repository, models)
+            has_versions = any(map(_has_version, models))
+            for model in models:
+                verdicts.append(_lint_model(inspector, model, has_versions))
+                advance(int(model in own))
     verdicts += [tfserving.lint_base(base, settings) for base in tracked(found.bases, "models")]
     verdicts += [tfserving.lint_unnumbered(export, settings) for export in found.exports]
     return verdicts + [tfserving.lint_file(path) for path in found.serving_files]

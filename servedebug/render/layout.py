@@ -89,7 +89,7 @@ def _broken(cell: str, columns: int) -> list[str]:
         return [cell]
     from wcwidth import wrap
 
-    return [as_marks(line) for line in wrap(as_escapes(cell), columns)]
+    return [as_marks(line) for line in wrap(as_escapes(cell), columns, break_on_hyphens=False)]
 
 
 def _padded(cell: str, columns: int) -> str:

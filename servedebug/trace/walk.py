@@ -8,6 +8,7 @@ from typing import NamedTuple
 from servedebug.core.findings import Finding
 from servedebug.core.model import EnsembleStep, Model, in_running_order
 from servedebug.core.output import Output
+from servedebug.core.progress import progress
 from servedebug.core.text import plural, quote
 from servedebug.running import findings as run_findings
 from servedebug.running.conversion import output_of
@@ -92,7 +93,9 @@ class EnsembleWalk:
 
         def call(step: EnsembleStep, asked: Query) -> Answer:
             called.append(step)
-            return self._step(ensemble.part(step), asked, within)
+            answer = self._step(ensemble.part(step), asked, within)
+            advance(1)
+            return answer
 
         def run_steps(scheduled: Query) -> Answer:
             answer = run_ensemble(model, scheduled, lambda step: ensemble.part(step).model, call)
@@ -101,7 +104,8 @@ class EnsembleWalk:
                 self._trace.uncalled += [TracedStep(step.model, step.version, within) for step in left]
             return answer
 
-        return schedule(model, query, run_steps)
+        with progress("steps", len(model.steps)) as advance:
+            return schedule(model, query, run_steps)
 
     def _step(self, part: TracedModel, query: Query, within: tuple[str, ...]) -> Answer:
         model, trace = part.model, self._trace

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 
 import pytest
 
@@ -83,11 +84,13 @@ def test_the_suggested_command_works_when_pasted(columns, tmp_path, monkeypatch)
 
 
 def test_progress_shows_only_on_a_terminal_and_after_a_while(capsys, monkeypatch):
-    def drawn(wanted, delay):
+    def drawn(wanted, command_has_run, seconds_a_row):
         monkeypatch.setattr(progress._Screen, "wanted", wanted)
-        monkeypatch.setattr(progress, "DELAY", delay)
-        assert list(progress.tracked(iter(range(3)), "rows", total=lambda: 3)) == [0, 1, 2]
+        monkeypatch.setattr(progress._Screen, "since", time.monotonic() - command_has_run)
+        for _ in progress.tracked(iter(range(2)), "rows", total=lambda: 2):
+            time.sleep(seconds_a_row)
         return capsys.readouterr().err
 
-    assert drawn(wanted=False, delay=0) == drawn(wanted=True, delay=60) == ""
-    assert "1/3" in drawn(wanted=True, delay=0)
+    assert drawn(False, 60, 0.25) == drawn(True, -60, 0.25) == drawn(True, 60, 0) == ""
+    first_frame = drawn(True, 60, 0.25).strip().split("\r")[0]
+    assert "1/2" in first_frame and "rows" in first_frame and "?" not in first_frame

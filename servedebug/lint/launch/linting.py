@@ -10,6 +10,7 @@ from typing import Any
 from servedebug.core import limits
 from servedebug.core.errors import UsageError
 from servedebug.core.findings import Effect
+from servedebug.core.progress import tracked
 from servedebug.formats.files import decode_text, without_fence
 from servedebug.lint.folders import ModelVerdict, first_bytes
 from servedebug.lint.launch.launch import Launch, LaunchFile
@@ -35,13 +36,16 @@ def lint_project(folders: Iterable[tuple[str, list[str]]], settings: LintSetting
     """The launches in a project's files, by folder. A file that can't be read is passed over."""
     verdicts: list[ModelVerdict] = []
     inspectors: dict[Any, Any] = {}
-    for folder, names in folders:
-        for name in sorted(name for name in names if name.endswith(_ENDS)):
-            path = os.path.normpath(os.path.join(folder, name))
-            head = first_bytes(path, limits.LAUNCH_FILE.default + 1) or b""
-            with suppress(UsageError):
-                for launch in launches_in(path, decode_text(head), size=len(head)):
-                    verdicts += _lint(launch, settings, True, inspectors)
+    paths = [
+        os.path.normpath(os.path.join(folder, name))
+        for folder, names in folders
+        for name in sorted(name for name in names if name.endswith(_ENDS))
+    ]
+    for path in tracked(paths, "scripts"):
+        head = first_bytes(path, limits.LAUNCH_FILE.default + 1) or b""
+        with suppress(UsageError):
+            for launch in launches_in(path, decode_text(head), size=len(head)):
+                verdicts += _lint(launch, settings, True, inspectors)
     return verdicts
 
 

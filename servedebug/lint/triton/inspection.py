@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 
 from servedebug.core.findings import Effect
+from servedebug.core.progress import tracked
 from servedebug.core.text import quote
 from servedebug.formats.proto.text_blocks import Block
 from servedebug.lint.folders import own_name, subfolders, visible_folders
@@ -82,7 +83,7 @@ class Inspector:
     def parts(self, subject: Subject) -> dict[str, Subject]:
         """The models of an ensemble's steps, as far as they can be found."""
         folders = {step["model_name"]: self._find(subject, step["model_name"]) for step in steps_of(subject)}
-        return {name: self.model(folder) for name, folder in folders.items() if folder}
+        return {name: self.model(folder) for name, folder in tracked(folders.items(), "steps") if folder}
 
     def _read(self, folder: str, config: str | None = None, text: str | None = None) -> Subject:
         subject = Subject(own_name(folder), folder, config or os.path.join(folder, CONFIG), self.release)
