@@ -94,3 +94,10 @@ def test_progress_shows_only_on_a_terminal_and_after_a_while(capsys, monkeypatch
     assert drawn(False, 60, 0.25) == drawn(True, -60, 0.25) == drawn(True, 60, 0) == ""
     first_frame = drawn(True, 60, 0.25).strip().split("\r")[0]
     assert "1/2" in first_frame and "rows" in first_frame and "?" not in first_frame
+
+
+def test_an_ensemble_is_not_told_to_copy_a_declaration_that_is_itself_wrong():
+    reports = {report.model: report for report in servedebug.lint(FIXTURES / "loading/repos/r210")}
+    (wiring,) = (finding for finding in reports["limit_check"].findings if finding.code == "ensemble-wiring")
+    assert reports["risk_head"].findings[0].help == "Write data_type: TYPE_FP32."
+    assert wiring.help.startswith('Mend the input "head_in" of the step "risk_head" first')

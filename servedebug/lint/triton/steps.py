@@ -36,6 +36,7 @@ class _Declared(NamedTuple):
     dims: Shape | None
     batches: bool | None
     is_sure: bool
+    is_contradicted: bool = False  # by the model's own file
 
     @property
     def full(self) -> Shape:
@@ -140,7 +141,11 @@ def _declared_by(step: Block, part: Subject, side: str, tensor: Block) -> _Decla
     may_start_batching = part.completes_unseen and part.config.at("max_batch_size") is None
     who = f"the {side} {quote(tensor['name'])} of {step_label(step)}"
     is_sure = not (is_inferred or may_start_batching)
-    return _Declared(who, tensor["data_type"], dims_of(tensor) or None, part.batches, is_sure)
+    is_contradicted = any(
+        (finding.code, finding.tensor, finding.severity) == ("model-mismatch", tensor["name"], "error")
+        for finding in part.findings
+    )
+    return _Declared(who, tensor["data_type"], dims_of(tensor) or None, part.batches, is_sure, is_contradicted)
 
 
 def _check_unfed(subject: Subject, step: Block, part: Subject, tensor: Block) -> None:
@@ -192,10 +197,13 @@ def _compare(subject: Subject, link: MapEntry, first: _Declared, second: _Declar
     if first is second:
         return
     name, at = link.shared, link.entry.at("value")
+    # Advice to copy a declaration that is itself wrong would disagree with that step's own finding.
+    wrong = next((side for side in (second, first) if side.is_contradicted), None)
+    own_fault = wrong and f"Mend {wrong.who} first, as its model file contradicts it. Then make the two agree."
     if first.data_type != second.data_type and NO_TYPE not in (first.data_type, second.data_type):
         message = f"{quote(name)} is {first.data_type} as {first.who}, and {second.data_type} as {second.who}"
         help = f"Write data_type: {second.data_type} for {first.who}, or change the other."
-        subject.refuse("ensemble-wiring", at, message, help, name)
+        subject.refuse("ensemble-wiring", at, message, own_fault or help, name)
     if first.dims is None or second.dims is None or None in (first.batches, second.batches):
         return
     is_sure = first.is_sure and second.is_sure
@@ -205,7 +213,7 @@ def _compare(subject: Subject, link: MapEntry, first: _Declared, second: _Declar
             f"and {shape_text(second.full)} as {second.who}"
         )
         help = f"Give both the same dims, such as {dims_text(second.dims)}. The ensemble's own count by their reshape."
-        subject.report(refused_if(is_sure), "ensemble-wiring", at, message, help, name)
+        subject.report(refused_if(is_sure), "ensemble-wiring", at, message, own_fault or help, name)
     elif not is_sure:
         subject.doubt(at, f"the shape of {quote(name)} is filled in by auto-completion, which we can't follow")
 
