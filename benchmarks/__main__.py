@@ -52,6 +52,7 @@ SUITES = {
     "project": lint.large_project,
     "run": running.small_model,
     "trace": running.small_ensemble,
+    "large-run": running.large_request,
     "live-trace": running.live_ensemble,
     "proxy": proxy.overhead,
     "watch": watch.overhead,

@@ -3,10 +3,11 @@
 import os
 import shutil
 import timeit
+from functools import partial
 
 import servedebug
 from benchmarks.commands import SERVEDEBUG
-from benchmarks.measure import ratio, side_by_side
+from benchmarks.measure import in_one_process, ratio, side_by_side
 from tests.support.repositories import LOADING, recorded_loads
 
 MODELS = 200
@@ -30,6 +31,8 @@ def many_models(folder, scale, runs):
     many, one = _write_repository(folder / "many", MODELS * scale), _write_repository(folder / "one", 1)
     ours, single = side_by_side(runs, ([SERVEDEBUG, "lint", many], 0), ([SERVEDEBUG, "lint", one], 0))
     yield ratio(f"lint {MODELS * scale} models, beside one", ours.seconds, single.seconds, "s", 5 * scale)
+    times = in_one_process(runs, partial(servedebug.lint, many), partial(servedebug.lint, one))
+    yield ratio("The same from Python", *times, "s", 2 * MODELS * scale)
 
 
 def large_project(folder, scale, runs):
