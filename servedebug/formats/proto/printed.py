@@ -29,6 +29,8 @@ def parse_json(kind: Any, document: Any) -> Any:
         return json_format.ParseDict(_with_wrapped_version(document), kind())
     except (json_format.ParseError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(str(error).replace("private.", "").partition("\n")[0]) from None
+    except SystemError:  # protobuf's look-up of a field raises this for a name that it can't encode
+        raise ValueError("a key isn't valid UTF-8") from None
 
 
 def _with_wrapped_version(document: Any) -> Any:
