@@ -73,7 +73,7 @@ class Chunks(NamedTuple):
     def _ask_all(self, concurrency: int, ahead: list[_Asked]) -> Generator[_Asked, None, None]:
         """A thread sends, so that the server doesn't wait while we write the next chunk and read the last answer."""
         jobs = (Job(partial(self._ask, chunk)) for chunk in self.split.chunks(self.first.target))
-        if self.first.target.local:  # a debugger in the model's process needs this thread to wait for it
+        if self.first.target.local:  # --run reads each answer as it makes it, so a thread would gain little
             return in_order(jobs, concurrency, ahead)
         # One at a time, what is kept after a failure mustn't depend on how far the thread had got.
         kept = ahead if concurrency > 1 else None
