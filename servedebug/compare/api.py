@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from servedebug.compare.outputs import Criteria, criteria_of, of_answers
 from servedebug.compare.result import Comparison
-from servedebug.compare.saved_side import SavedSide, saved_side
+from servedebug.compare.saved_side import SavedSide, saved_answer
 from servedebug.compare.traces import of_traces
 from servedebug.core.advice import switch
 from servedebug.core.errors import UsageError, unreadable
@@ -169,7 +169,7 @@ def _side(name: str, given: Any, options: Options, run: bool, resources: ExitSta
 
         return ServedSide(name, options._replace(python=None, pdb=False))
     if not isinstance(given, (str, os.PathLike)) or (isinstance(given, str) and _BODY.match(given)):
-        return saved_side(f"the {type(given).__name__} given", given, options)
+        return _saved_side(f"the {type(given).__name__} given", given, options)
     path = os.fspath(given)
     if _is_model_on_disk(path):
         if not run:
@@ -181,4 +181,16 @@ def _side(name: str, given: Any, options: Options, run: bool, resources: ExitSta
         return LocalSide(name, options._replace(spec=path), resources)
     if path != "-" and not os.path.exists(path):
         raise unreadable(f"{path} doesn't exist. Check the path.")
-    return saved_side(path, given, options)
+    return _saved_side(path, given, options)
+
+
+def _saved_side(label: str, given: Any, options: Options) -> SavedSide:
+    """An answer, or else a request."""
+    try:
+        return saved_answer(label, given, options)
+    except UsageError:
+        from servedebug.compare.sides import saved_request
+
+        if request := saved_request(label, given, options):
+            return request
+        raise

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from servedebug.core.errors import RequestError, UsageError
+from servedebug.core.errors import RequestError
 from servedebug.core.findings import Finding
 from servedebug.core.options import Options
 from servedebug.core.output import Output
@@ -28,22 +28,15 @@ def output_of(name: str, value: Any) -> Output:
     return Output(name, "bytes", array.astype(object))
 
 
-def saved_side(label: str, answer: Any, options: Options) -> SavedSide:
+def saved_answer(label: str, answer: Any, options: Options) -> SavedSide:
     if _is_array(answer):
         return SavedSide(label, [output_of("output", _plain(answer))])
     if isinstance(answer, Mapping) and answer and all(map(_is_array, answer.values())):
         return SavedSide(label, [output_of(str(name), _plain(value)) for name, value in answer.items()])
     result = answer
     if not isinstance(result, Result):
-        try:
-            # A signature gives the names and types that the answer may lack.
-            result = decode(answer, spec=options.spec, signature=options.signature)
-        except UsageError:
-            from servedebug.compare.sides import saved_request
-
-            if request := saved_request(label, answer, options):
-                return request
-            raise
+        # A signature gives the names and types that the answer may lack.
+        result = decode(answer, spec=options.spec, signature=options.signature)
     if result.error is not None:
         raise RequestError(f"{label} holds an error, not an answer.\n\n{quoted_in_error(result)}")
     # An array from the user's own code is no server's answer, and needn't have the signature's names or types.
