@@ -38,7 +38,7 @@ class Result(NamedTuple):
         return self.figure <= self.target
 
     def __str__(self) -> str:
-        sides = f"{self.ours:.4g} beside {self.theirs:.4g} {self.unit}"
+        sides = f"{self.ours:.5g} beside {self.theirs:.5g} {self.unit}"
         return (
             f"{self.what:<42} {sides:<32} {self.figure:.3f} (at most {self.target:.3f})"
             f"{'' if self.holds else '  MISSED'}"

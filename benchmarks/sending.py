@@ -26,12 +26,13 @@ np.save(sys.argv[3], np.concatenate(answers))
 
 
 def rows(folder, scale, runs):
+    """The server shares the cores with the client, which is noisy, so this takes five times the runs."""
     count = 1_000_000 * scale
     np.save(data := folder / "rows.npy", np.random.default_rng(0).random((count, 16), "float32"))
     with servers.triton("total", repository=MODELS) as triton:
         send = [SERVEDEBUG, "send", data, "--url", triton.grpc, "-m", "total", "--batch-size", "auto"]
         loop = [sys.executable, "-c", PLAIN_LOOP, triton.grpc.removeprefix("grpc://"), data, folder / "theirs.npy"]
-        ours, theirs = side_by_side(runs, ([*send, "-o", folder / "ours.npy"], 0), (loop, 0))
+        ours, theirs = side_by_side(runs * 5, ([*send, "-o", folder / "ours.npy"], 0), (loop, 0))
     assert np.array_equal(np.load(folder / "ours.npy"), np.load(folder / "theirs.npy"))
     yield ratio(f"send of {count:,} rows over gRPC: time", ours.seconds, theirs.seconds, "s", 1.2)
     yield ratio("send over gRPC: peak memory", ours.megabytes, theirs.megabytes, "MiB", 1.25)
