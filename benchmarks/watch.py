@@ -29,17 +29,22 @@ def overhead(folder, scale, runs):
             alone += map(str, (count, *shape))
             return ([*COMMAND, "watch", *alone], 0), (alone, 0)
 
-        ours, theirs = side_by_side(runs * 5, *commands("iris", "features", 1000, 1, 4))
+        def from_python(*arguments):
+            client = script(CLIENT, triton.url.removeprefix("http://"), *arguments)
+
+            def watched():
+                with servedebug.watch(quiet=True) as calls:
+                    client()
+                assert calls.ok
+
+            return in_one_process(runs, watched, client)
+
+        small, large = ("iris", "features", 1000, 1, 4), ("var_rows", "points", 500, 50_000, 3)
+        ours, theirs = side_by_side(runs * 5, *commands(*small))
         yield ratio("watch, 1,000 small calls", ours.seconds, theirs.seconds, "s", 1.5)
-        ours, theirs = side_by_side(runs, *commands("var_rows", "points", 500, 50_000, 3))
+        yield ratio("The same from Python", *from_python(*small), "s", 2.5)
+        ours, theirs = side_by_side(runs, *commands(*large))
         yield ratio("watch, 500 calls of 600 KB", ours.seconds, theirs.seconds, "s", 2)
-        client = script(CLIENT, triton.url.removeprefix("http://"), "iris", "features", 1000, 1, 4)
-
-        def watched():
-            with servedebug.watch(quiet=True) as calls:
-                client()
-            assert calls.ok
-
-        yield ratio("watch from Python, 1,000 small calls", *in_one_process(runs, watched, client), "s", 2.5)
+        yield ratio("The same from Python", *from_python(*large), "s", 2)
         late, early = side_by_side(1, *(commands("iris", "features", count, 1, 4)[0] for count in (30_000, 10_000)))
         yield ratio("watch, memory after 30,000 and 10,000", late.megabytes, early.megabytes, "MiB", 1.1)
