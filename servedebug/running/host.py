@@ -59,6 +59,7 @@ class Host(AbstractContextManager["Host"]):
         self._python, self._pdb = None if python is None else os.fspath(python), pdb
         self._new_instance = new_instance or self._child
         self._served: dict[tuple[str, str | None], HostedModel] = {}
+        self._parts: dict[str, dict[str, Subject]] = {}  # by the ensemble's folder
         self._python_models: dict[str, PythonModel] = {}  # by the version's folder
         self._runners: dict[str, Runner] = {}
 
@@ -94,7 +95,11 @@ class Host(AbstractContextManager["Host"]):
         return self._served[key]
 
     def step(self, ensemble: HostedModel, step: EnsembleStep) -> HostedModel:
-        part = self.inspector.parts(ensemble.subject).get(step.model)
+        """This is asked for every step of every request, so the disk is searched only the first time."""
+        folder = ensemble.subject.path()
+        if folder not in self._parts:
+            self._parts[folder] = self.inspector.parts(ensemble.subject)
+        part = self._parts[folder].get(step.model)
         if part is None or part.folder is None:
             raise CannotRun(
                 f"the step {quote(step.model)} has no folder beside the ensemble's, so the outcome is uncertain. "
