@@ -69,8 +69,6 @@ class RunFailure(NamedTuple):
     inputs: Sequence[str] = ()  # the name, type and shape of each, as text
     variables: Sequence[str] = ()  # the same for the arrays in the innermost frame
     at_load: bool = False
-    refused_input: str | None = None  # the input that the server's refusal names
-    is_of_rows: bool = False  # the refusal is about the batch axis
     written_by: tuple[str, str, str | None] | None = None  # of a refused tensor: the step, its output, the ensemble
     miss: FailedLookUp | None = None
     after: RunFailure | None = None  # a call to another model that failed just before

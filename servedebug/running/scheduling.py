@@ -53,8 +53,6 @@ def _rows(model: Model, inputs: Sequence[RunTensor]) -> dict[str, Shape]:
 
 class _Problem(NamedTuple):
     text: str  # in the server's words
-    input: str | None = None  # the one that the text names
-    is_of_rows: bool = False
     note: str = ""  # what the server adds after the text
 
 
@@ -70,16 +68,14 @@ def refusal(model: Model, query: Query) -> RunFailure | None:
     for tensor in query.inputs:
         if not signature.input(tensor.name):
             text = f"unexpected inference input '{tensor.name}' for model '{model.name}'"
-            return _refused(model, _Problem(text, tensor.name))
+            return _refused(model, _Problem(text))
     problem = _wrong_rows(model, query.inputs) or _wrong_tensor(model, query.inputs)
     return _refused(model, problem, lead) if problem else None
 
 
 def _refused(model: Model, problem: _Problem, lead: str = "") -> RunFailure:
     text, summary = lead + problem.text + problem.note, problem.text.rstrip(". ")
-    return RunFailure(
-        "refused", text, summary, "INVALID_ARG", model.name, refused_input=problem.input, is_of_rows=problem.is_of_rows
-    )
+    return RunFailure("refused", text, summary, "INVALID_ARG", model.name)
 
 
 def _wrong_inputs(model: Model, inputs: Sequence[RunTensor]) -> _Problem | None:
@@ -87,7 +83,7 @@ def _wrong_inputs(model: Model, inputs: Sequence[RunTensor]) -> _Problem | None:
     names = [tensor.name for tensor in inputs]
     if len(set(names)) < len(names):
         repeated = max(names, key=names.count)
-        return _Problem(f"input '{repeated}' already exists in request", repeated)
+        return _Problem(f"input '{repeated}' already exists in request")
     specs = model.signatures[0].inputs
     required = [spec.name for spec in specs if not spec.optional]
     if len(required) <= len(names) <= len(specs):
@@ -108,14 +104,14 @@ def _wrong_rows(model: Model, inputs: Sequence[RunTensor]) -> _Problem | None:
     for name, first in reversed(_rows(model, inputs).items()):
         if not first:
             text = f"input '{name}' has no shape but model requires batch dimension for '{model.name}'"
-            return _Problem(text, name, is_of_rows=True)
+            return _Problem(text)
         if size and first[0] != size:
             text = f"input '{name}' batch size does not match other inputs for '{model.name}'"
-            return _Problem(text, name, is_of_rows=True)
+            return _Problem(text)
         size = first[0]
     if size > (model.max_batch_size or 0):
         text = f"inference request batch-size must be <= {model.max_batch_size} for '{model.name}'"
-        return _Problem(text, is_of_rows=True)
+        return _Problem(text)
     return None
 
 
@@ -128,12 +124,12 @@ def _wrong_tensor(model: Model, inputs: Sequence[RunTensor]) -> _Problem | None:
                 f"inference input '{tensor.name}' data-type is '{SPELLINGS.get(tensor.dtype)}', "
                 f"but model '{model.name}' expects '{SPELLINGS.get(spec.dtype)}'"
             )
-            return _Problem(text, tensor.name)
+            return _Problem(text)
         which = f"for input '{tensor.name}' for model '{model.name}'"
         if not fits(shape, spec.shape):
             note = _BATCH_NOTE if model.max_batch_size else ""
             text = f"unexpected shape {which}. Expected {_listed(spec.shape or ())}, got {_listed(shape)}. "
-            return _Problem(text, tensor.name, note=note)
+            return _Problem(text, note=note)
         # The server treats a batch of no rows as a batch of one, and then misses that row's values.
         if model.max_batch_size and shape[0] == 0 and prod(shape[1:]):
             if tensor.dtype == "bytes":
@@ -141,7 +137,7 @@ def _wrong_tensor(model: Model, inputs: Sequence[RunTensor]) -> _Problem | None:
             else:
                 size = prod(shape[1:]) * dtypes.SIZES[tensor.dtype]
                 text = f"input byte size mismatch {which}. Expected {size}, got 0"
-            return _Problem(text, tensor.name)
+            return _Problem(text)
     return None
 
 
