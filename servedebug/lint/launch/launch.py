@@ -85,6 +85,12 @@ class LaunchFile:
         finding = Finding(code, effect, message, help, file=self.path, line=at.line, column=at.column)
         return replace(finding, excerpt=excerpt, width=at.width)
 
+    def unknown_flags(self, at: LaunchWord, written: str) -> Finding:
+        """A variable stands where a server's flag would."""
+        message = f"{shown(written)} may add flags, and we can't tell its value from the file"
+        help = "Write them in the command to have them checked."
+        return self.finding("launch-unchecked", Effect.UNKNOWN, at, message, help)
+
 
 class Mount(NamedTuple):
     source: LaunchWord  # a path on the host, or a volume's name

@@ -67,9 +67,7 @@ class TfServingFlags:
         flag = written.removeprefix("--")
         if word.holding(written).unknown:
             self.is_whole = False
-            message = f"{shown(written)} may add flags, and we can't tell its value from the file"
-            help = "Write them in the command to have them checked."
-            self.findings.append(self.launch.source.finding("launch-unchecked", Effect.UNKNOWN, word, message, help))
+            self.findings.append(self.launch.source.unknown_flags(word, written))
         elif written.startswith("--") and flag in _ALL and (has_value or flag in _BOOLEANS):
             self._take(flag, word.holding(value if has_value else "true"))
         else:

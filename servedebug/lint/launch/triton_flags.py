@@ -117,9 +117,7 @@ class TritonFlags:
         written, has_value, value = word.text.partition("=")
         if word.holding(written).unknown:
             self.is_whole = False
-            message = f"{shown(written)} may add flags, and we can't tell its value from the file"
-            help = "Write them in the command to have them checked."
-            self.findings.append(self.launch.source.finding("launch-unchecked", Effect.UNKNOWN, word, message, help))
+            self.findings.append(self.launch.source.unknown_flags(word, written))
             return
         if not written.startswith("--"):
             self._stray(word)
