@@ -10,7 +10,7 @@ from servedebug.core.text import plural
 from servedebug.lint.folders import is_excused
 from servedebug.lint.result import LintReport
 from servedebug.render.layout import labelled, table
-from servedebug.render.report import annotation, finding_text
+from servedebug.render.report import finding_annotation, finding_text
 from servedebug.render.safety import inert, paint
 
 _MOST_PLACES = 5  # named for a finding that repeats
@@ -177,13 +177,9 @@ def lint_text(paths: Sequence[str], reports: Sequence[LintReport], quiet: bool =
 
 
 def _annotation(finding: Finding, repeats: _Repeats) -> str:
-    lines = [finding.message, finding.help]
     if others := _other_places(finding, repeats):
-        lines.append(f"Also in: {others}")
-    level = finding.severity.replace("note", "notice")
-    return annotation(
-        level, "\n".join(lines), file=finding.file, line=finding.line, col=finding.column, title=finding.code
-    )
+        return finding_annotation(finding, finding.file, f"Also in: {others}")
+    return finding_annotation(finding, finding.file)
 
 
 def github_lines(reports: Sequence[LintReport]) -> list[str]:

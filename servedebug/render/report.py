@@ -238,16 +238,12 @@ def annotation(level: str, message: str, **properties: object) -> str:
     return f"::{level} {listed}::{_escaped(message)}"
 
 
+def finding_annotation(finding: Finding, file: str | None, *more_lines: str) -> str:
+    level = finding.severity.replace("note", "notice")
+    text = "\n".join([finding.message, finding.help, *more_lines])
+    return annotation(level, text, file=file, line=finding.line, col=finding.column, title=finding.code)
+
+
 def github_lines(report: Report) -> list[str]:
     file = report.payload if report.location.startswith("body of ") else report.location
-    return [
-        annotation(
-            f.severity.replace("note", "notice"),
-            f"{f.message}\n{f.help}",
-            file=file,
-            line=f.line,
-            col=f.column,
-            title=f.code,
-        )
-        for f in report.findings
-    ]
+    return [finding_annotation(finding, file) for finding in report.findings]
