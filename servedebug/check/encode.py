@@ -11,6 +11,7 @@ from servedebug.core.model import Signature
 from servedebug.core.payload import Data, Payload
 from servedebug.core.request import Call, Feed, Request, Tensor
 from servedebug.core.text import listing, quote
+from servedebug.core.values import empty_array
 from servedebug.core.wire import Wire
 from servedebug.formats.json.nested import nest
 from servedebug.servers.arrays import first_misfit
@@ -132,11 +133,9 @@ def _feed(tensor: Tensor) -> Feed:
 
 def _data(tensor: Tensor, dtype: str) -> Any:
     """An array where the type holds every value; otherwise the values as they came, which only JSON can carry."""
-    import numpy as np
-
     values, shape = tensor.values, tensor.shape
     if shape is not None and 0 in shape:
-        return np.empty(shape, {"bytes": object, "bfloat16": "float32"}.get(dtype, dtype))
+        return empty_array(shape, dtype)
     if values is None or shape is None or values.count != prod(shape):
         problem = f"the values of {quote(tensor.label)} aren't all in the request, or don't fill its shape"
         raise NotConvertible(problem, _CORRECT_IT, tensor.key)

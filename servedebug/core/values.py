@@ -21,6 +21,11 @@ KIND_NAMES = ("int", "float", "bool", "string", "null", "object", "bytes")
 EXACT_FLOAT = 2**53
 
 
+def empty_array(shape: Shape, dtype: str) -> Array:
+    """For a shape with a size of 0. Its type is the one that `Values.array` would give."""
+    return np.empty(shape, {"bytes": "object", "bfloat16": "float32"}.get(dtype, dtype))
+
+
 class Ragged(NamedTuple):
     """The first level at which nested lists stop being rectangular."""
 

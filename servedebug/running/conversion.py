@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from servedebug.core.binary import as_bytes
 from servedebug.core.catalogue import Stage
 from servedebug.core.dtypes import is_known
@@ -16,7 +14,7 @@ from servedebug.core.findings import Effect
 from servedebug.core.output import Output
 from servedebug.core.request import Request
 from servedebug.core.request import Tensor as Sent
-from servedebug.core.values import Array, object_array
+from servedebug.core.values import Array, empty_array, object_array
 from servedebug.running.messages import SEQUENCE_END, SEQUENCE_START, Query, RunTensor
 from servedebug.servers.outputs import text_or_bytes
 from servedebug.servers.triton.parameters import REQUEST_KEYS
@@ -80,7 +78,7 @@ def _array(tensor: Sent, dtype: str | None) -> Array | None:
     if tensor.shape is None or dtype is None or not is_known(dtype) or min(tensor.shape, default=0) < 0:
         return None
     if 0 in tensor.shape:
-        return np.empty(tensor.shape, {"bytes": "object", "bfloat16": "float32"}.get(dtype, dtype))
+        return empty_array(tensor.shape, dtype)
     if tensor.values is None or tensor.values.count != prod(tensor.shape):
         return None
     flat = tensor.values.array(dtype)
