@@ -22,7 +22,7 @@ def lint_found(found: Found, settings: LintSettings, warns_of_strays: bool = Tru
     # One server can be given several repositories, so a step that isn't beside its ensemble may be in another.
     inspector = Inspector.of(settings)
     inspector.elsewhere = list(repositories)
-    verdicts = []
+    verdicts, counted = [], set(found.triton_models)  # the progress bar's total leaves out their siblings
     with progress("models", len(found.triton_models)) as advance:
         for repository, own in repositories.items():
             is_searched = repository != parent_of(found.root)
@@ -32,7 +32,7 @@ def lint_found(found: Found, settings: LintSettings, warns_of_strays: bool = Tru
             has_versions = any(map(_has_version, models))
             for model in models:
                 verdicts.append(_lint_model(inspector, model, has_versions))
-                advance(int(model in own))
+                advance(int(model in counted))
     verdicts += [tfserving.lint_base(base, settings) for base in tracked(found.bases, "models")]
     verdicts += [tfserving.lint_unnumbered(export, settings) for export in found.exports]
     return verdicts + [tfserving.lint_file(path) for path in found.serving_files]
